@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.20)
+project(viewfuse LANGUAGES CXX)
+
+option(VIEWFUSE_WERROR "Treat compiler warnings as errors" OFF)
+option(VIEWFUSE_SANITIZE "Build the C++ test driver under ASan and UBSan, and no extension" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+# Never -ffast-math: the kernels rely on NaN, and it changes denormals in the whole process.
+add_compile_options(-Wall -Wextra -fno-trapping-math -fno-math-errno)
+if(VIEWFUSE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(VIEWFUSE_SANITIZE)
+  add_compile_options(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# The core knows nothing of Python. Each folder adds its own sources.
+find_package(Threads REQUIRED)
+add_library(viewfuse_core STATIC)
+target_include_directories(viewfuse_core PUBLIC csrc)
+target_link_libraries(viewfuse_core PUBLIC Threads::Threads)
+add_subdirectory(csrc/evidential)
+add_subdirectory(csrc/linalg)
+add_subdirectory(csrc/cisf)
+
+if(VIEWFUSE_SANITIZE)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+else()
+  set(PYBIND11_FINDPYTHON ON)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB bindings CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+  pybind11_add_module(_core ${bindings})
+  target_link_libraries(_core PRIVATE viewfuse_core)
+  install(TARGETS _core DESTINATION viewfuse)
+endif()

@@ -1,0 +1,5 @@
+#include <pybind11/pybind11.h>
+
+namespace viewfuse {
+void bind_evidential(pybind11::module_&) {}
+}  // namespace viewfuse

@@ -1,0 +1,49 @@
+"""Classify samples that come as several views, and say how far to trust each answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CISFClassifier",
+    "CISFClassifierCV",
+    "Opinion",
+    "TrustedClassifier",
+    "TrustedClassifierCV",
+    "load",
+    "save",
+    "stack_views",
+]
+
+# Names load on first use, so that `import viewfuse` costs nothing and CISF never loads torch.
+_HOMES = {
+    "CISFClassifier": "cisf",
+    "CISFClassifierCV": "cisf",
+    "Opinion": "_opinion",
+    "TrustedClassifier": "trusted",
+    "TrustedClassifierCV": "trusted",
+    "load": "_model_file",
+    "save": "_model_file",
+    "stack_views": "_views",
+}
+_MODULES = ("datasets", "jax", "linalg", "metrics", "nn", "numpy", "ops", "plot")
+
+if TYPE_CHECKING:
+    from . import datasets, jax, linalg, metrics, nn, numpy, ops, plot  # noqa: F401
+    from ._model_file import load, save
+    from ._opinion import Opinion
+    from ._views import stack_views
+    from .cisf import CISFClassifier, CISFClassifierCV
+    from .trusted import TrustedClassifier, TrustedClassifierCV
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        if name in _MODULES:
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

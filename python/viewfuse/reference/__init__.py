@@ -1,0 +1,1 @@
+"""The formulas, written plainly: the oracle for the compiled paths. Not public API."""
