@@ -1,0 +1,215 @@
+"""Multi-label metrics, calibration error and a threshold for rejecting answers.
+
+Every function takes the truth first and works with `sklearn.metrics.make_scorer`.
+
+The four ranking metrics share two rules. A row with no label, or with every label, has nothing
+to rank and is left out. A label's rank is the number of labels that score at least as high, so
+tied labels all take the worst rank of their group.
+"""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import metrics
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+
+__all__ = [
+    "expected_calibration_error",
+    "hamming_loss",
+    "label_coverage",
+    "one_error",
+    "ranking_average_precision",
+    "ranking_loss",
+    "rejection_threshold",
+]
+
+
+def hamming_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
+    """Share of wrong label decisions, over all rows. Lower is better.
+
+    Parameters
+    ----------
+    y_true, y_pred : (n_samples, n_labels) of 0/1 or -1/+1, or (n_samples,) classes
+    """
+    if np.ndim(y_true) == 2:
+        y_true, y_pred = _indicators(y_true, "y_true"), _indicators(y_pred, "y_pred")
+        _check_same_shape(y_true, y_pred, "y_pred")
+    return float(metrics.hamming_loss(y_true, y_pred))
+
+
+def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
+    """Mean share of (true, false) label pairs that are out of order or tied. Lower is better.
+
+    Parameters
+    ----------
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1
+        Rows with no label or with every label are left out.
+    y_score : (n_samples, n_labels)
+    """
+    truth, rank, hits = _rank_labels(*_rankable_rows(y_true, y_score))
+    n_true = truth.sum(axis=1)
+    return _mean(np.sum(rank - hits, axis=1, where=truth) / (n_true * (truth.shape[1] - n_true)))
+
+
+def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
+    """Share of rows in which a false label has, or shares, the top score. Lower is better.
+
+    Parameters
+    ----------
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1
+        Rows with no label or with every label are left out.
+    y_score : (n_samples, n_labels)
+    """
+    truth, score = _rankable_rows(y_true, y_score)
+    return _mean(((score == score.max(axis=1, keepdims=True)) & ~truth).any(axis=1))
+
+
+def label_coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
+    """Mean number of steps down the ranking to the last true label. Lower is better.
+
+    It counts from 0, as the multi-label papers do, and so is one less than scikit-learn's
+    `coverage_error`. It is not divided by the number of labels.
+
+    Parameters
+    ----------
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1
+        Rows with no label or with every label are left out.
+    y_score : (n_samples, n_labels)
+    """
+    truth, score = _rankable_rows(y_true, y_score)
+    return float(metrics.coverage_error(truth, score)) - 1 if len(truth) else np.nan
+
+
+def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
+    """Mean share of true labels among those ranked at or above a true label. Higher is better.
+
+    Parameters
+    ----------
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1
+        Rows with no label or with every label are left out.
+    y_score : (n_samples, n_labels)
+    """
+    truth, rank, hits = _rank_labels(*_rankable_rows(y_true, y_score))
+    return _mean(np.mean(hits / rank, axis=1, where=truth))
+
+
+def expected_calibration_error(
+    y_true: ArrayLike, y_proba: ArrayLike, *, n_bins: int = 10, labels: ArrayLike | None = None
+) -> float:
+    """Mean gap between confidence (a row's largest probability) and accuracy. Lower is better.
+
+    Parameters
+    ----------
+    y_true : (n_samples,) classes
+    y_proba : (n_samples, n_classes), or (n_samples,) for the second of two classes
+    n_bins : int
+        Bins of equal width on [0, 1], each closed on the right.
+    labels : (n_classes,), optional
+        The class of each column, such as a model's `classes_`. By default the sorted classes of
+        `y_true`, which must then hold them all.
+    """
+    if not isinstance(n_bins, Integral) or n_bins < 1:
+        raise ValueError(f"n_bins must be a positive integer, got {n_bins!r}.")
+    correct, confidence = _top_answers(y_true, y_proba, labels)
+    bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence)
+    return float(np.abs(np.bincount(bins, weights=correct - confidence)).sum() / len(correct))
+
+
+def rejection_threshold(
+    y_true: ArrayLike, y_proba: ArrayLike, *, max_error: float, labels: ArrayLike | None = None
+) -> float:
+    """The lowest confidence at which the accepted answers err at most `max_error` of the time.
+
+    Accept an answer where ``y_proba.max(axis=1) >= threshold``. Use rows that the model was not
+    fitted on. The error rate holds on these rows; on new ones it is an estimate, not a bound.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels
+        As in `expected_calibration_error`.
+    max_error : float in [0, 1]
+
+    Returns
+    -------
+    float
+        Infinity, which accepts nothing, if no threshold reaches `max_error`.
+    """
+    if not 0 <= max_error <= 1:
+        raise ValueError(f"max_error must be a share between 0 and 1, got {max_error!r}.")
+    correct, confidence = _top_answers(y_true, y_proba, labels)
+    levels, level = np.unique(-confidence, return_inverse=True)
+    error = np.bincount(level, weights=~correct).cumsum() / np.bincount(level).cumsum()
+    return float(np.min(-levels, where=error <= max_error, initial=np.inf))
+
+
+def _indicators(y: Any, name: str) -> np.ndarray:
+    if np.ndim(y) != 2:
+        raise ValueError(f"{name} must be a matrix of samples by labels, got shape {np.shape(y)}.")
+    y = check_array(y, accept_sparse=True, input_name=name)
+    y = y if isinstance(y, np.ndarray) else y.toarray()
+    on = y == 1
+    if not ((on | (y == 0)).all() or (on | (y == -1)).all()):
+        raise ValueError(f"{name} must hold 0/1 or -1/+1, but holds {np.unique(y)[:5].tolist()}.")
+    return on
+
+
+def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
+    if truth.shape != other.shape:
+        raise ValueError(f"y_true has shape {truth.shape}, but {name} has shape {other.shape}.")
+
+
+def _rankable_rows(y_true: ArrayLike, y_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    truth = _indicators(y_true, "y_true")
+    score = check_array(y_score, ensure_2d=False, input_name="y_score")
+    _check_same_shape(truth, score, "y_score")
+    rankable = truth.any(axis=1) & ~truth.all(axis=1)
+    if not rankable.any():
+        message = "No row has both a true and a false label, so the ranking metric is NaN."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+    return truth[rankable], score[rankable]
+
+
+def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sort each row by score: its truth, and how many labels and true labels score as high.
+
+    scikit-learn finds the same counts in a Python loop over rows, too slowly for a search.
+    """
+    order = np.argsort(score, axis=1)
+    truth, score = np.take_along_axis(truth, order, 1), np.take_along_axis(score, order, 1)
+    starts_tie = np.ones_like(truth)
+    starts_tie[:, 1:] = score[:, 1:] != score[:, :-1]
+    n_labels = truth.shape[1]
+    below = np.maximum.accumulate(starts_tie * np.arange(n_labels, dtype=np.int32), axis=1)
+    true_from_here = np.cumsum(truth[:, ::-1], axis=1, dtype=np.int32)[:, ::-1]
+    return truth, n_labels - below, np.take_along_axis(true_from_here, below, 1)
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan
+
+
+def _top_answers(
+    y_true: ArrayLike, y_proba: ArrayLike, labels: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each row's most probable class is the true one, and that class's probability."""
+    truth = column_or_1d(y_true)
+    proba = check_array(y_proba, ensure_2d=False, dtype=np.float64, input_name="y_proba")
+    check_consistent_length(truth, proba)
+    if proba.ndim == 1:
+        proba = np.column_stack([1 - proba, proba])
+    # The slack admits probabilities rounded to bfloat16.
+    if proba.min() < 0 or not np.allclose(proba.sum(axis=1), 1, atol=1e-2):
+        raise ValueError("y_proba must hold probabilities: none negative, each row summing to 1.")
+    classes = np.unique(truth) if labels is None else column_or_1d(labels)
+    if len(classes) != proba.shape[1]:
+        raise ValueError(
+            f"y_proba is for {proba.shape[1]} classes, but {len(classes)} are known. "
+            "Name each column's class with labels=, for example labels=model.classes_."
+        )
+    if unknown := set(truth.tolist()) - set(classes.tolist()):
+        raise ValueError(f"y_true holds the class {unknown.pop()!r}, which is not in labels.")
+    return classes[proba.argmax(axis=1)] == truth, proba.max(axis=1)
