@@ -105,7 +105,9 @@ def _check_list(views: Sequence[Any]) -> list[Matrix]:
 
 def _track_list_features(estimator: Any, views: Sequence[Any], width: int, reset: bool) -> None:
     # scikit-learn's own check would refuse two views that share a column name.
-    names = [name for view in views for name in getattr(view, "columns", [None] * np.shape(view)[1])]
+    names = [
+        name for view in views for name in getattr(view, "columns", [None] * np.shape(view)[1])
+    ]
     if reset:
         estimator.n_features_in_ = width
         vars(estimator).pop("feature_names_in_", None)

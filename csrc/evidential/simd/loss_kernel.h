@@ -1,0 +1,80 @@
+// The whole loss of each row, with its gradient from the same pass.
+#pragma once
+
+#include "evidential/simd/consistency.h"
+#include "evidential/simd/fusion.h"
+#include "evidential/simd/kl.h"
+#include "evidential/simd/prediction_loss.h"
+
+namespace viewfuse::evidential {
+namespace {
+
+void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace) {
+  Tile tile(job.batch, workspace);
+  const KlTerm kl_term(tile);
+  const auto is_on = [&](Weight weight) {
+    return job.weights[weight].data || job.weights[weight].constant != 0;
+  };
+
+  for (int64_t first = begin; first < end; first += tile.rows) {
+    tile.move_to(first, end);
+    const Vec target = !job.target ? kZero : tile.by_row([&](int64_t row) {
+      return job.target[row] == job.ignore_index ? -1 : int(job.target[row]);
+    });
+    const Mask counted = target >= 0;
+    tile.load(counted);
+    if (job.gradient) tile.clear_gradients();
+    const auto for_gradient = [&](const Vec& weight) { return job.gradient ? &weight : nullptr; };
+
+    Vec weights[kWeightCount], by_weight[kWeightCount] = {};
+    for (int i = 0; i < kWeightCount; ++i) weights[i] = tile.read_rows(job.weights[i]);
+
+    if (is_on(kConsistencyWeight) && tile.view_count > 1) {
+      const Vec per_pair = 1 / max(tile.present_count - 1, splat(1));
+      const Vec weight = weights[kConsistencyWeight] * per_pair;
+      const auto sum_pairs =
+          job.consistency == Consistency::kEntropy ? sum_opinion_entropy : sum_conflict;
+      by_weight[kConsistencyWeight] = per_pair * sum_pairs(tile, for_gradient(weight));
+    }
+    Vec loss = weights[kConsistencyWeight] * by_weight[kConsistencyWeight];
+
+    if (job.target) {
+      for (int64_t k = 0; k < tile.steps; ++k) {
+        tile.is_wrong[k] = keep(tile.index[k] != max(target, kZero), tile.is_class[k]);
+      }
+      const Vec averaged_views = job.average_opinions ? tile.present_count : kZero;
+      const Vec scale = 1 / (weights[kViewLossWeight] * averaged_views + 1);
+      const auto opinion_loss = [&](const Dirichlet& opinion, Vec weight) {
+        const Vec value = prediction_loss(job.loss, tile, opinion, for_gradient(weight));
+        if (!is_on(kKlWeight)) return value;
+        const Vec kl_weight = weight * weights[kKlWeight];
+        const Vec kl = kl_term(opinion, for_gradient(kl_weight));
+        by_weight[kKlWeight] += weight * kl;
+        return value + weights[kKlWeight] * kl;
+      };
+
+      fuse(tile);
+      const Vec fused_loss = opinion_loss(tile.fused, scale);
+      Vec view_losses = kZero;
+      for (int v = 0; is_on(kViewLossWeight) && v < tile.view_count; ++v) {
+        const Mask present = tile.views[v].present;
+        const Vec weight = keep(present, scale * weights[kViewLossWeight]);
+        view_losses += keep(present, opinion_loss(tile.views[v], weight));
+      }
+      const Vec prediction = scale * (fused_loss + weights[kViewLossWeight] * view_losses);
+      by_weight[kViewLossWeight] = scale * (view_losses - averaged_views * prediction);
+      loss += prediction;
+      if (job.gradient) spread_fused_gradient(tile);
+    }
+
+    tile.write_rows(job.losses, 1, 0, keep(counted, loss * tile.poison));
+    for (int i = 0; job.weight_gradient && i < kWeightCount; ++i) {
+      tile.write_rows(job.weight_gradient, kWeightCount, i,
+                      keep(counted, by_weight[i] * tile.poison));
+    }
+    if (job.gradient) tile.store_gradients(job.gradient, tile.read_rows(job.upstream));
+  }
+}
+
+}  // namespace
+}  // namespace viewfuse::evidential

@@ -1,0 +1,162 @@
+// A few rows held in cache: their views' opinions on the way in, and gradients on the way out.
+#pragma once
+
+#include "evidential/simd/layout.h"
+
+namespace viewfuse::evidential {
+namespace {
+
+// One opinion a row. Arrays run over classes.
+//
+// Dempster's rule outgrows Real, so its opinion is `scaled`: a class's evidence is
+// evidence * 2^exponent, and the strength is strength * 2^top_exponent. The gradient of a scaled
+// opinion is taken by log(alpha), and any other by the evidence.
+struct Dirichlet {
+  Vec *evidence = nullptr, *probability = nullptr, *gradient = nullptr, *exponent = nullptr;
+  Vec strength{}, top_exponent{}, inverse_strength{};
+
+  bool scaled() const { return exponent != nullptr; }
+  VIEWFUSE_INLINE Vec exponent_at(int64_t k) const { return scaled() ? exponent[k] : kZero; }
+  // The 1 of alpha = evidence + 1, in the scale of evidence[k].
+  VIEWFUSE_INLINE Vec unit_at(int64_t k) const {
+    return scaled() ? power_of_two(-exponent[k]) : splat(1);
+  }
+  // The derivative of log(strength), in this opinion's gradient convention.
+  VIEWFUSE_INLINE Vec log_strength_slope(int64_t k) const {
+    return scaled() ? probability[k] : inverse_strength;
+  }
+};
+
+struct View : Dirichlet {
+  Vec* slope = nullptr;  // of the activation
+  Mask present{};
+  Vec certainty{};  // 1 - u
+};
+
+class Tile : public Layout {
+ public:
+  static size_t workspace_bytes(const Batch& batch) {
+    return sizeof(Vec) * Layout(batch).steps * (kArraysPerView * batch.views + kSharedArrays);
+  }
+
+  Tile(const Batch& input, void* workspace)
+      : Layout(input), batch(input), view_count(int(input.views)) {
+    Vec* next = static_cast<Vec*>(workspace);
+    const auto take = [&] { return (next += steps) - steps; };
+    for (int v = 0; v < view_count; ++v) {
+      views[v].evidence = take(), views[v].probability = take();
+      views[v].gradient = take(), views[v].slope = take();
+    }
+    fused.evidence = take(), fused.probability = take(), fused.gradient = take();
+    if (batch.fusion == Fusion::kDempster) fused.exponent = take();
+    index = take(), is_class = take(), is_wrong = take(), scratch = take();
+    for (int64_t k = 0; k < steps; ++k) {
+      index[k] = class_index(k);
+      is_class[k] = keep(index[k] < Real(classes), splat(1));
+    }
+  }
+
+  const Batch& batch;
+  const int view_count;
+  View views[kMaxViews];
+  Dirichlet fused;
+  Vec* index;     // each lane's class
+  Vec* is_class;  // 1, or 0 in the padding after the last class
+  Vec* is_wrong;  // 1 for the classes other than the target
+  Vec* scratch;
+  Vec present_count;
+  Vec poison;  // 1, or NaN for a row with negative, infinite or NaN evidence
+
+  // Reads the views. Those that are missing, or in a row that is not `counted`, become vacuous.
+  void load(Mask counted) {
+    present_count = kZero;
+    poison = splat(1);
+    for (int v = 0; v < view_count; ++v) {
+      View& view = views[v];
+      view.present = counted;
+      if (batch.mask) {
+        view.present &= by_row([&](int64_t row) { return batch.mask[row * view_count + v]; }) != 0;
+      }
+      present_count += keep(view.present, splat(1));
+      with_codec(batch.storage, [&](auto codec) {
+        read_classes<decltype(codec)>(batch.data, batch.row_stride, v * batch.view_stride,
+                                      view.evidence);
+      });
+      activate(view);
+    }
+  }
+
+  void clear_gradients() {
+    for (int v = 0; v < view_count; ++v) std::memset(views[v].gradient, 0, sizeof(Vec) * steps);
+    std::memset(fused.gradient, 0, sizeof(Vec) * steps);
+  }
+
+  // Takes the views' gradients back through the activation, and writes them.
+  void store_gradients(void* out, Vec upstream) const {
+    const Vec scale = upstream * poison;
+    const bool activated = batch.activation != Activation::kNone;
+    with_codec(batch.storage, [&](auto codec) {
+      for (int v = 0; v < view_count; ++v) {
+        const Vec *gradient = views[v].gradient, *slope = views[v].slope;
+        const Mask present = views[v].present;
+        write_classes<decltype(codec)>(out, view_count * classes, v * classes, [=](int64_t k) {
+          return keep(present, (activated ? gradient[k] * slope[k] : gradient[k]) * scale);
+        });
+      }
+    });
+  }
+
+  // Fills in the probabilities of an opinion that is not scaled, given its evidence's sum.
+  void normalise(Dirichlet& opinion, Vec total) const {
+    opinion.strength = total + Real(classes);
+    const Vec inverse = opinion.inverse_strength = 1 / opinion.strength;
+    for (int64_t k = 0; k < steps; ++k) {
+      opinion.probability[k] = (opinion.evidence[k] + is_class[k]) * inverse;
+    }
+  }
+
+ private:
+  static constexpr int kArraysPerView = 4, kSharedArrays = 8;
+  static constexpr Real kExpLimit = 10;
+  static constexpr Real kMostEvidence = kLargest / (4 * kMaxViews);  // 1 / S must stay normal
+
+  void activate(View& view) {
+    switch (batch.activation) {
+      case Activation::kNone:
+        return activate(view, [](Vec x, Vec&) { return x < 0 ? splat(kNan) : x; });
+      case Activation::kRelu:
+        return activate(view, [](Vec z, Vec& slope) {
+          slope = keep(z > 0, splat(1));
+          return max(z, kZero);
+        });
+      case Activation::kSoftplus:
+        return activate(view, [](Vec z, Vec& slope) {
+          const Vec small = exp(-abs(z));
+          slope = (z > 0 ? splat(1) : small) / (small + 1);
+          return max(z, kZero) + log1p(small);
+        });
+      case Activation::kExp:
+        return activate(view, [](Vec z, Vec& slope) {
+          const Vec evidence = exp(min(z, splat(kExpLimit)));
+          slope = keep(z <= kExpLimit, evidence);
+          return evidence;
+        });
+    }
+  }
+
+  template <class Function>
+  VIEWFUSE_INLINE void activate(View& view, Function function) {
+    const Mask present = view.present;
+    Vec total = sum([&](int64_t k) {
+                  const Vec evidence = function(view.evidence[k], view.slope[k]);
+                  view.evidence[k] = keep(present & (is_class[k] > 0), evidence);
+                  return Sums<1>{view.evidence[k]};
+                }).value[0];
+    poison = total <= kMostEvidence ? poison : splat(kNan);
+    normalise(view, total);
+    view.certainty = total * view.inverse_strength;
+  }
+};
+
+}  // namespace
+}  // namespace viewfuse::evidential

@@ -1,0 +1,122 @@
+// The vector type of one build, and elementary functions on it.
+//
+// All of simd/ is in an unnamed namespace and calls no inline library function, so the linker
+// cannot hand code for one instruction set to a processor that lacks it.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+namespace viewfuse::evidential {
+namespace {
+
+#define VIEWFUSE_INLINE inline __attribute__((always_inline))
+
+#if VIEWFUSE_BITS == 32
+using Real = float;
+using Word = uint32_t;
+constexpr int kMantissaBits = 23, kMaxExponent = 127, kExpTerms = 8, kLogTerms = 5;
+constexpr Real kLargest = __FLT_MAX__;
+#else
+using Real = double;
+using Word = uint64_t;
+constexpr int kMantissaBits = 52, kMaxExponent = 1023, kExpTerms = 14, kLogTerms = 11;
+constexpr Real kLargest = __DBL_MAX__;
+#endif
+
+constexpr int kLanes = VIEWFUSE_VECTOR_BYTES / sizeof(Real);
+constexpr Real kLn2 = 0.6931471805599453, kHalf = 0.5;
+constexpr Real kNan = __builtin_nan(""), kInfinity = __builtin_inf();
+
+template <class Element>
+struct LanesOf {
+  typedef Element type __attribute__((vector_size(kLanes * sizeof(Element))));
+};
+template <class Element>
+using Lanes = typename LanesOf<Element>::type;
+using Vec = Lanes<Real>;
+using Bits = Lanes<Word>;
+using Mask = decltype(Vec{} < Vec{});
+
+constexpr Vec kZero{};
+VIEWFUSE_INLINE Vec splat(Real x) { return x - kZero; }
+
+// A NaN in `a` passes through both.
+VIEWFUSE_INLINE Vec min(Vec a, Vec b) { return b < a ? b : a; }
+VIEWFUSE_INLINE Vec max(Vec a, Vec b) { return b > a ? b : a; }
+VIEWFUSE_INLINE Vec abs(Vec x) { return Vec(Bits(x) & (~Word{0} >> 1)); }
+VIEWFUSE_INLINE Vec keep(Mask mask, Vec x) { return Vec(Bits(mask) & Bits(x)); }
+
+template <int kDistance, int... kLane>
+VIEWFUSE_INLINE Vec swap_lanes(Vec x, std::integer_sequence<int, kLane...>) {
+  return Vec{x[kLane ^ kDistance]...};
+}
+
+// Combines all lanes, and leaves the result in each.
+template <int kDistance = kLanes / 2, class Combine>
+VIEWFUSE_INLINE Vec fold_lanes(Vec x, Combine combine) {
+  x = combine(x, swap_lanes<kDistance>(x, std::make_integer_sequence<int, kLanes>{}));
+  if constexpr (kDistance > 1) x = fold_lanes<kDistance / 2>(x, combine);
+  return x;
+}
+
+// sum_n coefficient(n) x^n for n < kTerms. The coefficients are computed by the compiler.
+template <int kTerms, int kFirst = 0, class Coefficient>
+VIEWFUSE_INLINE Vec polynomial(Vec x, Coefficient coefficient) {
+  constexpr Real first = coefficient(kFirst);
+  if constexpr (kFirst + 1 == kTerms) {
+    return splat(first);
+  } else {
+    return polynomial<kTerms, kFirst + 1>(x, coefficient) * x + first;
+  }
+}
+
+// Adding this rounds a Real to a whole number, which then sits in the sum's low bits.
+constexpr Real kRounder = Real(1.5) * Real(Word{1} << kMantissaBits);
+
+// 2^n for whole n up to kMaxExponent; 0 below the normal range.
+VIEWFUSE_INLINE Vec power_of_two(Vec n) {
+  return Vec(Bits(max(n, splat(-kMaxExponent)) + (kRounder + kMaxExponent)) << kMantissaBits);
+}
+
+struct Split {
+  Vec mantissa, exponent;
+};
+
+// Positive normal x as mantissa * 2^exponent, with the mantissa in [lowest, 2 lowest).
+VIEWFUSE_INLINE Split split(Vec x, Real lowest) {
+  const Bits start = Bits(splat(lowest));
+  const Bits moved = Bits(x) + (Bits(splat(1)) - start);
+  const Bits fraction = moved & ((Word{1} << kMantissaBits) - 1);
+  const Vec biased = Vec((moved >> kMantissaBits) | Bits(splat(kRounder)));
+  return {Vec(fraction + start), biased - (kRounder + kMaxExponent)};
+}
+
+// For x up to 80. NaN stays NaN.
+VIEWFUSE_INLINE Vec exp(Vec x) {
+  constexpr Real kLn2High = 0.693359375, kLn2Low = -2.1219444005469058e-4;
+  x = max(x, splat(-kMaxExponent * kLn2));
+  const Vec n = (x * (1 / kLn2) + kRounder) - kRounder;
+  const Vec rest = (x - n * kLn2High) - n * kLn2Low;
+  const auto inverse_factorial = [](int degree) {
+    double value = 1;
+    for (int i = 2; i <= degree; ++i) value /= i;
+    return value;
+  };
+  return polynomial<kExpTerms>(rest, inverse_factorial) * power_of_two(n);
+}
+
+// log(x) for positive normal x. Near 1 it uses `x_minus_one`, which the caller knows better.
+VIEWFUSE_INLINE Vec log(Vec x, Vec x_minus_one) {
+  const auto [mantissa, exponent] = split(x, Real(0.7071067811865476));
+  const Vec offset = exponent == 0 ? x_minus_one : mantissa - 1;
+  const Vec s = offset / (offset + 2);  // log(1 + offset) = 2 atanh(s)
+  return s * polynomial<kLogTerms>(s * s, [](int n) { return 2.0 / (2 * n + 1); }) +
+         exponent * kLn2;
+}
+VIEWFUSE_INLINE Vec log(Vec x) { return log(x, x - 1); }
+VIEWFUSE_INLINE Vec log1p(Vec x) { return log(x + 1, x); }
+
+}  // namespace
+}  // namespace viewfuse::evidential

@@ -1,0 +1,46 @@
+"""Which implementation serves a call."""
+
+import os
+from types import ModuleType
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .._options import check_choice
+from . import _cpp_backend
+
+LIBRARY = torch.library.Library("viewfuse", "DEF")
+
+
+def choose_backend(backend: str, device: torch.device) -> str:
+    check_choice("backend", backend)
+    if backend == "cpp" and device.type != "cpu":
+        raise ValueError(f"backend='cpp' runs on the CPU, but evidence is on {device}.")
+    # A registered operator has no rule for torch.func, and would drop a forward-mode tangent.
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return "reference"
+    if backend != "auto":
+        return backend
+    # An exported program should run where viewfuse is absent. The flag is read directly, since
+    # older releases of torch.compile take torch.compiler.is_exporting() to be always true.
+    if torch.compiler._is_exporting_flag:
+        return "reference"
+    return {"cpu": "cpp", "cuda": "triton"}.get(device.type, "reference")
+
+
+def launchers(backend: str, evidence: Tensor) -> ModuleType:
+    """Return the module with loss_forward, loss_backward, opinion_forward and opinion_backward."""
+    if backend == "cpp" and evidence.is_cpu:
+        return _cpp_backend
+    if backend == "triton" and (evidence.is_cuda or os.environ.get("TRITON_INTERPRET") == "1"):
+        from .. import kernels
+
+        return kernels
+    raise ValueError(f"backend={backend!r} cannot run on {evidence.device}: use backend='auto'.")
+
+
+def can_inspect(tensor: Tensor) -> bool:
+    """Whether Python may look at the values without a synchronisation or breaking a trace."""
+    traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+    return tensor.is_cpu and type(tensor) is Tensor and not traced

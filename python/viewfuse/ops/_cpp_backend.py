@@ -1,0 +1,124 @@
+"""Launchers of the C++ kernels. `viewfuse.kernels` has the same four for Triton.
+
+Evidence has stride 1 over classes. Weights and a loss's upstream gradient have any stride, and
+every other tensor is contiguous. All but the evidence and its gradient have the result dtype.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .. import _core, _cpp
+from .._options import WEIGHT_NAMES, LossOptions
+from ._inputs import Weights, result_dtype
+
+
+def loss_forward(
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+    *,
+    with_gradient: bool,
+    with_weight_gradient: bool,
+) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+    """Return the reduced loss, the count () of rows not ignored, and two optional gradients.
+
+    Both are of each row's own loss: by the evidence (N, V, K), and by the weights (N, 3).
+    """
+    rows, dtype = len(evidence), result_dtype(evidence)
+    losses = evidence.new_empty(rows, dtype=dtype) if options.reduction == "none" else None
+    gradient = evidence.new_empty(evidence.shape) if with_gradient else None
+    weight_gradient = None
+    if with_weight_gradient:
+        weight_gradient = evidence.new_empty((rows, len(WEIGHT_NAMES)), dtype=dtype)
+    total, count = _cpp.run_loss(
+        _batch(evidence, mask, options.activation, options.fusion),
+        _address(target),
+        [_row_values(weight) for weight in weights],
+        options,
+        losses=_address(losses),
+        gradient=_address(gradient),
+        weight_gradient=_address(weight_gradient),
+    )
+    if options.reduction == "mean":
+        total = total / count if count else math.nan
+    loss = _scalar(total, dtype) if losses is None else losses
+    return loss, _scalar(count, dtype), gradient, weight_gradient
+
+
+def loss_backward(
+    upstream: Tensor,
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+) -> Tensor:
+    """Return each row's gradient times `upstream`, () or (N,). The reduction plays no part."""
+    gradient = evidence.new_empty(evidence.shape)
+    _cpp.run_loss(
+        _batch(evidence, mask, options.activation, options.fusion),
+        _address(target),
+        [_row_values(weight) for weight in weights],
+        options,
+        upstream=_row_values(upstream),
+        gradient=gradient.data_ptr(),
+    )
+    return gradient
+
+
+def opinion_forward(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    fields: Sequence[Tensor | None],
+) -> None:
+    """Fill those of the six fields that are given, in the order of the reference's."""
+    batch = _batch(evidence, mask, activation, fusion)
+    _core.evidential_opinion(batch, [_address(field) for field in fields], 0)
+
+
+def opinion_backward(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    upstream: Sequence[Tensor | None],
+) -> Tensor:
+    """Return the evidence's gradient, from the gradients of any of the six fields."""
+    gradient = evidence.new_empty(evidence.shape)
+    batch = _batch(evidence, mask, activation, fusion)
+    _core.evidential_opinion(batch, [_address(field) for field in upstream], gradient.data_ptr())
+    return gradient
+
+
+def _batch(evidence: Tensor, mask: Tensor | None, activation: str | None, fusion: str) -> tuple:
+    return _cpp.describe_batch(
+        evidence.data_ptr(),
+        str(evidence.dtype).removeprefix("torch."),
+        evidence.shape,
+        evidence.stride(),
+        _address(mask),
+        activation,
+        fusion,
+        torch.get_num_threads(),
+    )
+
+
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def _row_values(values: Tensor | float) -> _cpp.RowValues:
+    if not isinstance(values, Tensor):
+        return 0, 0, values
+    return values.data_ptr(), values.stride(0) if values.dim() else 0, 0.0
+
+
+def _scalar(value: float, dtype: torch.dtype) -> Tensor:
+    return torch.tensor(value, dtype=dtype, device="cpu")

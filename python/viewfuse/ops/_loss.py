@@ -1,0 +1,126 @@
+"""The loss functions."""
+
+from torch import Tensor
+
+from .._options import Activation, Backend, Consistency, Fusion, Loss, LossOptions, Reduction
+from . import _reference_backend as reference
+from ._backend import choose_backend
+from ._inputs import Weights, check_inputs
+from ._loss_operator import run_loss
+
+
+def trusted_loss(
+    evidence: Tensor,
+    target: Tensor,
+    *,
+    consistency_weight: float | Tensor,
+    view_loss_weight: float | Tensor = 0.0,
+    kl_weight: float | Tensor = 0.0,
+    loss: Loss = "mse",
+    consistency: Consistency = "entropy",
+    average_opinions: bool = False,
+    activation: Activation = None,
+    fusion: Fusion = "sum",
+    mask: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    backend: Backend = "auto",
+) -> Tensor:
+    """The whole training loss, in one kernel. The defaults give TMDL-OA's.
+
+    With l(opinion) = loss(opinion) + kl_weight * KL(opinion), a row's loss is
+
+        l(fused) + view_loss_weight * sum_v l(view v) + consistency_weight * disagreement.
+
+    Parameters
+    ----------
+    evidence : (N, V, K) tensor
+        Non-negative evidence, or logits if `activation` is given.
+    target : (N,) integer tensor
+        Class indices. One out of range raises an error on the CPU, and gives NaN on a GPU.
+    consistency_weight, view_loss_weight, kl_weight : float, or tensor of shape () or (N,)
+        A tensor may require a gradient, and may change between replays of a CUDA graph.
+    loss : "mse", "digamma" or "log"
+        Expected squared error, expected cross-entropy, or -log p of the target.
+    consistency : "entropy" or "conflict"
+        The disagreement of two views: Jensen-Shannon divergence in bits, or ECML's conflict.
+        It is summed over ordered pairs, and divided by V - 1.
+    average_opinions : bool
+        Divide the first two terms by 1 + view_loss_weight * V, as ECML does.
+    ignore_index : int
+        A row with this target has no loss and no gradient, and does not count in a mean.
+    activation, fusion, mask, reduction, backend
+        See `viewfuse.ops`. V counts the views that are present in the row.
+
+    Returns
+    -------
+    A scalar, or (N,) for reduction="none". The mean of no rows is NaN, as in PyTorch.
+    """
+    if target is None:
+        raise TypeError("target is None. opinion_entropy_loss is the loss that needs no labels.")
+    options = LossOptions(
+        activation, fusion, loss, consistency, average_opinions, ignore_index, reduction
+    )
+    weights = (consistency_weight, view_loss_weight, kl_weight)
+    return _compute(evidence, target, mask, weights, options, backend)
+
+
+def dirichlet_mse_loss(
+    evidence: Tensor,
+    target: Tensor,
+    *,
+    activation: Activation = None,
+    fusion: Fusion = "sum",
+    mask: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    backend: Backend = "auto",
+) -> Tensor:
+    """Expected squared error between the one-hot target and a draw from the fused Dirichlet.
+
+    `evidence` is (N, V, K), or (N, K) for one opinion. The rest is as in `trusted_loss`.
+    """
+    if isinstance(evidence, Tensor) and evidence.dim() == 2:
+        evidence = evidence.unsqueeze(1)
+    return trusted_loss(
+        evidence,
+        target,
+        consistency_weight=0.0,
+        activation=activation,
+        fusion=fusion,
+        mask=mask,
+        ignore_index=ignore_index,
+        reduction=reduction,
+        backend=backend,
+    )
+
+
+def opinion_entropy_loss(
+    evidence: Tensor,
+    *,
+    activation: Activation = None,
+    mask: Tensor | None = None,
+    reduction: Reduction = "mean",
+    backend: Backend = "auto",
+) -> Tensor:
+    """The consistency term alone: `pairwise_opinion_entropy` summed, and divided by V - 1.
+
+    `evidence` is (N, V, K). A row with fewer than two views has loss 0.
+    """
+    options = LossOptions(activation=activation, reduction=reduction)
+    return _compute(evidence, None, mask, (1.0, 0.0, 0.0), options, backend)
+
+
+def _compute(
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+    backend: str,
+) -> Tensor:
+    target, mask, weights = check_inputs(evidence, target, mask, weights)
+    backend = choose_backend(backend, evidence.device)
+    if backend == "reference":
+        return reference.loss(evidence, target, mask, weights, options)
+    return run_loss(evidence, target, mask, weights, options, backend)

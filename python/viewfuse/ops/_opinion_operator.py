@@ -1,0 +1,94 @@
+"""torch.ops.viewfuse.opinion: the registered operator behind every part of an opinion."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _reference_backend as reference
+from ._backend import LIBRARY, launchers
+from ._inputs import adjacent_classes, contiguous, result_dtype
+
+FIELDS = ("evidence", "belief", "uncertainty", "view_belief", "view_uncertainty", "pairs")
+
+_ARGUMENTS = "Tensor evidence, Tensor? mask, str? activation, str fusion, str backend"
+# A field that is not wanted comes back empty.
+LIBRARY.define(f"opinion({_ARGUMENTS}, bool[] wanted) -> ({', '.join(['Tensor'] * len(FIELDS))})")
+_UPSTREAM = ", ".join(f"Tensor? by_{name}" for name in FIELDS)
+LIBRARY.define(f"opinion_backward({_ARGUMENTS}, {_UPSTREAM}) -> Tensor")
+
+
+def _allocate(evidence: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    n, v, k = evidence.shape
+    shapes = ((n, k), (n, k), (n,), (n, v, k), (n, v), (n, v, v))
+    return tuple(
+        evidence.new_empty(shape if wanted else (0,), dtype=result_dtype(evidence))
+        for shape, wanted in zip(shapes, rest[-1], strict=True)
+    )
+
+
+def _forward(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    backend: str,
+    wanted: list[bool],
+) -> tuple[Tensor, ...]:
+    fields = _allocate(evidence, wanted)
+    launchers(backend, evidence).opinion_forward(
+        adjacent_classes(evidence), contiguous(mask), activation, fusion, _only(fields, wanted)
+    )
+    return fields
+
+
+def _backward(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    backend: str,
+    *by_fields: Tensor | None,
+) -> Tensor:
+    upstream = [contiguous(field) for field in by_fields]
+    return launchers(backend, evidence).opinion_backward(
+        adjacent_classes(evidence), contiguous(mask), activation, fusion, upstream
+    )
+
+
+def _fake_backward(evidence: Tensor, *rest: Any) -> Tensor:
+    return evidence.new_empty(evidence.shape)
+
+
+def _only(fields: tuple[Tensor | None, ...], wanted: list[bool]) -> list[Tensor | None]:
+    return [field if is_wanted else None for field, is_wanted in zip(fields, wanted, strict=True)]
+
+
+def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
+    evidence, mask, ctx.activation, ctx.fusion, ctx.backend, ctx.wanted = inputs
+    ctx.save_for_backward(evidence, mask)
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, *gradients: Tensor | None) -> tuple:
+    evidence, mask = ctx.saved_tensors
+    upstream = _only(gradients, ctx.wanted)
+    if all(field is None for field in upstream):
+        gradient = None
+    elif torch.is_grad_enabled():
+        fields = reference.opinion_fields(evidence, mask, ctx.activation, ctx.fusion)
+        (gradient,) = reference.differentiable_gradients(fields, upstream, [evidence])
+    else:
+        gradient = torch.ops.viewfuse.opinion_backward.default(
+            evidence, mask, ctx.activation, ctx.fusion, ctx.backend, *upstream
+        )
+    return gradient, None, None, None, None, None
+
+
+LIBRARY.impl("opinion", _forward, "CompositeExplicitAutograd")
+LIBRARY.impl("opinion_backward", _backward, "CompositeExplicitAutograd")
+torch.library.register_fake("viewfuse::opinion", _allocate, lib=LIBRARY)
+torch.library.register_fake("viewfuse::opinion_backward", _fake_backward, lib=LIBRARY)
+torch.library.register_autograd(
+    "viewfuse::opinion", _differentiate, setup_context=_setup_context, lib=LIBRARY
+)

@@ -1,0 +1,81 @@
+"""The reference formulas as a backend, and as the source of second derivatives."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._options import LossOptions
+from ..reference import evidential
+from ._backend import can_inspect
+from ._inputs import Weights, result_dtype
+
+
+def loss(
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+) -> Tensor:
+    if target is not None and can_inspect(target):
+        classes = evidence.shape[2]
+        outside = ((target < 0) | (target >= classes)) & (target != options.ignore_index)
+        if outside.any():
+            row = int(outside.nonzero()[0])
+            raise ValueError(
+                f"target {int(target[row])} in row {row} is out of range for {classes} classes."
+            )
+    precise, mask = _precise(evidence, mask)
+    losses = evidential.trusted_loss_rows(
+        precise,
+        target,
+        mask,
+        tuple(w.to(precise.dtype) if isinstance(w, Tensor) else w for w in weights),
+        activation=options.activation,
+        fusion=options.fusion,
+        loss=options.loss,
+        consistency=options.consistency,
+        average_opinions=options.average_opinions,
+        ignore_index=options.ignore_index,
+    )
+    if options.reduction == "sum":
+        losses = losses.sum()
+    elif options.reduction == "mean" and target is None:
+        losses = losses.mean()
+    elif options.reduction == "mean":
+        count = (target != options.ignore_index).sum()
+        losses = (losses.sum() / count.clamp(min=1)).masked_fill(count == 0, torch.nan)
+    return losses.to(result_dtype(evidence))
+
+
+def opinion_fields(
+    evidence: Tensor, mask: Tensor | None, activation: str | None, fusion: str
+) -> list[Tensor]:
+    precise, mask = _precise(evidence, mask)
+    fields = evidential.opinion_fields(precise, mask, activation=activation, fusion=fusion)
+    return [field.to(result_dtype(evidence)) for field in fields]
+
+
+def differentiable_gradients(
+    outputs: Sequence[Tensor], upstream: Sequence[Tensor | None], inputs: Sequence[Tensor | float]
+) -> list[Tensor | None]:
+    """One gradient an input, in the graph. A kernel's would be a constant to a second backward."""
+    used = [(out, grad) for out, grad in zip(outputs, upstream, strict=True) if grad is not None]
+    wanted = {i: x for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
+    gradients = torch.autograd.grad(
+        [out for out, _ in used],
+        list(wanted.values()),
+        [grad for _, grad in used],
+        create_graph=True,
+        allow_unused=True,
+    )
+    by_position = dict(zip(wanted, gradients, strict=True))
+    return [by_position.get(i) for i in range(len(inputs))]
+
+
+def _precise(evidence: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    if mask is None:
+        mask = torch.ones_like(evidence[:, :, 0], dtype=torch.bool)
+    # The plain formulas need float64 to match the kernels' float32. Apple's GPUs have none.
+    return evidence.to(torch.float32 if evidence.is_mps else torch.float64), mask

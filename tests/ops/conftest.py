@@ -1,0 +1,23 @@
+import pytest
+import torch
+
+from tests.ops.backends import BACKENDS, Backend
+from viewfuse import _cpp
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request, monkeypatch):
+    """Each implementation that this machine can run: every C++ build, Triton, the reference."""
+    name, _, instruction_set = request.param.partition("-")
+    if instruction_set:
+        monkeypatch.setattr(_cpp, "INSTRUCTION_SET", instruction_set)
+    return Backend(name)
+
+
+@pytest.fixture(autouse=True)
+def _seeded_and_strict():
+    """In deterministic mode torch.empty is filled with NaN, so an unwritten output shows."""
+    torch.manual_seed(0)
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)

@@ -1,0 +1,132 @@
+import pytest
+import torch
+from torch.autograd import forward_ad
+
+from tests.ops.backends import REFERENCE, assert_values, on_each_backend, on_kernels, random_batch
+from viewfuse import ops
+from viewfuse.ops import _backend, _reference_backend
+
+EVERYTHING = {
+    "activation": "softplus",
+    "fusion": "dempster",
+    "loss": "digamma",
+    "view_loss_weight": 0.5,
+    "kl_weight": 0.2,
+}
+
+
+def small_problem():
+    logits, target = random_batch(3, 3, 3, activation="softplus", dtype=torch.float64)
+    return logits.requires_grad_(), target
+
+
+@pytest.mark.parametrize("options", [{"activation": "exp"}, EVERYTHING], ids=["paper", "all terms"])
+@on_each_backend
+def test_first_and_second_derivatives_of_the_loss(backend, options):
+    logits, target = small_problem()
+    weight = torch.rand(3, dtype=torch.float64, requires_grad=True)
+
+    def loss(x, w):
+        return backend(ops.trusted_loss, x, target, consistency_weight=w, **options)
+
+    assert torch.autograd.gradcheck(loss, (logits, weight), fast_mode=True)
+    assert torch.autograd.gradgradcheck(loss, (logits, weight), fast_mode=True)
+
+
+@on_each_backend
+def test_first_and_second_derivatives_of_an_opinion(backend):
+    def fields(x):
+        opinion = backend(ops.opinion, x, activation="softplus", fusion="dempster")
+        return tuple(vars(opinion).values())
+
+    assert torch.autograd.gradcheck(fields, small_problem()[0], fast_mode=True)
+    assert torch.autograd.gradgradcheck(fields, small_problem()[0], fast_mode=True)
+
+
+@on_kernels
+def test_one_tensor_as_two_weights(backend):
+    logits, target = small_problem()
+    weight = backend.move(torch.tensor(0.3, dtype=torch.float64)).requires_grad_()
+    options = {"activation": "exp", "consistency_weight": weight, "kl_weight": weight}
+    loss = backend(ops.trusted_loss, logits, target, **options)
+    (plain,) = torch.autograd.grad(loss, weight, retain_graph=True)
+    assert_values(torch.autograd.grad(loss, weight, create_graph=True)[0], plain, rtol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@on_kernels
+def test_repeatable_and_never_writes_its_input(backend, dtype):
+    logits, target = random_batch(70, 3, 5, activation="softplus", dtype=dtype)
+    logits, target = backend.move(logits).requires_grad_(), backend.move(target)
+    before = logits.clone(), target.clone()
+    loss = backend(ops.trusted_loss, logits, target, consistency_weight=1, **EVERYTHING)
+    first, second = (torch.autograd.grad(3 * loss, logits, retain_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, second)
+    assert loss == backend(ops.trusted_loss, logits, target, consistency_weight=1, **EVERYTHING)
+    assert torch.equal(logits, before[0])
+    assert torch.equal(target, before[1])
+
+
+@on_kernels
+def test_one_launch_each_way_and_never_the_reference(backend, monkeypatch):
+    logits, target = small_problem()
+    launchers, calls = _backend.launchers(backend.name, backend.move(logits)), []
+    for name in ("loss_forward", "loss_backward", "opinion_forward", "opinion_backward"):
+
+        def spy(*arguments, name=name, launch=getattr(launchers, name), **options):  # noqa: B008
+            calls.append((name, options.get("with_gradient")))
+            return launch(*arguments, **options)
+
+        monkeypatch.setattr(launchers, name, spy)
+    monkeypatch.delattr(_reference_backend, "evidential")
+
+    weight = torch.ones(3, requires_grad=True)
+    backend(ops.trusted_loss, logits, target, consistency_weight=weight, **EVERYTHING).backward()
+    assert calls in ([("loss_forward", True)], [("loss_forward", False), ("loss_backward", None)])
+    calls.clear()
+    backend(ops.opinion, logits, activation="exp").entropy.sum().backward()
+    assert calls == [("opinion_forward", None), ("opinion_backward", None)]
+    calls.clear()
+    backend(ops.opinion_entropy_loss, logits.detach(), activation="exp")
+    with torch.no_grad():
+        backend(ops.opinion_entropy_loss, logits, activation="exp")
+    assert calls == [("loss_forward", False)] * 2
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")  # inside torch's forward mode
+@on_kernels
+def test_function_transforms(backend):
+    logits, target = small_problem()
+
+    def loss(x, y):
+        return backend(ops.trusted_loss, x, y, consistency_weight=1, reduction="sum", **EVERYTHING)
+
+    (gradient,) = torch.autograd.grad(loss(logits, target), logits)
+    logits = logits.detach()
+    assert_values(torch.func.grad(loss)(logits, target), gradient, rtol=1e-6)
+    by_sample = torch.vmap(torch.func.grad(loss))(logits[:, None], target[:, None])
+    assert_values(by_sample[:, 0], gradient, rtol=1e-6)
+    with forward_ad.dual_level():
+        dual = loss(forward_ad.make_dual(logits, gradient), target)
+        assert_values(forward_ad.unpack_dual(dual).tangent, gradient.square().sum(), rtol=1e-6)
+
+    def uncertainty(x):
+        return backend(ops.opinion, x, activation="exp").uncertainty
+
+    assert_values(torch.vmap(uncertainty)(logits[:, None])[:, 0], uncertainty(logits))
+
+
+@on_kernels
+def test_batched_upstream_gradients(backend):
+    logits, target = small_problem()
+
+    def outputs(on):
+        return lambda x: (
+            on(ops.dirichlet_mse_loss, x, target, activation="exp", reduction="none"),
+            on(ops.accumulate_evidence, x, activation="exp"),
+        )
+
+    jacobian = torch.autograd.functional.jacobian
+    torch.testing.assert_close(
+        jacobian(outputs(backend), logits, vectorize=True), jacobian(outputs(REFERENCE), logits)
+    )

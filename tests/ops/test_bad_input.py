@@ -1,0 +1,98 @@
+import pytest
+import torch
+
+from tests.ops.backends import on_each_backend, random_batch
+from viewfuse import ops
+
+
+@pytest.mark.parametrize("classes", [5, 131])
+@pytest.mark.parametrize("fusion", ["sum", "dempster"])
+@pytest.mark.parametrize(
+    ("activation", "value"),
+    [(None, -1e-3), (None, -5), (None, torch.inf), ("softplus", torch.inf)]
+    + [(activation, torch.nan) for activation in (None, "relu", "softplus", "exp")],
+)
+def test_bad_evidence_spoils_its_own_row_alone(backend, activation, value, fusion, classes):
+    evidence, target = random_batch(4, 3, classes, activation=activation)
+    evidence[2, 1, -1] = value
+    spoiled = torch.tensor([False, False, True, False])
+    options = {"activation": activation, "fusion": fusion}
+    loss, gradient = backend.with_gradient(
+        ops.trusted_loss, evidence, target, consistency_weight=1, reduction="none", **options
+    )
+    consistency = backend(
+        ops.opinion_entropy_loss, evidence, activation=activation, reduction="none"
+    )
+    for result in (loss, consistency, *vars(backend(ops.opinion, evidence, **options)).values()):
+        assert result[spoiled].isnan().all()
+        assert result[~spoiled].isfinite().all()
+    assert gradient[spoiled].isnan().any()
+    assert gradient[~spoiled].isfinite().all()
+
+
+@pytest.mark.parametrize("activation", ["relu", "softplus", "exp"])
+def test_a_logit_of_minus_infinity_is_no_evidence(backend, activation):
+    logits = torch.tensor([[[-torch.inf, 1.0]]])
+    fused, gradient = backend.with_gradient(ops.accumulate_evidence, logits, activation=activation)
+    assert fused[0, 0] == gradient[0, 0, 0] == 0
+
+
+@pytest.mark.parametrize("label", [-1, 5, 2**32 + 1])
+@on_each_backend
+def test_target_out_of_range(backend, label):
+    evidence, target = random_batch(3, 2, 5)
+    target[1] = label
+    if backend.name == "triton":
+        losses = backend(ops.dirichlet_mse_loss, evidence, target, reduction="none")
+        assert losses.isnan().tolist() == [False, True, False]
+        assert backend(ops.dirichlet_mse_loss, evidence, target).isnan()
+    else:
+        with pytest.raises(ValueError, match=f"target {label} in row 1 is out of range for 5"):
+            backend(ops.dirichlet_mse_loss, evidence, target)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"evidence": torch.ones(4, 5)}, ValueError, r"\(samples, views, classes\), got \(4, 5\)"),
+        ({"evidence": [torch.ones(4, 5)]}, TypeError, "torch.stack"),
+        ({"evidence": torch.ones(4, 3, 5).long()}, TypeError, "torch.int64"),
+        ({"evidence": torch.ones(4, 33, 5)}, ValueError, "1 to 32 views, got 33"),
+        ({"evidence": torch.ones(4, 0, 5)}, ValueError, "1 to 32 views, got 0"),
+        ({"evidence": torch.ones(4, 3, 1)}, ValueError, "classes, got 1"),
+        ({"evidence": torch.ones(1).expand(4, 3, 2**20 + 1)}, ValueError, "to 1048576 classes"),
+        ({"target": None}, TypeError, "target is None"),
+        ({"target": torch.zeros(4)}, TypeError, "integer class indices"),
+        ({"target": torch.zeros(4, 1).long()}, ValueError, r"shape \(4,\), got \(4, 1\)"),
+        ({"target": torch.zeros(4, device="meta").long()}, ValueError, "target is on meta"),
+        ({"mask": torch.ones(4, 3)}, TypeError, "mask must be boolean"),
+        ({"mask": torch.ones(3, 4).bool()}, ValueError, r"mask must have shape \(4, 3\)"),
+        ({"kl_weight": torch.ones(3)}, ValueError, r"kl_weight must have shape \(\) or \(4,\)"),
+        ({"kl_weight": -1}, ValueError, "kl_weight must be finite and not negative"),
+        ({"consistency_weight": torch.nan}, ValueError, "consistency_weight must be finite"),
+        *(
+            ({name: "other"}, ValueError, f"{name} must be one of")
+            for name in ("activation", "fusion", "loss", "consistency", "reduction", "backend")
+        ),
+    ],
+)
+def test_errors_name_the_cause(change, error, message):
+    evidence, target = random_batch(4, 3, 5)
+    with pytest.raises(error, match=message):
+        ops.trusted_loss(
+            **{"evidence": evidence, "target": target, "consistency_weight": 1} | change
+        )
+
+
+@pytest.mark.parametrize("base_rate", [[0.5, 0.5], [1, 1, 1], [1.5, -0.5, 0]])
+def test_bad_base_rate(base_rate):
+    with pytest.raises(ValueError, match="base_rate must"):
+        ops.opinion(torch.ones(4, 2, 3), base_rate=base_rate)
+
+
+def test_a_named_backend_never_falls_back(monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    with pytest.raises(ValueError, match="backend='triton' cannot run on cpu"):
+        ops.accumulate_evidence(torch.ones(1, 2, 3), backend="triton")
+    with pytest.raises(ValueError, match="backend='cpp' runs on the CPU"):
+        ops.accumulate_evidence(torch.ones(1, 2, 3, device="meta"), backend="cpp")

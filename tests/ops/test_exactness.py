@@ -1,0 +1,129 @@
+"""Every backend against mpmath, where the plain formulas fail even in float64."""
+
+from functools import cache
+
+import mpmath as mp
+import pytest
+import torch
+
+from tests.ops import mpmath_oracle as oracle
+from tests.ops.backends import assert_gradients, assert_values, kl_floor, upstream_for
+from viewfuse import ops
+
+FUSIONS = ["sum", "mean", "dempster"]
+LOSSES = ["mse", "digamma", "log"]
+
+
+@cache
+def extreme_evidence():
+    """(N, 2, 3) from 0 to 1e15, for target 0: all classes large, or the right one, or a wrong one."""
+    generator = torch.Generator().manual_seed(0)
+    rows = [torch.zeros(2, 3)]
+    for scale in (1e-6, 1e-2, 1, 30, 1e3, 1e6, 1e8, 1e15):
+        for large in ([1, 1, 1], [1, 0, 0], [0, 1, 0]):
+            sizes = torch.where(torch.tensor(large) == 1, scale, min(scale, 1))
+            rows.append(sizes * (0.5 + torch.rand(2, 3, generator=generator) / 2))
+    return torch.stack(rows)
+
+
+@cache
+def confident_logits():
+    """(N, 3, 3), most with one class far ahead, whose gradient is then a small difference."""
+    generator = torch.Generator().manual_seed(1)
+    ahead = torch.eye(3)[torch.arange(12) % 3][:, None] * torch.linspace(0, 11, 12)[:, None, None]
+    return ahead + torch.randn(12, 3, 3, generator=generator) - 1
+
+
+@cache
+def opposed_views(count=12, size=1e8):
+    """Half the views are sure of class 0 or 1 and half of class 2: alpha reaches 1e45."""
+    rows = torch.zeros(2, count, 3)
+    rows[:, ::2, 2] = 1.1 * size
+    rows[0, 1::2, 0] = rows[1, 1::2, 1] = size
+    return rows
+
+
+@cache
+def truth(make_evidence, **options):
+    evidence = make_evidence()
+    return oracle.values_and_gradients(evidence, torch.zeros(len(evidence)).long(), **options)
+
+
+def check(backend, make_evidence, *, atol=1e-30, digits=100, **options):
+    values, gradients = truth(make_evidence, digits=digits, **options)
+    target = torch.zeros(len(values)).long()
+    for dtype, rtol, floor in ((torch.float32, 1e-4, atol), (torch.float64, 1e-10, atol * 1e-6)):
+        # torch's trigamma, which the reference differentiates through, has about 8 digits.
+        loose = backend.name == "reference"
+        value, gradient = backend.with_gradient(
+            ops.trusted_loss, make_evidence().to(dtype), target, reduction="none", **options
+        )
+        assert_values(value, values, rtol=rtol, atol=floor)
+        assert_gradients(
+            gradient,
+            gradients * upstream_for(values)[:, None, None],
+            rtol=max(rtol, 1e-6 * loose),
+            atol=atol if loose else floor,
+        )
+
+
+@pytest.mark.parametrize("fusion", FUSIONS)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_prediction_losses(backend, loss, fusion):
+    check(backend, extreme_evidence, loss=loss, fusion=fusion, consistency_weight=0)
+
+
+@pytest.mark.parametrize("fusion", FUSIONS)
+def test_kl(backend, fusion):
+    options = {"fusion": fusion, "kl_weight": 1, "consistency_weight": 0}
+    check(backend, extreme_evidence, atol=kl_floor(3), **options)
+
+
+@pytest.mark.parametrize("consistency", ["entropy", "conflict"])
+def test_consistency(backend, consistency):
+    check(backend, extreme_evidence, atol=1e-6, consistency=consistency, consistency_weight=1)
+
+
+@pytest.mark.parametrize("activation", ["relu", "softplus", "exp"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_gradients_by_logits_of_confident_views(backend, loss, activation):
+    options = {"loss": loss, "activation": activation, "view_loss_weight": 0.5}
+    check(backend, confident_logits, consistency_weight=0, average_opinions=True, **options)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_dempster_losses_of_opposed_views(backend, loss):
+    options = {"loss": loss, "fusion": "dempster", "kl_weight": 0.1, "consistency_weight": 0}
+    check(backend, opposed_views, digits=130, **options)
+
+
+@pytest.mark.parametrize(("count", "size"), [(12, 1e8), (32, 1e15), (32, 1e30)])
+def test_dempster_opinion_of_opposed_views(backend, count, size):
+    evidence = opposed_views(count, size)
+    views = [[[mp.mpf(x) for x in view] for view in row] for row in evidence.tolist()]
+    expected = [[float(p) for p in oracle.probability(oracle.fuse(v, "dempster"))] for v in views]
+    opinion = backend(ops.opinion, evidence, fusion="dempster")
+    assert_values(opinion.probability, torch.tensor(expected), rtol=2e-5)
+    assert opinion.evidence[:, 2].isposinf().all()
+    assert (opinion.uncertainty < 1e-37).all()
+
+
+def test_entropy_of_views_that_all_but_agree(backend):
+    first = 100 * torch.rand(64, 1, 10)
+    close = torch.cat([first, first * (1 + 1e-2 * torch.randn(64, 1, 10))], 1)
+    with mp.workdps(50):
+        pairs = [[[mp.mpf(x) for x in view] for view in row] for row in close.tolist()]
+        expected = torch.tensor([float(oracle.disagreement(*pair, "entropy")) for pair in pairs])
+    assert_values(backend(ops.pairwise_opinion_entropy, close)[:, 0, 1], expected)
+    assert_values(backend(ops.opinion_entropy_loss, close, reduction="none"), 2 * expected)
+
+
+def test_entropy_is_never_negative(backend):
+    first = 100 * torch.rand(200, 1, 10)
+    evidence = torch.cat([first, first.nextafter(first + 1), first], 1)
+    for result in (
+        backend(ops.pairwise_opinion_entropy, evidence),
+        backend(ops.opinion_entropy_loss, evidence, reduction="none"),
+    ):
+        assert (result >= 0).all()
+        assert (result < 1e-6).all()
