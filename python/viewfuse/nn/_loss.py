@@ -1,0 +1,103 @@
+"""The training loss as a module."""
+
+from dataclasses import asdict
+from typing import Any, Self
+
+from torch import Tensor, nn
+
+from .. import ops
+from .._opinion import Opinion
+from .._options import (
+    WEIGHT_NAMES,
+    Activation,
+    Backend,
+    Consistency,
+    Fusion,
+    Loss,
+    LossOptions,
+    Reduction,
+    check_choice,
+)
+from ._presets import preset
+
+
+class TrustedLoss(nn.Module):
+    """`viewfuse.ops.trusted_loss` on logits, and the opinion that goes with it.
+
+    The options are the operator's. The defaults are not: exponential evidence cannot die as
+    ReLU's does, and a loss on each view makes every view usable alone. `from_preset` gives the
+    papers' own settings. The module has no parameters or buffers.
+    """
+
+    def __init__(
+        self,
+        *,
+        consistency_weight: float = 0.1,
+        view_loss_weight: float = 1.0,
+        kl_weight: float = 0.0,
+        loss: Loss = "mse",
+        consistency: Consistency = "entropy",
+        average_opinions: bool = False,
+        activation: Activation = "exp",
+        fusion: Fusion = "sum",
+        ignore_index: int = -100,
+        reduction: Reduction = "mean",
+        backend: Backend = "auto",
+    ) -> None:
+        super().__init__()
+        check_choice("backend", backend)
+        self.consistency_weight = consistency_weight
+        self.view_loss_weight = view_loss_weight
+        self.kl_weight = kl_weight
+        self._backend = backend
+        self._options = asdict(
+            LossOptions(
+                activation, fusion, loss, consistency, average_opinions, ignore_index, reduction
+            )
+        )
+
+    @classmethod
+    def from_preset(cls, name: str, **overrides: Any) -> Self:
+        """The loss of "tmdl-oa", "tmc" or "ecml".
+
+        The last two raise the KL weight from 0 to 1 as training goes on: pass each step's value
+        to `forward`.
+        """
+        return cls(**preset(name).loss | overrides)
+
+    def forward(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        mask: Tensor | None = None,
+        kl_weight: float | Tensor | None = None,
+    ) -> Tensor:
+        """The loss of (N, V, K) logits for (N,) class indices, in at least float32.
+
+        `mask`, (N, V), is True where a view is present. `kl_weight` replaces the module's own for
+        this call.
+        """
+        return ops.trusted_loss(
+            logits,
+            target,
+            consistency_weight=self.consistency_weight,
+            view_loss_weight=self.view_loss_weight,
+            kl_weight=self.kl_weight if kl_weight is None else kl_weight,
+            mask=mask,
+            backend=self._backend,
+            **self._options,
+        )
+
+    def opinion(self, logits: Tensor, mask: Tensor | None = None) -> Opinion[Tensor]:
+        """Predict from (N, V, K) logits, with the activation and fusion that training used."""
+        return ops.opinion(
+            logits,
+            activation=self._options["activation"],
+            fusion=self._options["fusion"],
+            mask=mask,
+            backend=self._backend,
+        )
+
+    def extra_repr(self) -> str:
+        settings = {name: getattr(self, name) for name in WEIGHT_NAMES} | self._options
+        return ", ".join(f"{name}={value!r}" for name, value in settings.items())
