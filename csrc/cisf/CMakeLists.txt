@@ -1,0 +1,1 @@
+target_sources(viewfuse_core PRIVATE coupling.cpp multipliers.cpp solver.cpp)

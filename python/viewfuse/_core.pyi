@@ -1,3 +1,5 @@
+import numpy as np
+
 def instruction_sets() -> list[str]: ...
 def evidential_loss(
     batch: tuple,
@@ -13,3 +15,36 @@ def evidential_loss(
     weight_gradient: int,
 ) -> tuple[float, int]: ...
 def evidential_opinion(batch: tuple, fields: list[int], gradient: int) -> None: ...
+def multiply(a: np.ndarray, b: np.ndarray, /) -> np.ndarray: ...
+def add_gram(a: np.ndarray, total: np.ndarray, scale: float = 1.0) -> None: ...
+def eigh_in_place(a: np.ndarray) -> np.ndarray: ...
+def svt(a: np.ndarray, threshold: float, /) -> np.ndarray: ...
+def hsic(a: np.ndarray, b: np.ndarray, /) -> float: ...
+
+class CISFOptions:
+    def __init__(
+        self,
+        alpha: float,
+        beta: float,
+        gamma: float,
+        eta: float,
+        kappa: float,
+        tol: float,
+        max_iter: int,
+        common: bool,
+        individual: bool,
+        label_correlation: bool,
+        multipliers: bool,
+    ) -> None: ...
+
+def solve_cisf(
+    targets: list[np.ndarray],
+    eigenvalues: list[np.ndarray],
+    ridges: list[float],
+    cross: list[np.ndarray],
+    samples: list[np.ndarray],
+    total_label_variance: float,
+    top_label_variance: float,
+    options: CISFOptions,
+    /,
+) -> tuple: ...

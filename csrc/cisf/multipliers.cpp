@@ -1,0 +1,62 @@
+#include "cisf/multipliers.h"
+
+#include <cmath>
+#include <stdexcept>
+
+namespace viewfuse::cisf {
+
+// Each a_i problem is convex for lambda > alpha while |a_j|_2^2 <= nu. Nothing holds the copies to
+// that bound, hence the margin.
+Multipliers::Multipliers(const linalg::Blas& blas, const Problem& problem, double alpha,
+                         const Coupling& common)
+    : blas_(blas),
+      common_(common),
+      hsic_weight_(alpha / problem.top_label_variance),
+      penalty_(4 * alpha + 0.1) {
+  for (Index i = 0; i < problem.view_count(); ++i) {
+    copies_.push_back(common.own(i));
+    multipliers_.emplace_back(copies_[i].rows(), copies_[i].cols());
+  }
+}
+
+void Multipliers::add_pull(Index i, Matrix& out) {
+  const Matrix &scores = common_.own(i), &copy = copies_[i], &multiplier = multipliers_[i];
+  pull_.reshape(scores.rows(), scores.cols());
+  for (Index k = 0; k < pull_.size(); ++k)
+    pull_[k] = penalty_ * (copy[k] - scores[k]) + multiplier[k];
+  common_.add_back(i, pull_, out);
+}
+
+// a_i = (lambda B_i Z_i - M_i) (lambda I - A'A)^-1, where A stacks the other copies, weighted. As
+// (lambda I - A'A)^-1 = (I + A' (lambda I - A A')^-1 A) / lambda, no n x n matrix is formed.
+void Multipliers::update_copy(Index i, const std::vector<double>& weights) {
+  Matrix& copy = copies_[i];
+  copy = common_.own(i);
+  add_scaled(multipliers_[i], -1 / penalty_, copy);
+
+  const Index views = static_cast<Index>(copies_.size()), order = (views - 1) * copy.rows();
+  if (order == 0 || hsic_weight_ == 0) return;
+  double* next = stacked_.reshape(order, copy.cols()).data();
+  for (Index j = 0; j < views; ++j) {
+    if (j == i) continue;
+    const double scale = std::sqrt(4 * hsic_weight_ * weights[i] * weights[j]);
+    for (Index k = 0; k < copy.size(); ++k) *next++ = scale * copies_[j][k];
+  }
+  gram(blas_, stacked_, system_.set_identity(order, penalty_), -1, 1);
+  multiply(blas_, copy, stacked_.t(), coefficients_.reshape(copy.rows(), order));
+  if (!divide_by_positive(blas_, system_, coefficients_))
+    throw std::domain_error("solver='alm' diverged. Lower alpha, or use the default solver.");
+  multiply(blas_, coefficients_, stacked_, copy, 1, 1);
+}
+
+double Multipliers::ascend() {
+  double violation = 0;
+  for (Index i = 0; i < static_cast<Index>(copies_.size()); ++i) {
+    const Matrix &scores = common_.own(i), &copy = copies_[i];
+    for (Index k = 0; k < copy.size(); ++k) multipliers_[i][k] += penalty_ * (copy[k] - scores[k]);
+    violation += squared_distance(copy, scores);
+  }
+  return violation;
+}
+
+}  // namespace viewfuse::cisf

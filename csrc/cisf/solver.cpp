@@ -1,0 +1,323 @@
+#include "cisf/solver.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+#include "cisf/coupling.h"
+#include "cisf/multipliers.h"
+#include "linalg/hsic.h"
+#include "linalg/svt.h"
+
+namespace viewfuse::cisf {
+namespace {
+
+using linalg::Blas;
+using linalg::square;
+using linalg::sum;
+
+// A view that fits the labels exactly would otherwise get an infinite weight.
+constexpr double kResidualFloor = 1e-12;
+
+constexpr const char* kOverflow = "CISF overflowed. Bring alpha, beta, eta and kappa nearer to 1.";
+
+void check_shapes(const Problem& problem, const Options& options) {
+  const auto require = [](bool holds) {
+    if (!holds) throw std::invalid_argument("The parts of a CISF problem do not fit together.");
+  };
+  const std::size_t views = problem.views.size();
+  require(views > 0);
+  for (const WhitenedView& view : problem.views) {
+    require(view.target.size() > 0 && view.target.rows() == problem.label_count());
+    require(view.target.cols() == static_cast<Index>(view.eigenvalues.size()));
+  }
+  if (problem.samples.empty())
+    require(!options.multipliers && problem.cross.size() == views * (views - 1) / 2);
+  else
+    require(problem.samples.size() == views);
+  for (const MatrixRef& samples : problem.samples) require(samples.cols == problem.samples[0].cols);
+}
+
+// T_i for every view, or zeros in its shape.
+std::vector<Matrix> starting_maps(const Problem& problem, bool at_target) {
+  std::vector<Matrix> maps;
+  for (const WhitenedView& view : problem.views)
+    maps.push_back(at_target ? view.target : Matrix(view.target.rows(), view.target.cols()));
+  return maps;
+}
+
+class Solver {
+ public:
+  Solver(const Blas& blas, const Problem& problem, const Options& options,
+         const std::function<void()>& poll)
+      : blas_(blas),
+        problem_(problem),
+        options_(options),
+        poll_(poll),
+        views_(problem.view_count()),
+        labels_(problem.label_count()),
+        nu_(problem.top_label_variance),
+        common_(starting_maps(problem, options.common)),
+        unmixed_(starting_maps(problem, false)),
+        individual_(unmixed_),
+        weights_(views_),
+        common_coupling_(blas, problem, common_),
+        unmixed_coupling_(blas, problem, unmixed_),
+        terms_(views_),
+        hsic_(views_, views_),
+        exclusivity_(views_, views_),
+        svt_(blas),
+        mixing_values_(labels_) {
+    correlation_.set_identity(labels_);
+    for (Index i = 0; i < views_; ++i) terms_[i].explained = dot(target(i), target(i));
+    if (options.multipliers && options.common)
+      multipliers_.emplace(blas, problem, options.alpha, common_coupling_);
+    update_weights();
+  }
+
+  Solution run() && {
+    Solution solution;
+    for (Index k = 0; k < options_.max_iter && !solution.converged; ++k) {
+      solution.converged = sweep();
+      solution.objective.push_back(objective());
+      if (!std::isfinite(solution.objective.back())) throw std::domain_error(kOverflow);
+    }
+    measure_fused_scores(solution);
+    solution.common = std::move(common_);
+    solution.individual = std::move(individual_);
+    solution.correlation = std::move(correlation_);
+    solution.weights = std::move(weights_);
+    return solution;
+  }
+
+ private:
+  // One view's share of J, noted while the updates have it at hand.
+  struct Terms {
+    double explained = 0;        // |T_i|^2
+    double residual = 0;         // rho_i^2
+    double nuclear_norm = 0;     // |B_i|_*
+    double individual_norm = 0;  // |W_i|^2
+  };
+
+  const Matrix& target(Index i) const { return problem_.views[i].target; }
+
+  template <class Update>
+  void for_each_view(Update update) {
+    for (Index i = 0; i < views_; ++i) {
+      poll_();
+      update(i);
+    }
+  }
+
+  // Returns whether the sweep moved everything by less than the tolerance.
+  bool sweep() {
+    double moved = 0;
+    if (options_.common) for_each_view([&](Index i) { moved += update_common(i); });
+    if (options_.individual) {
+      decompose_correlation();
+      for_each_view([&](Index i) { update_unmixed(i); });
+    }
+    if (multipliers_) for_each_view([&](Index i) { multipliers_->update_copy(i, weights_); });
+    if (options_.individual) {
+      if (options_.label_correlation) update_correlation();
+      for_each_view([&](Index i) { moved += update_individual(i); });
+    }
+    if (multipliers_) moved += multipliers_->ascend();
+    const double weights_moved = update_weights();
+    const double scale = sum(views_, [&](Index i) { return terms_[i].explained; });
+    return weights_moved <= options_.tol && moved <= square(options_.tol) * scale;
+  }
+
+  // out = T_i - part
+  const Matrix& remainder(Index i, const Matrix& part, Matrix& out) const {
+    out = target(i);
+    add_scaled(part, -1, out);
+    return out;
+  }
+
+  // Thresholds the minimiser of J's smooth part, or of a bound on it. Returns |change in B_i|^2.
+  double update_common(Index i) {
+    const bool coupled = options_.alpha > 0 && views_ > 1;
+    double curvature = 2 * weights_[i];
+    remainder(i, individual_[i], step_);
+    if (multipliers_) {
+      const double penalty = multipliers_->penalty();
+      for (Index k = 0; k < step_.size(); ++k)
+        step_[k] = curvature * step_[k] + penalty * common_[i][k];
+      multipliers_->add_pull(i, step_);
+      curvature += penalty;
+      for (Index k = 0; k < step_.size(); ++k) step_[k] /= curvature;
+    } else if (coupled) {
+      add_hsic_tangent(i);
+    }
+    if (!std::isfinite(dot(step_, step_))) throw std::domain_error(kOverflow);
+
+    const double cap = std::sqrt(nu_), threshold = options_.gamma * cap / (views_ * curvature);
+    terms_[i].nuclear_norm = svt_(step_, threshold, cap, next_.reshape(labels_, step_.cols()));
+    std::swap(common_[i], next_);
+    if (coupled || multipliers_) common_coupling_.refresh(i);
+    for (Index j = 0; coupled && j < i; ++j)
+      hsic_(i, j) =
+          centred_hsic(blas_, common_coupling_.own(i), common_coupling_.other(j), square_);
+    return squared_distance(common_[i], next_);
+  }
+
+  // step += (2 alpha / nu) sum_j mu_j (B_i G_ij B_j') B_j G_ji
+  void add_hsic_tangent(Index i) {
+    common_coupling_.visit(i, views_);
+    const Matrix& own = common_coupling_.own(i);
+    image_.set_zero(labels_, own.cols());
+    for (Index j = 0; j < views_; ++j) {
+      if (j == i) continue;
+      const Matrix& other = common_coupling_.other(j);
+      multiply(blas_, own, other.t(), square_.reshape(labels_, labels_));
+      multiply(blas_, square_, other, image_, 2 * options_.alpha / nu_ * weights_[j], 1);
+    }
+    common_coupling_.add_back(i, image_, step_);
+  }
+
+  // S'S = O diag(s) O', in whose basis the individual maps' equations are diagonal.
+  void decompose_correlation() {
+    gram(blas_, correlation_.t(), mixing_basis_.reshape(labels_, labels_));
+    eigh(blas_, mixing_basis_, mixing_values_.data());
+  }
+
+  // Solves for D_i = W_i L_i exactly.
+  void update_unmixed(Index i) {
+    const WhitenedView& view = problem_.views[i];
+    const Index rank = view.target.cols();
+    const bool coupled = options_.beta > 0 && views_ > 1;
+    multiply(blas_, correlation_.t(), remainder(i, common_[i], next_),
+             step_.reshape(labels_, rank));
+    if (coupled) {
+      unmixed_coupling_.visit(i, views_);
+      image_.set_zero(labels_, unmixed_coupling_.own(i).cols());
+      for (Index j = 0; j < views_; ++j)
+        if (j != i) add_scaled(unmixed_coupling_.other(j), -options_.beta * weights_[j], image_);
+      unmixed_coupling_.add_back(i, image_, step_);
+    }
+
+    multiply(blas_, mixing_basis_, step_, next_);
+    const double shrinkage = options_.eta / (views_ * weights_[i]);
+    for (Index a = 0; a < labels_; ++a) {
+      for (Index k = 0; k < rank; ++k) {
+        const double variance = view.eigenvalues[k] + view.ridge;
+        const double solved = next_(a, k) / (mixing_values_[a] * variance + shrinkage);
+        step_(a, k) = solved;             // O' W_i L_i^-1
+        next_(a, k) = solved * variance;  // O' W_i L_i
+      }
+    }
+    terms_[i].individual_norm = dot(step_, next_);
+    multiply(blas_, mixing_basis_.t(), next_, unmixed_[i]);
+
+    if (!coupled) return;
+    unmixed_coupling_.refresh(i);
+    for (Index j = 0; j < i; ++j)
+      exclusivity_(i, j) = dot(unmixed_coupling_.own(i), unmixed_coupling_.other(j));
+  }
+
+  void update_correlation() {
+    correlation_.set_identity(labels_, options_.kappa * nu_);
+    square_ = correlation_;
+    for_each_view([&](Index i) {
+      multiply(blas_, remainder(i, common_[i], step_), unmixed_[i].t(), correlation_, weights_[i],
+               1);
+      gram(blas_, unmixed_[i], square_, weights_[i], 1);
+    });
+    if (!divide_by_positive(blas_, square_, correlation_)) throw std::domain_error(kOverflow);
+  }
+
+  // E_i = S D_i. Returns |change in E_i|^2.
+  double update_individual(Index i) {
+    multiply(blas_, correlation_, unmixed_[i], next_.reshape(labels_, unmixed_[i].cols()));
+    std::swap(individual_[i], next_);
+    return squared_distance(individual_[i], next_);
+  }
+
+  // Returns the largest change in a weight.
+  double update_weights() {
+    const double variance = problem_.total_label_variance;
+    double total = 0, moved = 0;
+    for (Index i = 0; i < views_; ++i) {
+      const Matrix &t = target(i), &b = common_[i], &e = individual_[i];
+      const double misfit = sum(t.size(), [&](Index k) { return square(t[k] - b[k] - e[k]); });
+      terms_[i].residual =
+          std::max(variance - terms_[i].explained + misfit, kResidualFloor * variance);
+      total += 1 / std::sqrt(terms_[i].residual);
+    }
+    for (Index i = 0; i < views_; ++i) {
+      const double weight = 1 / (std::sqrt(terms_[i].residual) * total);
+      moved = std::max(moved, std::abs(weight - std::exchange(weights_[i], weight)));
+    }
+    return moved;
+  }
+
+  double objective() const {
+    double total = 0;
+    for (Index i = 0; i < views_; ++i) {
+      total += weights_[i] * terms_[i].residual;
+      total += options_.gamma * std::sqrt(nu_) / views_ * terms_[i].nuclear_norm;
+      total += options_.eta / views_ * terms_[i].individual_norm;
+      for (Index j = 0; j < i; ++j)
+        total += 2 * weights_[i] * weights_[j] *
+                 (options_.beta * exclusivity_(i, j) - options_.alpha / nu_ * hsic_(i, j));
+    }
+    for (Index a = 0; a < labels_; ++a)
+      total += options_.kappa * nu_ *
+               sum(labels_, [&](Index b) { return square(correlation_(a, b) - (a == b)); });
+    return total;
+  }
+
+  void measure_fused_scores(Solution& solution) const {
+    std::vector<Matrix> fused = common_;
+    for (Index i = 0; i < views_; ++i) add_scaled(individual_[i], 1, fused[i]);
+    Coupling coupling(blas_, problem_, fused);
+    Matrix& overlap = solution.overlap.set_zero(views_, views_);
+    for (Index i = 0; i < views_; ++i) {
+      const WhitenedView& view = problem_.views[i];
+      solution.agreement.push_back(dot(fused[i], view.target));
+      for (Index a = 0; a < labels_; ++a)  // G_ii = diag(l_i / (l_i + epsilon_i))
+        overlap(i, i) += sum(fused[i].cols(), [&](Index k) {
+          return square(fused[i](a, k)) * view.eigenvalues[k] / (view.eigenvalues[k] + view.ridge);
+        });
+      coupling.visit(i, i);
+      for (Index j = 0; j < i; ++j)
+        overlap(i, j) = overlap(j, i) = dot(coupling.own(i), coupling.other(j));
+    }
+  }
+
+  const Blas& blas_;
+  const Problem& problem_;
+  const Options& options_;
+  const std::function<void()>& poll_;
+  const Index views_, labels_;
+  const double nu_;
+
+  std::vector<Matrix> common_;      // B_i
+  std::vector<Matrix> unmixed_;     // D_i: the individual maps before S mixes their labels
+  std::vector<Matrix> individual_;  // E_i
+  Matrix correlation_;              // S
+  std::vector<double> weights_;     // mu
+  Coupling common_coupling_, unmixed_coupling_;
+  std::optional<Multipliers> multipliers_;
+
+  std::vector<Terms> terms_;
+  Matrix hsic_, exclusivity_;  // of each pair of views, below the diagonal
+
+  linalg::Svt svt_;
+  Matrix mixing_basis_;                // O'
+  std::vector<double> mixing_values_;  // s
+  Matrix step_, next_, image_, square_;
+};
+
+}  // namespace
+
+Solution solve(const Blas& blas, const Problem& problem, const Options& options,
+               const std::function<void()>& poll) {
+  check_shapes(problem, options);
+  return Solver(blas, problem, options, poll).run();
+}
+
+}  // namespace viewfuse::cisf

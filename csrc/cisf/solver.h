@@ -1,0 +1,15 @@
+// The CISF loop: common maps, individual maps, label correlation and view weights, in turn.
+#pragma once
+
+#include <functional>
+
+#include "cisf/problem.h"
+#include "linalg/blas.h"
+
+namespace viewfuse::cisf {
+
+// `poll` is called between updates, and may throw to abandon the solve.
+Solution solve(const linalg::Blas& blas, const Problem& problem, const Options& options,
+               const std::function<void()>& poll);
+
+}  // namespace viewfuse::cisf

@@ -1,0 +1,29 @@
+// Singular value thresholding, the proximal map of the nuclear norm.
+#pragma once
+
+#include <vector>
+
+#include "linalg/blas.h"
+
+namespace viewfuse::linalg {
+
+// An object, so that repeated calls share their scratch memory.
+class Svt {
+ public:
+  explicit Svt(const Blas& blas) : blas_(blas) {}
+
+  // Writes `a` to `out` with each singular value s replaced by min(max(s - threshold, 0), cap), and
+  // returns the nuclear norm of the result. `a` must be finite and must not overlap `out`.
+  double operator()(MatrixRef a, double threshold, double cap, MatrixSpan out);
+
+ private:
+  bool decompose_gram(MatrixRef wide, double threshold);
+  double shrink_by_gram(MatrixRef a, double threshold, double cap, MatrixSpan out);
+  double shrink_by_svd(MatrixRef a, double threshold, double cap, MatrixSpan out);
+
+  const Blas& blas_;
+  std::vector<double> values_;
+  Matrix vectors_, left_, right_;
+};
+
+}  // namespace viewfuse::linalg

@@ -1,0 +1,55 @@
+"""The two pieces of linear algebra that CISF is built on, from its compiled core."""
+
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array
+
+from . import _core
+
+__all__ = ["hsic", "svt"]
+
+
+def svt(matrix: ArrayLike, threshold: float) -> np.ndarray:
+    """Singular value thresholding: lower each singular value by `threshold`, stopping at zero.
+
+    The result minimises ``|Z - matrix|_F^2 / 2 + threshold * |Z|_*`` over Z. Its error is below
+    about 1e-12 of the largest singular value.
+
+    Parameters
+    ----------
+    matrix : (m, n)
+    threshold : float, at least 0
+
+    Returns
+    -------
+    (m, n) float64 array
+    """
+    if not (isinstance(threshold, Real) and float(threshold) >= 0):
+        raise ValueError(f"threshold must be a number of at least 0, got {threshold!r}.")
+    return _core.svt(check_array(matrix, dtype=np.float64, input_name="matrix"), float(threshold))
+
+
+def hsic(a: ArrayLike, b: ArrayLike) -> float:
+    """The Hilbert-Schmidt independence criterion of two samples, with linear kernels.
+
+    It is ``trace(K H L H) / n**2`` for ``K = a @ a.T``, ``L = b @ b.T`` and the centring matrix H,
+    which is the sum of the squared covariances between the columns of `a` and those of `b`.
+    Multiply by ``(n / (n - 1))**2`` for the estimator that divides by ``(n - 1)**2``. An n x n
+    matrix is formed only where that is the cheaper way.
+
+    Parameters
+    ----------
+    a : (n_samples, p) or (n_samples,)
+    b : (n_samples, q) or (n_samples,)
+    """
+    a, b = _columns(a, "a"), _columns(b, "b")
+    if len(a) != len(b):
+        raise ValueError(f"a and b need one row a sample, but have {len(a)} and {len(b)} rows.")
+    return _core.hsic(a, b)
+
+
+def _columns(values: ArrayLike, name: str) -> np.ndarray:
+    checked = check_array(values, dtype=np.float64, ensure_2d=False, input_name=name)
+    return checked.reshape(len(checked), -1)
