@@ -1,0 +1,261 @@
+"""CISFClassifier: one fit, from rows in memory, in chunks or on a Dask cluster."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._views import validate_views
+from ._base import BaseCISF
+from ._dask import DaskRows, holds_dask
+from ._features import prepare_rows
+from ._model import Model
+from ._moments import Moments
+from ._plan import Size, choose_form
+from ._problem import Problem
+from ._settings import Settings
+
+
+def _has_linear_kernel(estimator: Any) -> bool:
+    if estimator.kernel != "linear":
+        raise AttributeError("partial_fit needs kernel='linear': landmarks come from all the rows.")
+    return True
+
+
+class CISFClassifier(BaseCISF):
+    """Multi-label classification from several views, by common-individual semantic fusion.
+
+    Each view predicts the labels with a low-rank *common* map, which is rewarded for agreeing with
+    the other views, and an *individual* map, which is penalised for it. The views' scores are
+    averaged with learned weights. The method is that of Lyu et al., IJCAI 2024; docs/cisf-method.md
+    gives the objective and our departures from the paper.
+
+    The weights below are not in the paper's units. Every term of the objective is a mean over the
+    samples, on views scaled to a total variance of 1 and relative to nu, the largest eigenvalue of
+    the labels' covariance. So a value means the same for any number of rows and any feature scale.
+
+    Parameters
+    ----------
+    view_sizes : sequence of int, optional
+        The width of each view in a matrix X. Without it, a matrix is one view.
+    alpha : float, default=0.1
+        Reward for HSIC between two views' common scores, in units of 1 / nu. Useful up to 1.
+    beta : float or "auto", default="auto"
+        Penalty on the covariance of two views' individual scores, in units of squared error.
+        "auto" is ``min(0.1, 2 * eta / n_views)``. Any value below ``4 * eta / n_views`` is valid.
+    gamma : float, default=0.05
+        Nuclear-norm penalty on the common scores, in units of sqrt(nu). Useful up to 0.5.
+    eta : float, default=1.0
+        Ridge penalty on the individual maps, in units of a view's total variance. Useful from 0.1.
+    kappa : float, default=0.1
+        Pull of the label correlation towards the identity, in units of nu.
+    ridge : float or "auto", default="auto"
+        Ridge penalty on each view's whole map, in units of its total variance. "auto" chooses one
+        for each view by generalised cross-validation.
+    gain : float or "auto", default="auto"
+        Factor on the averaged scores. "auto" fits it by least squares; 1 is the paper's rule.
+    common, individual, label_correlation : bool, default=True
+        False leaves that part out: the paper's ablations nC, nI and nL.
+    standardize : bool, default=True
+        Give every feature the same variance. Features are centred either way.
+    unit_length : bool, default=False
+        First scale each row of each view to length 1.
+    kernel : {"linear", "rbf"}, default="linear"
+        "rbf" replaces each view by Nystroem features of a Gaussian kernel, and adds a view of all
+        the features joined. It is slower, and usually more accurate.
+    n_components : int, default=1024
+        The most training rows that "rbf" takes as landmarks.
+    solver : {"bcd", "alm"}, default="bcd"
+        Block coordinate descent, or the paper's augmented Lagrangian method, which has the same
+        fixed points and needs more sweeps.
+    form : {"auto", "statistics", "samples"}, default="auto"
+        Whether `fit` works on covariances or on the samples. The model is the same, and "auto"
+        takes the cheaper that fits in memory. `partial_fit` and Dask always use statistics.
+    max_iter : int, default=100
+        The most sweeps. Reaching it gives a `ConvergenceWarning`.
+    tol : float, default=1e-4
+        Stop once a sweep changes the view weights, and the maps relative to their size, by less.
+    random_state : int or RandomState, optional
+        Draws the landmarks of "rbf". Nothing else is random.
+
+    Attributes
+    ----------
+    common_coef_, individual_coef_ : list of (n_labels, width) arrays
+        Each view's two maps, label correlation included, on centred features in their own units.
+        With "rbf" they act on the kernel's values at the landmarks, and the joined view comes last.
+    coef_ : (n_labels, n_features) array
+    intercept_ : (n_labels,) array
+        The whole model, for complete rows: ``decision_function(X) = X @ coef_.T + intercept_``.
+        Absent with "rbf" or `unit_length`.
+    label_correlation_ : (n_labels, n_labels) array
+    view_weights_ : (n_views,) array
+        They sum to 1. A view without variance has weight 0, as have all if no label varies.
+    ridge_ : (n_views,) array
+    gain_ : float
+    objective_history_ : (n_iter_,) array
+        The objective after each sweep. The update of the view weights may raise it.
+    n_iter_ : int
+    classes_ : array
+        The classes of a 1-D y, or the column numbers of a label matrix.
+    view_sizes_ : tuple of int
+    n_features_in_ : int
+    feature_names_in_ : array of str, if X had column names
+    """
+
+    _moments: Moments | None  # what partial_fit adds to
+    _settings: Settings  # as of the last rows, for the solve that partial_fit puts off
+    _unit_length: bool  # whether the rows in the moments were scaled
+
+    def __init__(
+        self,
+        view_sizes: Sequence[int] | None = None,
+        *,
+        alpha: float = 0.1,
+        beta: float | str = "auto",
+        gamma: float = 0.05,
+        eta: float = 1.0,
+        kappa: float = 0.1,
+        ridge: float | str = "auto",
+        gain: float | str = "auto",
+        common: bool = True,
+        individual: bool = True,
+        label_correlation: bool = True,
+        standardize: bool = True,
+        unit_length: bool = False,
+        kernel: str = "linear",
+        n_components: int = 1024,
+        solver: str = "bcd",
+        form: str = "auto",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        random_state: Any = None,
+    ) -> None:
+        self.view_sizes = view_sizes
+        self.alpha = alpha
+        self.beta = beta
+        self.gamma = gamma
+        self.eta = eta
+        self.kappa = kappa
+        self.ridge = ridge
+        self.gain = gain
+        self.common = common
+        self.individual = individual
+        self.label_correlation = label_correlation
+        self.standardize = standardize
+        self.unit_length = unit_length
+        self.kernel = kernel
+        self.n_components = n_components
+        self.solver = solver
+        self.form = form
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : (n_samples, n_features) matrix, or a list of (n_samples, width) views
+            Arrays, DataFrames, sparse matrices or Dask arrays, without NaN.
+        y : (n_samples, n_labels) of 0 and 1, or (n_samples,) classes
+        """
+        settings = Settings.of(self)
+        with self._unchanged_on_error():
+            self._moments, self._unit_length = None, bool(settings.unit_length)
+            if holds_dask(X):
+                self._moments = self._measure_on_cluster(DaskRows(X, y), settings, reset=True)
+            else:
+                views, labels = self._read_rows(X, y, reset=True)
+                form = choose_form(Size.of(views, labels.shape[1], settings), settings.form)
+                views = prepare_rows(views, settings.unit_length)
+                if form == "statistics" and settings.kernel == "linear":
+                    self._moments = Moments.of(views, labels)
+            if self._moments:
+                self._solve(Problem.from_moments(self._moments, settings), settings)
+            else:
+                self._solve(Problem.from_rows(views, labels, settings, form), settings)
+        return self
+
+    @available_if(_has_linear_kernel)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows. The model is the one that `fit` would give on all the rows so far.
+
+        Only the rows' moments are kept, and the solver runs when a prediction or a fitted attribute
+        is next wanted. A chunk that is refused changes nothing.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+        classes : array, optional
+            Every class that will occur. The first call needs it if y is 1-D.
+        """
+        settings = Settings.of(self)
+        first = not hasattr(self, "classes_")
+        if first and classes is None and np.ndim(y) and np.shape(y)[1:] in ((), (1,)):
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        with self._unchanged_on_error():
+            if holds_dask(X):
+                moments = self._measure_on_cluster(DaskRows(X, y), settings, first, classes)
+            else:
+                views, labels = self._read_rows(X, y, reset=first, classes=classes)
+                choose_form(Size.of(views, labels.shape[1], settings), "statistics", n_scatters=3)
+                views = prepare_rows(views, settings.unit_length)
+                moments = Moments.of(views, labels)
+            if not np.isfinite(moments.scatter.diagonal()).all():
+                raise ValueError("A feature of this chunk is too large: its variance overflows.")
+            self._moments = moments if first else self._earlier_moments(settings, classes) + moments
+            self._model, self._settings = None, settings
+            self._unit_length = bool(settings.unit_length)
+        return self
+
+    def _earlier_moments(self, settings: Settings, classes: Any) -> Moments:
+        if self._moments is None:
+            raise ValueError(
+                "partial_fit cannot continue this fit, which kept no moments. Fit with "
+                "kernel='linear' and form='statistics', or use partial_fit from the start."
+            )
+        if settings.unit_length != self._unit_length:
+            raise ValueError("unit_length cannot change between calls to partial_fit.")
+        named = classes is not None and not self._multilabel
+        if named and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
+        return self._moments
+
+    def _measure_on_cluster(
+        self, rows: DaskRows, settings: Settings, reset: bool, classes: Any = None
+    ) -> Moments:
+        if settings.kernel != "linear":
+            raise ValueError("Dask arrays need kernel='linear'. Fit 'rbf' on rows in memory.")
+        validate_views(self, rows.stand_in(), reset=reset)
+        if reset:
+            self._set_label_code(rows.label_code(classes))
+        code = self._label_code()
+        size = Size(rows.n_rows, self.view_sizes_, code.n_columns, settings.solver == "alm")
+        choose_form(size, "statistics", n_scatters=3)
+        return rows.moments(self.view_sizes_, code, settings.unit_length)
+
+    def _solved(self) -> Model:
+        check_is_fitted(self)
+        if self._model is None and self._moments:
+            self._solve(Problem.from_moments(self._moments, self._settings), self._settings)
+        return super()._solved()
+
+    def _fitted_state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        unsolvable = self._moments is not None and self._moments.count < 2
+        state = {"model": None, "multilabel": self._multilabel}
+        return (state if unsolvable else super()._fitted_state()) | {
+            "moments": self._moments and self._moments.to_state(),
+            "unit_length": self._unit_length,
+        }
+
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        super()._restore_fitted_state(state)
+        self._moments = state["moments"] and Moments.from_state(state["moments"])
+        self._unit_length = state["unit_length"]
+        if self._model is None:
+            self._settings = Settings.of(self)

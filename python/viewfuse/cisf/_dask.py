@@ -1,0 +1,79 @@
+"""The moments of Dask arrays, taken block by block on the workers and merged there."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array
+
+from .._extras import needs_extra
+from .._views import is_view_list, split_views
+from ._features import prepare_rows
+from ._labels import LabelCode, read_targets, require_targets
+from ._moments import Moments
+
+
+def holds_dask(X: Any) -> bool:
+    return any(hasattr(part, "__dask_graph__") for part in (X if is_view_list(X) else [X]))
+
+
+class DaskRows:
+    """X and y cut into the same blocks of whole rows."""
+
+    def __init__(self, X: Any, y: Any) -> None:
+        with needs_extra("dask"):
+            import dask.array as da
+
+        require_targets(y)
+        self._listed = is_view_list(X)
+        given = [*(X if self._listed else [X]), y]
+        *parts, y = (_with_known_chunks(da.asarray(array)) for array in given)
+        if any(part.ndim != 2 for part in parts):
+            raise ValueError(f"X must be samples by features, but has shape {parts[0].shape}.")
+        lengths = [len(array) for array in (*parts, y)]
+        if len(set(lengths)) > 1 or not lengths[0]:
+            raise ValueError(f"X and y need one row a sample, but have {lengths} rows.")
+        # Cutting at every view's boundaries keeps each block within one chunk of each view.
+        ends = np.unique(np.concatenate([[0], *(np.cumsum(part.chunks[0]) for part in parts)]))
+        sizes = tuple(np.diff(ends).tolist())
+        self._parts = [part.rechunk((sizes, -1)) for part in parts]
+        self._y = y.rechunk((sizes, *[-1] * (y.ndim - 1)))
+        self.n_rows = lengths[0]
+
+    def stand_in(self) -> Any:
+        """One row of zeros in the form of X, to check its widths without computing anything."""
+        rows = [np.zeros((1, part.shape[1])) for part in self._parts]
+        return rows if self._listed else rows[0]
+
+    def label_code(self, classes: Any) -> LabelCode:
+        if self._y.ndim == 2 and self._y.shape[1] > 1:
+            return LabelCode.of(np.empty((0, self._y.shape[1])))
+        return LabelCode.of(np.unique(self._y).compute() if classes is None else np.unique(classes))
+
+    def moments(self, view_sizes: Sequence[int], code: LabelCode, unit_length: bool) -> Moments:
+        from dask import delayed
+
+        blocks = zip(*(a.to_delayed().ravel() for a in (self._y, *self._parts)), strict=True)
+        measure = delayed(partial(_block_moments, view_sizes, code, unit_length))
+        level = [measure(*block) for block in blocks]
+        while len(level) > 1:
+            merged = [a + b for a, b in zip(level[::2], level[1::2], strict=False)]
+            level = merged + level[2 * len(merged) :]
+        return level[0].compute()
+
+
+def _block_moments(
+    view_sizes: Sequence[int], code: LabelCode, unit_length: bool, y: Any, *parts: Any
+) -> Moments:
+    # NaN is refused here, since a row's number within its block would only mislead.
+    floats = [np.float64, np.float32]
+    views = [check_array(part, accept_sparse="csr", dtype=floats, input_name="X") for part in parts]
+    if len(views) == 1:
+        views = split_views(views[0], view_sizes)
+    views = prepare_rows(views, unit_length)
+    return Moments.of(views, code.encode(read_targets(y, views[0].shape[0])))
+
+
+def _with_known_chunks(array: Any) -> Any:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array

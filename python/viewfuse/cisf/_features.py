@@ -1,0 +1,121 @@
+"""Checking, centring and scaling the features of one view, dense or sparse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from .._views import Matrix, count_nan
+from ._algebra import row_blocks
+
+# A feature is constant if its deviation is below this share of its mean.
+_CONSTANT = 1e-12
+
+
+def refuse_nan(views: Sequence[Matrix]) -> None:
+    for index, view in enumerate(views):
+        if _has_nan(view):
+            raise ValueError(
+                f"View {index} has NaN in row {np.flatnonzero(count_nan(view))[0]}. CISF is fitted "
+                "on complete rows: drop or impute these. A view may be missing only at prediction."
+            )
+
+
+def present_views(views: Sequence[Matrix]) -> np.ndarray:
+    """(n_samples, n_views), False where a view's row is all NaN. Any other NaN is an error."""
+    present = np.ones((views[0].shape[0], len(views)), dtype=bool)
+    for index, view in enumerate(views):
+        if not _has_nan(view):
+            continue
+        counts = count_nan(view)
+        present[:, index] = counts == 0
+        if (stray := np.flatnonzero((counts > 0) & (counts < view.shape[1]))).size:
+            raise ValueError(
+                f"View {index} has NaN in only some features of row {stray[0]}. Impute them, or "
+                "set the view's whole row to NaN to mark it as missing."
+            )
+    return present
+
+
+def prepare_rows(views: Sequence[Matrix], unit_length: bool) -> list[Matrix]:
+    """The steps that treat each row on its own, in a fit and in prediction alike."""
+    views = [_without_duplicates(view) for view in views]
+    return [_to_unit_length(view) for view in views] if unit_length else views
+
+
+def _without_duplicates(view: Matrix) -> Matrix:
+    """A sparse matrix may store one entry as several terms, whose squares do not add up."""
+    if sparse.issparse(view) and not view.has_canonical_format:
+        view = view.copy()
+        view.sum_duplicates()
+    return view
+
+
+def _to_unit_length(view: Matrix) -> Matrix:
+    """Scale each row to length 1. Rows of zeros and of NaN stay as they are."""
+    rows = view.astype(np.float64)
+    lengths = row_norms(rows)
+    lengths[lengths == 0] = 1
+    if sparse.issparse(rows):
+        rows.data /= np.repeat(lengths, np.diff(rows.indptr))
+    else:
+        rows /= lengths[:, None]
+    return rows
+
+
+def column_statistics(view: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean and variance."""
+    if sparse.issparse(view):
+        return mean_variance_axis(view.astype(np.float64), axis=0)
+    n_rows, width = view.shape
+    guess = view.mean(axis=0, dtype=np.float64)
+    error, squares = np.zeros(width), np.zeros(width)
+    for rows in row_blocks(n_rows, 512):
+        block = view[rows] - guess
+        error += block.sum(axis=0) / n_rows
+        squares += np.einsum("ij,ij->j", block, block) / n_rows
+    return guess + error, squares - error * error
+
+
+def feature_scale(mean: np.ndarray, variance: np.ndarray, standardize: bool) -> np.ndarray:
+    """Factors that give a view a total variance of 1. A constant feature's is 0."""
+    if not np.isfinite(variance).all():
+        raise ValueError("A feature is too large: its variance overflows float64. Rescale it.")
+    deviation = np.sqrt(np.maximum(variance, 0))
+    varies = deviation > _CONSTANT * np.abs(mean)
+    spread = deviation * np.sqrt(varies.sum()) if standardize else np.sqrt(variance[varies].sum())
+    return np.divide(1, spread, out=np.zeros_like(mean), where=varies)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """(x - shift) * scale, where only features that lie far from zero are shifted.
+
+    The others lose no digits if products are centred afterwards. A shifted feature is non-zero in
+    most rows, so a sparse view stays sparse.
+    """
+
+    shift: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def near_zero(cls, mean: np.ndarray, variance: np.ndarray, scale: np.ndarray) -> Self:
+        return cls(np.where(np.abs(mean) > np.sqrt(np.maximum(variance, 0)), mean, 0), scale)
+
+    def __call__(self, view: Matrix) -> Matrix:
+        if not sparse.issparse(view):
+            rows = view - self.shift
+            rows *= self.scale
+            return rows
+        ones = sparse.csr_array(np.ones((view.shape[0], 1)))
+        rows = sparse.csr_array(view) - ones @ sparse.csr_array(self.shift[None])
+        rows.data *= self.scale[rows.indices]
+        return rows
+
+
+def _has_nan(view: Matrix) -> bool:
+    return bool(np.isnan((view.data if sparse.issparse(view) else view).min(initial=0)))

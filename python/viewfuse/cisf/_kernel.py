@@ -1,0 +1,108 @@
+"""Gaussian kernels against landmark rows, and the Nystroem features made from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from sklearn.utils.extmath import row_norms
+
+from .._views import Matrix
+from ._algebra import leading_eigenpairs, matmul
+from ._features import Scaling, column_statistics, feature_scale
+from ._settings import Settings
+
+_RANK_CUTOFF = 1e-10
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """exp(-|x - landmark|^2) for each view scaled to a total variance of 1, then for all joined."""
+
+    scalings: list[Scaling]
+    landmarks: list[Matrix]  # the same training rows in every view, scaled
+    shares: np.ndarray  # each view's part in the variance of the joined view
+
+    @classmethod
+    def fit(cls, views: Sequence[Matrix], settings: Settings) -> Self:
+        order = check_random_state(settings.random_state).permutation(views[0].shape[0])
+        chosen = np.sort(order[: settings.n_components])
+        scalings, sizes = [], []
+        for view in views:
+            mean, variance = column_statistics(view)
+            scale = feature_scale(mean, variance, settings.standardize)
+            scalings.append(Scaling.near_zero(mean, variance, scale))
+            sizes.append(np.sum(1.0 * (scale > 0) if settings.standardize else variance))
+        landmarks = [scaling(view[chosen]) for scaling, view in zip(scalings, views, strict=True)]
+        return cls(scalings, landmarks, np.array(sizes) / (sum(sizes) or 1))
+
+    def __call__(self, views: Sequence[Matrix]) -> list[np.ndarray]:
+        """(n_rows, n_landmarks) for each view and, if there are several, for the joined view."""
+        return self._evaluate([scale(v) for scale, v in zip(self.scalings, views, strict=True)])
+
+    def inverse_roots(self) -> list[np.ndarray]:
+        """For each of the landmarks' own kernel matrices K, an R with R K R' = I."""
+        spectra = (leading_eigenpairs(k, _RANK_CUTOFF) for k in self._evaluate(self.landmarks))
+        return [vectors / np.sqrt(values)[:, None] for values, vectors in spectra]
+
+    def _evaluate(self, scaled: Sequence[Matrix]) -> list[np.ndarray]:
+        exponents = []
+        for rows, landmarks in zip(scaled, self.landmarks, strict=True):
+            exponent = matmul(rows, 2 * landmarks.T)
+            exponent -= row_norms(rows, squared=True)[:, None]
+            exponent -= row_norms(landmarks, squared=True)
+            exponents.append(np.minimum(exponent, 0, out=exponent))
+        if len(exponents) > 1:  # the joined view's squared distance is a mean of the views'
+            exponents.append(sum(s * e for s, e in zip(self.shares, exponents, strict=True)))
+        return [np.exp(exponent, out=exponent) for exponent in exponents]
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "shifts": [scaling.shift for scaling in self.scalings],
+            "scales": [scaling.scale for scaling in self.scalings],
+            "landmarks": [_matrix_to_state(landmarks) for landmarks in self.landmarks],
+            "shares": self.shares,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        scalings = list(map(Scaling, state["shifts"], state["scales"]))
+        return cls(scalings, list(map(_matrix_from_state, state["landmarks"])), state["shares"])
+
+
+@dataclass(frozen=True)
+class Nystroem:
+    """Features whose inner products approximate the kernel. Only a fit needs them.
+
+    They equal those of scikit-learn's `Nystroem` up to a rotation, which CISF ignores.
+    """
+
+    kernel: Kernel
+    inverse_roots: list[np.ndarray]
+
+    @classmethod
+    def fit(cls, views: Sequence[Matrix], settings: Settings) -> Self:
+        kernel = Kernel.fit(views, settings)
+        return cls(kernel, kernel.inverse_roots())
+
+    def __call__(self, views: Sequence[Matrix]) -> list[np.ndarray]:
+        pairs = zip(self.kernel(views), self.inverse_roots, strict=True)
+        return [matmul(values, root.T) for values, root in pairs]
+
+
+def _matrix_to_state(matrix: Matrix) -> Any:
+    if not sparse.issparse(matrix):
+        return matrix
+    parts = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
+    return parts | {"shape": [int(size) for size in matrix.shape]}
+
+
+def _matrix_from_state(state: Any) -> Matrix:
+    if not isinstance(state, dict):
+        return state
+    parts = state["data"], state["indices"], state["indptr"]
+    matrix = sparse.csr_array(parts, shape=tuple(state["shape"]))
+    matrix.check_format(full_check=True)  # SciPy's products trust the indices
+    return matrix

@@ -1,0 +1,74 @@
+"""Targets as columns of booleans: a matrix of indicators, or one class a row."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+
+def require_targets(y: Any) -> None:
+    if y is None:
+        raise ValueError("CISF requires y to be passed, but the target y is None.")
+
+
+def read_targets(y: Any, n_rows: int) -> np.ndarray:
+    """Return (n_rows, n_labels) booleans, or (n_rows,) classes."""
+    require_targets(y)
+    y = check_array(y, accept_sparse="csr", dtype=None, ensure_2d=False, input_name="y")
+    if y.shape[0] != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {y.shape[0]}.")
+    if y.ndim == 1 or y.shape[1] == 1:
+        y = column_or_1d(y.toarray() if sparse.issparse(y) else y, warn=True)
+        check_classification_targets(y)
+        return y
+    values = y.data if sparse.issparse(y) else y
+    if (other := (values != 0) & (values != 1)).any():
+        raise ValueError(
+            f"A matrix y must hold 0 or 1 for each label, but holds {values[other][:1].item()!r}. "
+            "For labels of -1 and +1, pass y > 0."
+        )
+    return y.astype(bool).toarray() if sparse.issparse(y) else y.astype(bool)
+
+
+@dataclass(frozen=True)
+class LabelCode:
+    """What the columns of the scores stand for. Two classes share one column."""
+
+    classes: np.ndarray
+    multilabel: bool
+
+    @classmethod
+    def of(cls, targets: np.ndarray, classes: Any = None) -> Self:
+        if targets.ndim == 2:
+            return cls(np.arange(targets.shape[1]), multilabel=True)
+        classes = np.unique(targets if classes is None else classes)
+        if len(classes) < 2:
+            raise ValueError(f"CISF needs two classes or more, but got one class: {classes}.")
+        return cls(classes, multilabel=False)
+
+    @property
+    def n_columns(self) -> int:
+        return 1 if len(self.classes) == 2 and not self.multilabel else len(self.classes)
+
+    def encode(self, targets: np.ndarray) -> np.ndarray:
+        """(n_rows, n_columns) booleans."""
+        expected = (len(self.classes),) if self.multilabel else ()
+        if targets.shape[1:] != expected:
+            kind = f"{len(self.classes)} label columns" if self.multilabel else "one class a row"
+            raise ValueError(f"y has shape {targets.shape}, but earlier rows had {kind}.")
+        if self.multilabel:
+            return targets
+        indicators = targets[:, None] == self.classes
+        if not (known := indicators.any(axis=1)).all():
+            unknown = targets[~known][:1].item()
+            raise ValueError(f"y holds {unknown!r}, which is not in the classes {self.classes}.")
+        return indicators[:, -self.n_columns :]
+
+    def decode(self, decision: np.ndarray) -> np.ndarray:
+        if self.multilabel:
+            return (decision > 0).astype(int)
+        chosen = (decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
+        return self.classes[chosen]

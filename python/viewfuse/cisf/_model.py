@@ -1,0 +1,93 @@
+"""A solved model, and how it scores rows in which views may be missing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._views import Matrix
+from ._algebra import matmul, row_blocks
+from ._features import prepare_rows, present_views
+from ._kernel import Kernel
+
+# The gain undoes the shrinkage of averaging. Without a bound it would amplify pure noise.
+_MAX_GAIN = 10.0
+
+
+@dataclass
+class Model:
+    """V counts the joined view of a kernel. The fields' names are the keys of model files."""
+
+    label_mean: np.ndarray  # (q,)
+    coefs: list[np.ndarray]  # (2, q, width) for each view: the common map, then the individual
+    intercepts: np.ndarray  # (V, 2, q)
+    view_weights: np.ndarray  # (V,)
+    ridges: np.ndarray  # (V,)
+    label_correlation: np.ndarray  # (q, q)
+    agreement: np.ndarray  # (V,): covariance of a view's training scores with the labels
+    overlap: np.ndarray  # (V, V): covariance of two views' training scores
+    fixed_gain: float | None
+    objective_history: np.ndarray
+    converged: bool
+    unit_length: bool
+    kernel: Kernel | None
+
+    def scores(self, views: Sequence[Matrix]) -> np.ndarray:
+        """(n_rows, q), on the labels' scale of 0 to 1."""
+        present = self._present(views)
+        weights, gain = self.fusion(present)
+        weights *= gain[:, None]
+        coefs, intercepts = [pair[0] + pair[1] for pair in self.coefs], self.intercepts.sum(axis=1)
+        scores = np.tile(self.label_mean, (len(present), 1))
+        for rows, i, features in self._feature_blocks(views):
+            part = matmul(features, coefs[i].T)
+            part += intercepts[i]
+            part *= weights[rows, i, None]
+            part[~present[rows, i]] = 0
+            scores[rows] += part
+        return scores
+
+    def view_scores(self, views: Sequence[Matrix]) -> np.ndarray:
+        """(2, n_rows, V, q): the common scores, then the individual. NaN for a missing view."""
+        present = self._present(views)
+        scores = np.empty((2, *present.shape, len(self.label_mean)))
+        for rows, i, features in self._feature_blocks(views):
+            for part, coef, intercept in zip(
+                scores, self.coefs[i], self.intercepts[i], strict=True
+            ):
+                part[rows, i] = matmul(features, coef.T) + intercept
+        scores[:, ~present] = np.nan
+        return scores
+
+    def fusion(self, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's view weights (n_rows, V) and gain (n_rows,), over the views that it has."""
+        weights = present * self.view_weights
+        total = weights.sum(axis=1, keepdims=True)
+        np.divide(weights, total, out=weights, where=total > 0)
+        if self.fixed_gain is not None:
+            return weights, np.full(len(weights), self.fixed_gain)
+        # The least-squares slope of the training labels on the fused training scores.
+        covariance = np.einsum("ni,i->n", weights, self.agreement)
+        variance = np.einsum("ni,ni->n", matmul(weights, self.overlap), weights)
+        usable = (covariance > 0) & (variance > 0)
+        slope = np.divide(covariance, variance, out=np.ones(len(weights)), where=usable)
+        return weights, np.minimum(slope, _MAX_GAIN)
+
+    def _present(self, views: Sequence[Matrix]) -> np.ndarray:
+        present = present_views(views)
+        joined = len(self.coefs) > len(views)
+        return np.column_stack([present, present.all(axis=1)]) if joined else present
+
+    def _feature_blocks(self, views: Sequence[Matrix]) -> Iterator[tuple[slice, int, Matrix]]:
+        for rows in row_blocks(views[0].shape[0], 2048):
+            block = prepare_rows([view[rows] for view in views], self.unit_length)
+            for i, features in enumerate(self.kernel(block) if self.kernel else block):
+                yield rows, i, features
+
+    def to_state(self) -> dict[str, Any]:
+        return vars(self) | {"kernel": self.kernel and self.kernel.to_state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state | {"kernel": state["kernel"] and Kernel.from_state(state["kernel"])})

@@ -1,0 +1,95 @@
+"""The estimators' parameters, checked and frozen for one fit."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "cisf": {
+        "alpha": 0.1,
+        "beta": "auto",
+        "gamma": 0.05,
+        "eta": 1.0,
+        "kappa": 0.1,
+        "ridge": 1e-9,
+        "gain": 1.0,
+        "standardize": True,
+        "unit_length": True,
+        "kernel": "linear",
+        "solver": "alm",
+        "max_iter": 1000,
+        "tol": 1e-4,
+    }
+}
+
+_CHOICES = {
+    "kernel": ("linear", "rbf"),
+    "solver": ("bcd", "alm"),
+    "form": ("auto", "statistics", "samples"),
+}
+_SWITCHES = ("common", "individual", "label_correlation", "standardize", "unit_length")
+_MAY_BE_ZERO = ("alpha", "beta", "gamma", "tol")
+_MAY_BE_AUTO = ("beta", "ridge", "gain")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`CISFClassifier` documents the fields."""
+
+    alpha: float
+    beta: float | str
+    gamma: float
+    eta: float
+    kappa: float
+    ridge: float | str
+    gain: float | str
+    common: bool
+    individual: bool
+    label_correlation: bool
+    standardize: bool
+    unit_length: bool
+    kernel: str
+    n_components: int
+    solver: str
+    form: str
+    max_iter: int
+    tol: float
+    random_state: Any
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        for name in ("alpha", "beta", "gamma", "eta", "kappa", "ridge", "gain", "tol"):
+            _check_number(name, getattr(self, name))
+        for name in ("n_components", "max_iter"):
+            if not (isinstance(value := getattr(self, name), Integral) and int(value) > 0):
+                raise ValueError(f"{name} must be a positive integer, got {value!r}.")
+        for name, choices in _CHOICES.items():
+            if not (isinstance(value := getattr(self, name), str) and value in choices):
+                raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
+        for name in _SWITCHES:
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, got {value!r}.")
+        if not (self.common or self.individual):
+            raise ValueError("common=False with individual=False leaves nothing to fit.")
+
+    @property
+    def set_up(self) -> tuple:
+        """Settings that agree in this can share one `Problem`."""
+        rows = (self.unit_length, self.kernel, self.n_components, self.random_state)
+        return (*rows, self.standardize, self.ridge, self.form, self.solver)
+
+
+def _check_number(name: str, value: Any) -> None:
+    if name in _MAY_BE_AUTO and isinstance(value, str) and value == "auto":
+        return
+    number = float(value) if isinstance(value, Real) else math.nan
+    if not (0 < number < math.inf or (number == 0 and name in _MAY_BE_ZERO)):
+        auto = "'auto' or " if name in _MAY_BE_AUTO else ""
+        bound = "of at least 0" if name in _MAY_BE_ZERO else "above 0"
+        raise ValueError(f"{name} must be {auto}a finite number {bound}, got {value!r}.")

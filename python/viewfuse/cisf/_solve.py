@@ -1,0 +1,90 @@
+"""Run the compiled solver on a whitened problem, and take its answer back to the features."""
+
+import numpy as np
+
+from .. import _core
+from ._algebra import matmul
+from ._model import Model
+from ._problem import Problem
+from ._settings import Settings
+
+
+def solve(problem: Problem, settings: Settings) -> Model:
+    n_views, n_labels, nystroem = len(problem.widths), len(problem.labels.mean), problem.nystroem
+    widths = [root.shape[1] for root in nystroem.inverse_roots] if nystroem else problem.widths
+    # This is the constant model, which stands if no view or no label varies.
+    model = Model(
+        label_mean=problem.labels.mean.copy(),
+        coefs=[np.zeros((2, n_labels, width)) for width in widths],
+        intercepts=np.zeros((n_views, 2, n_labels)),
+        view_weights=np.zeros(n_views),
+        ridges=np.zeros(n_views),
+        label_correlation=np.eye(n_labels),
+        agreement=np.zeros(n_views),
+        overlap=np.zeros((n_views, n_views)),
+        fixed_gain=None if settings.gain == "auto" else float(settings.gain),
+        objective_history=np.empty(0),
+        converged=True,
+        unit_length=bool(settings.unit_length),
+        kernel=nystroem.kernel if nystroem else None,
+    )
+    if not problem.views or problem.labels.top_variance <= 0:
+        return model
+
+    common, individual, correlation, weights, history, converged, agreement, overlap = _run_core(
+        problem, settings
+    )
+    used = list(problem.views)
+    model.label_correlation, model.objective_history = correlation, history
+    model.converged = converged
+    model.view_weights[used], model.agreement[used] = weights, agreement
+    model.overlap[np.ix_(used, used)] = overlap
+    for (i, view), *maps in zip(problem.views.items(), common, individual, strict=True):
+        coefs = view.to_features(np.vstack(maps))
+        model.intercepts[i] = -np.einsum("ad,d->a", coefs, view.mean).reshape(2, n_labels)
+        if nystroem:
+            coefs = matmul(coefs, nystroem.inverse_roots[i])
+        model.coefs[i] = np.ascontiguousarray(coefs).reshape(2, n_labels, -1)
+        model.ridges[i] = view.ridge
+    return model
+
+
+def _run_core(problem: Problem, settings: Settings) -> tuple:
+    views, multipliers = problem.views.values(), settings.solver == "alm"
+    options = _core.CISFOptions(
+        alpha=settings.alpha,
+        beta=_exclusivity_weight(problem, settings),
+        gamma=settings.gamma,
+        eta=settings.eta,
+        kappa=settings.kappa,
+        tol=settings.tol,
+        max_iter=settings.max_iter,
+        common=settings.common,
+        individual=settings.individual,
+        label_correlation=settings.label_correlation,
+        multipliers=multipliers,
+    )
+    return _core.solve_cisf(
+        [view.target for view in views],
+        [view.eigenvalues for view in views],
+        [view.ridge for view in views],
+        problem.cross,
+        problem.samples_or_factor if multipliers else problem.samples,
+        problem.labels.total_variance,
+        problem.labels.top_variance,
+        options,
+    )
+
+
+def _exclusivity_weight(problem: Problem, settings: Settings) -> float:
+    n_views = len(problem.views)
+    if settings.beta == "auto":
+        return min(0.1, 2 * settings.eta / n_views)
+    beta = float(settings.beta)
+    bound = 4 * settings.eta / (n_views * max(v.eigenvalues[-1] for v in problem.views.values()))
+    if settings.individual and beta >= bound:
+        raise ValueError(
+            f"beta={beta} is too large for eta={settings.eta}: the objective may have no minimum. "
+            f"On this data beta must be below {bound:.4g}. Lower beta, or raise eta."
+        )
+    return beta
