@@ -63,3 +63,17 @@ def measure(benchmark):
             benchmark(job)
 
     return run
+
+
+@pytest.fixture
+def measure_once(benchmark):
+    """Record seconds that were measured elsewhere, as by `cost_in_fresh_process`."""
+
+    def record(seconds, *, group, contender, **figures):
+        benchmark.group = group
+        benchmark.extra_info.update(contender=contender, **figures)
+        benchmark.pedantic(lambda: None)
+        if not benchmark.disabled:
+            benchmark.stats.stats.data[:] = [seconds]
+
+    return record

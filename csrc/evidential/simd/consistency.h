@@ -7,26 +7,13 @@
 namespace viewfuse::evidential {
 namespace {
 
-// A product of ratios 2p / (p + q). Its distance from 1 is tracked beside it, so that the
-// logarithm keeps its relative accuracy when the views all but agree.
-struct RatioProduct {
-  Vec value = splat(1), minus_one = kZero;
-
-  VIEWFUSE_INLINE void times(Vec p, Vec q) {
-    const Vec inverse = 1 / (p + q), ratio = (p + p) * inverse;
-    value *= ratio;
-    minus_one = minus_one * ratio + (p - q) * inverse;
-  }
-  VIEWFUSE_INLINE Vec logarithm() const { return log(value, minus_one); }
-};
-
 // A view's probability, with 1 in the padding so that ratios stay finite there.
 VIEWFUSE_INLINE Vec padded_probability(const Tile& tile, const View& view, int64_t k) {
   return view.probability[k] + (1 - tile.is_class[k]);
 }
 
-// How many ratios may share a logarithm. Each is at least 1/S, and their product must stay normal.
-// Past 8, rounding in `minus_one` could grow too far.
+// How many ratios (p + q) / 2p may share a logarithm. Each lies between 1/2 and S. Their product
+// must not overflow, nor fall so far that its distance from 1 says too little about it.
 int ratios_per_logarithm(const View& view) {
   const Real bits = fold_lanes(split(view.strength, 1).exponent, max)[0] + 1;
   const int count = int((kMaxExponent - 1) / bits);
@@ -34,11 +21,13 @@ int ratios_per_logarithm(const View& view) {
 }
 
 // Jensen-Shannon divergence in bits. Over ordered pairs it sums to sum_m <p_m, h_m> with
-// h_m = log2 prod_v 2 p_m / (p_m + p_v), and h_m is its derivative by p_m as well. So value and
-// gradient together take about one logarithm for each view, not one for each pair.
+// h_m = -log2 prod_v (p_m + p_v) / 2 p_m, and h_m is its derivative by p_m as well. So value and
+// gradient together take about one division and one logarithm for each view, not for each pair.
+// The product is held less 1, which keeps it accurate when the views all but agree.
 Vec sum_opinion_entropy(Tile& tile, const Vec* weight) {
   Vec total = kZero;
   const int others = tile.view_count - 1;
+  const int64_t steps = tile.steps;
   for (int m = 0; m < tile.view_count; ++m) {
     const View& view = tile.views[m];
     const Vec* other_probability[kMaxViews];
@@ -48,18 +37,24 @@ Vec sum_opinion_entropy(Tile& tile, const Vec* weight) {
       other_present[i] = tile.views[i + (i >= m)].present;
     }
     const int group = others > 1 ? ratios_per_logarithm(view) : 1;
-    const Expectation h = expect(tile, view, [&](int64_t k) {
-      const Vec p = padded_probability(tile, view, k);
-      Vec logarithms = kZero;
-      for (int i = 0; i < others;) {
-        RatioProduct product;
-        for (const int end = i + group < others ? i + group : others; i < end; ++i) {
-          product.times(p, other_present[i] ? other_probability[i][k] : p);
-        }
-        logarithms += product.logarithm();
+    Vec* const products = tile.second_scratch;
+    Vec* const logarithms = tile.scratch;
+    for (int first = 0; first < others; first += group) {
+      const int end = first + group < others ? first + group : others;
+      for (int64_t k = 0; k < steps; ++k) {
+        const Vec p = padded_probability(tile, view, k), scale = kHalf / p;
+        const auto excess = [&](int i) {
+          return keep(other_present[i], (other_probability[i][k] - p) * scale);
+        };
+        Vec product = excess(first);
+        for (int i = first + 1; i < end; ++i) product = product * (excess(i) + 1) + excess(i);
+        products[k] = product;
       }
-      return logarithms;
-    });
+      for (int64_t k = 0; k < steps; ++k) {
+        logarithms[k] = (first ? logarithms[k] : kZero) - log1p(products[k]);
+      }
+    }
+    const Expectation h = expect(tile, view);
     total += keep(view.present, h.mean());
     if (weight) add_gradient(tile, view, h, *weight / kLn2);
   }
@@ -86,7 +81,7 @@ Vec sum_conflict(Tile& tile, const Vec* weight) {
                                 .value;
     total += distance * view.certainty * kHalf;
     if (!weight) continue;
-    const Expectation h = expect(tile, view, [&](int64_t k) { return tile.scratch[k]; });
+    const Expectation h = expect(tile, view);
     add_gradient(tile, view, h, *weight, distance * Real(tile.classes) * view.inverse_strength);
   }
   return total;

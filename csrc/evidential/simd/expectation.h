@@ -19,14 +19,13 @@ struct Expectation {
   VIEWFUSE_INLINE Vec centred(Vec h) const { return (h - dominant) - rest; }
 };
 
-// Leaves h in tile.scratch.
-template <class ValueAtStep>
-VIEWFUSE_INLINE Expectation expect(const Tile& tile, const Dirichlet& opinion, ValueAtStep value) {
-  Vec* scratch = tile.scratch;
+// h is in tile.scratch.
+VIEWFUSE_INLINE Expectation expect(const Tile& tile, const Dirichlet& opinion) {
+  const Vec* scratch = tile.scratch;
   const Vec* probability = opinion.probability;
   const auto [dominant, mass, weighted] =
       tile.sum([&](int64_t k) {
-            const Vec h = scratch[k] = value(k), p = probability[k];
+            const Vec h = scratch[k], p = probability[k];
             const Mask is_dominant = p > kDominant;
             const Vec minor = keep(~is_dominant, p);
             return Sums<3>{keep(is_dominant, h), minor, minor * h};

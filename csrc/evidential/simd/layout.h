@@ -35,12 +35,13 @@ class Layout {
     }
   }
 
+  // The last vector of a row ends with the last class, so it may overlap the one before.
+  // The repeated lanes are padding, and get an index past the classes.
   Vec class_index(int64_t step) const {
-    Vec index;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      index[lane] = Real(lanes_are_rows ? step : step * kLanes + lane);
-    }
-    return index;
+    if (lanes_are_rows) return splat(Real(step));
+    const int64_t first = step + 1 < steps ? step * kLanes : classes - kLanes;
+    return gather<Real>(
+        [&](int lane) { return Real(first + lane < step * kLanes ? classes : first + lane); });
   }
 
   template <class ValueOfRow>
@@ -64,53 +65,50 @@ class Layout {
     }
   }
 
-  // Reads data[row * stride + offset + class]. Lanes past the last class get 0.
+  // Reads data[row * stride + offset + class]. Padding gets another class's value.
   template <class Codec = Native>
   void read_classes(const void* data, int64_t stride, int64_t offset, Vec* out) const {
     using Element = typename Codec::Element;
-    const Element* start[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) {
-      start[lane] = static_cast<const Element*>(data) + row_[lane] * stride + offset;
-    }
+    const auto start = [&, base = static_cast<const Element*>(data) + offset](int lane) {
+      return base + row_[lane] * stride;
+    };
+    const int64_t last = steps - 1;
     if (lanes_are_rows) {
-      for (int64_t k = 0; k < steps; ++k) {
-        out[k] = Codec::decode(gather<Element>([&](int lane) { return start[lane][k]; }));
+      for (int64_t k = 0; k <= last; ++k) {
+        out[k] = Codec::decode(gather<Element>([&](int lane) { return start(lane)[k]; }));
       }
       return;
     }
-    const int64_t whole = classes / kLanes, tail = classes % kLanes;
-    for (int64_t k = 0; k < whole; ++k) {
+    const auto read = [row = start(0)](int64_t first) {
       Lanes<Element> stored;
-      std::memcpy(&stored, start[0] + k * kLanes, sizeof stored);
-      out[k] = Codec::decode(stored);
-    }
-    if (tail == 0) return;
-    const Element* last = start[0] + whole * kLanes;
-    out[whole] = Codec::decode(
-        gather<Element>([&](int lane) { return lane < tail ? last[lane] : Element{}; }));
+      std::memcpy(&stored, row + first, sizeof stored);
+      return Codec::decode(stored);
+    };
+    for (int64_t k = 0; k < last; ++k) out[k] = read(k * kLanes);
+    out[last] = read(classes - kLanes);
   }
 
   template <class Codec = Native, class ValueAtStep>
   VIEWFUSE_INLINE void write_classes(void* data, int64_t stride, int64_t offset,
                                      ValueAtStep value) const {
     using Element = typename Codec::Element;
-    Element* start[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) {
-      start[lane] = static_cast<Element*>(data) + row_[lane] * stride + offset;
-    }
-    const int64_t whole = lanes_are_rows ? 0 : classes / kLanes, tail = classes % kLanes;
-    for (int64_t k = 0, end = steps; k < end; ++k) {
-      const Lanes<Element> stored = Codec::encode(value(k));
-      if (k < whole) {
-        std::memcpy(start[0] + k * kLanes, &stored, sizeof stored);
-      } else if (lanes_are_rows) {
-        for (int lane = 0; lane < kLanes; ++lane) start[lane][k] = stored[lane];
-      } else {
-        for (int lane = 0; lane < kLanes; ++lane) {
-          if (lane < tail) start[0][k * kLanes + lane] = stored[lane];
-        }
+    const auto start = [&, base = static_cast<Element*>(data) + offset](int lane) {
+      return base + row_[lane] * stride;
+    };
+    const int64_t last = steps - 1;
+    if (lanes_are_rows) {
+      for (int64_t k = 0; k <= last; ++k) {
+        const Lanes<Element> stored = Codec::encode(value(k));
+        for (int lane = 0; lane < kLanes; ++lane) start(lane)[k] = stored[lane];
       }
+      return;
     }
+    const auto write = [&, row = start(0)](int64_t k, int64_t first) {
+      const Lanes<Element> stored = Codec::encode(value(k));
+      std::memcpy(row + first, &stored, sizeof stored);
+    };
+    write(last, classes - kLanes);  // first, so that its padding is overwritten
+    for (int64_t k = 0; k < last; ++k) write(k, k * kLanes);
   }
 
   // Sums over classes what `terms(step)` returns. Blocks keep a long float sum accurate.

@@ -45,22 +45,23 @@ void add_belief_gradient(const Tile& tile, const Dirichlet& opinion, BeliefField
     tile.read_classes(upstream.belief, upstream.count * tile.classes, upstream.slot * tile.classes,
                       tile.scratch);
   }
-  Vec by_inverse = -tile.sum([&](int64_t k) { return Sums<1>{tile.scratch[k]}; }).value[0];
+  Vec by_inverse =
+      -tile.sum([&](int64_t k) { return Sums<1>{tile.scratch[k] * tile.is_class[k]}; }).value[0];
   if (upstream.uncertainty) {
     by_inverse +=
         Real(tile.classes) * tile.read_rows(upstream.uncertainty, upstream.count, upstream.slot);
   }
-  const Expectation h = expect(tile, opinion, [&](int64_t k) { return tile.scratch[k]; });
+  const Expectation h = expect(tile, opinion);
   add_gradient(tile, opinion, h, splat(1), -by_inverse * opinion.inverse_strength);
 }
 
 // The mean under p_m of log(2 p_m / (p_m + p_v)): view m's half of their divergence, in nats.
 Expectation expect_log_ratio(const Tile& tile, int m, int v) {
-  return expect(tile, tile.views[m], [&](int64_t k) {
-    RatioProduct product;
-    product.times(padded_probability(tile, tile.views[m], k), tile.views[v].probability[k]);
-    return product.logarithm();
-  });
+  for (int64_t k = 0; k < tile.steps; ++k) {
+    const Vec p = padded_probability(tile, tile.views[m], k);
+    tile.scratch[k] = -log1p((tile.views[v].probability[k] - p) / (p + p));
+  }
+  return expect(tile, tile.views[m]);
 }
 
 void write_pairs(const Tile& tile, void* out) {

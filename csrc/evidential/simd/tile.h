@@ -49,7 +49,8 @@ class Tile : public Layout {
     }
     fused.evidence = take(), fused.probability = take(), fused.gradient = take();
     if (batch.fusion == Fusion::kDempster) fused.exponent = take();
-    index = take(), is_class = take(), is_wrong = take(), scratch = take();
+    index = take(), is_class = take(), is_wrong = take();
+    scratch = take(), second_scratch = take();
     for (int64_t k = 0; k < steps; ++k) {
       index[k] = class_index(k);
       is_class[k] = keep(index[k] < Real(classes), splat(1));
@@ -61,9 +62,9 @@ class Tile : public Layout {
   View views[kMaxViews];
   Dirichlet fused;
   Vec* index;     // each lane's class
-  Vec* is_class;  // 1, or 0 in the padding after the last class
+  Vec* is_class;  // 1, or 0 in the padding
   Vec* is_wrong;  // 1 for the classes other than the target
-  Vec* scratch;
+  Vec *scratch, *second_scratch;
   Vec present_count;
   Vec poison;  // 1, or NaN for a row with negative, infinite or NaN evidence
 
@@ -116,7 +117,7 @@ class Tile : public Layout {
   }
 
  private:
-  static constexpr int kArraysPerView = 4, kSharedArrays = 8;
+  static constexpr int kArraysPerView = 4, kSharedArrays = 9;
   static constexpr Real kExpLimit = 10;
   static constexpr Real kMostEvidence = kLargest / (4 * kMaxViews);  // 1 / S must stay normal
 
@@ -130,10 +131,12 @@ class Tile : public Layout {
           return max(z, kZero);
         });
       case Activation::kSoftplus:
+        // Two short loops overlap their iterations better than one long one.
+        for (int64_t k = 0; k < steps; ++k) view.slope[k] = exp(-abs(view.evidence[k]));
         return activate(view, [](Vec z, Vec& slope) {
-          const Vec small = exp(-abs(z));
+          const Vec small = slope;
           slope = (z > 0 ? splat(1) : small) / (small + 1);
-          return max(z, kZero) + log1p(small);
+          return max(z, kZero) + log1p_up_to_one(small);
         });
       case Activation::kExp:
         return activate(view, [](Vec z, Vec& slope) {

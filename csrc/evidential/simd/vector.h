@@ -16,12 +16,14 @@ namespace {
 #if VIEWFUSE_BITS == 32
 using Real = float;
 using Word = uint32_t;
-constexpr int kMantissaBits = 23, kMaxExponent = 127, kExpTerms = 8, kLogTerms = 5;
+constexpr int kMantissaBits = 23, kMaxExponent = 127;
+constexpr int kExpTerms = 8, kLogTerms = 4, kLogTermsUpToTwo = 7;
 constexpr Real kLargest = __FLT_MAX__;
 #else
 using Real = double;
 using Word = uint64_t;
-constexpr int kMantissaBits = 52, kMaxExponent = 1023, kExpTerms = 14, kLogTerms = 11;
+constexpr int kMantissaBits = 52, kMaxExponent = 1023;
+constexpr int kExpTerms = 14, kLogTerms = 10, kLogTermsUpToTwo = 16;
 constexpr Real kLargest = __DBL_MAX__;
 #endif
 
@@ -61,14 +63,16 @@ VIEWFUSE_INLINE Vec fold_lanes(Vec x, Combine combine) {
   return x;
 }
 
-// sum_n coefficient(n) x^n for n < kTerms. The coefficients are computed by the compiler.
-template <int kTerms, int kFirst = 0, class Coefficient>
+// sum_n coefficient(n) x^n for n < kTerms. The compiler computes the coefficients. Even and odd
+// terms run side by side: these kernels wait on the length of a chain more than on its operations.
+template <int kTerms, int kFirst = 0, int kStride = 1, class Coefficient>
 VIEWFUSE_INLINE Vec polynomial(Vec x, Coefficient coefficient) {
-  constexpr Real first = coefficient(kFirst);
-  if constexpr (kFirst + 1 == kTerms) {
-    return splat(first);
+  if constexpr (kFirst + kStride >= kTerms) {
+    constexpr Real only = coefficient(kFirst);
+    return splat(only);
   } else {
-    return polynomial<kTerms, kFirst + 1>(x, coefficient) * x + first;
+    return polynomial<kTerms, kFirst + kStride, 2 * kStride>(x * x, coefficient) * x +
+           polynomial<kTerms, kFirst, 2 * kStride>(x * x, coefficient);
   }
 }
 
@@ -107,13 +111,18 @@ VIEWFUSE_INLINE Vec exp(Vec x) {
   return polynomial<kExpTerms>(rest, inverse_factorial) * power_of_two(n);
 }
 
+// log(1 + x) = 2 atanh(x / (x + 2)), by a series whose length suits the range of x.
+template <int kTerms>
+VIEWFUSE_INLINE Vec log1p_series(Vec x) {
+  const Vec s = x / (x + 2);
+  return s * polynomial<kTerms>(s * s, [](int n) { return 2.0 / (2 * n + 1); });
+}
+VIEWFUSE_INLINE Vec log1p_up_to_one(Vec x) { return log1p_series<kLogTermsUpToTwo>(x); }
+
 // log(x) for positive normal x. Near 1 it uses `x_minus_one`, which the caller knows better.
 VIEWFUSE_INLINE Vec log(Vec x, Vec x_minus_one) {
   const auto [mantissa, exponent] = split(x, Real(0.7071067811865476));
-  const Vec offset = exponent == 0 ? x_minus_one : mantissa - 1;
-  const Vec s = offset / (offset + 2);  // log(1 + offset) = 2 atanh(s)
-  return s * polynomial<kLogTerms>(s * s, [](int n) { return 2.0 / (2 * n + 1); }) +
-         exponent * kLn2;
+  return log1p_series<kLogTerms>(exponent == 0 ? x_minus_one : mantissa - 1) + exponent * kLn2;
 }
 VIEWFUSE_INLINE Vec log(Vec x) { return log(x, x - 1); }
 VIEWFUSE_INLINE Vec log1p(Vec x) { return log(x + 1, x); }

@@ -1,6 +1,7 @@
 """Which implementation serves a call."""
 
 import os
+from collections.abc import Sequence
 from types import ModuleType
 
 import torch
@@ -40,7 +41,17 @@ def launchers(backend: str, evidence: Tensor) -> ModuleType:
     raise ValueError(f"backend={backend!r} cannot run on {evidence.device}: use backend='auto'.")
 
 
+def is_plain_eager(tensors: Sequence[Tensor | None]) -> bool:
+    """Whether these are ordinary tensors, and nothing traces or transforms the call."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or any(tensor is not None and type(tensor) is not Tensor for tensor in tensors)
+    )
+
+
 def can_inspect(tensor: Tensor) -> bool:
     """Whether Python may look at the values without a synchronisation or breaking a trace."""
-    traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
-    return tensor.is_cpu and type(tensor) is Tensor and not traced
+    return tensor.is_cpu and is_plain_eager([tensor])

@@ -29,7 +29,7 @@ def loss_forward(
 
     Both are of each row's own loss: by the evidence (N, V, K), and by the weights (N, 3).
     """
-    rows, dtype = len(evidence), result_dtype(evidence)
+    rows, dtype = evidence.shape[0], result_dtype(evidence)
     losses = evidence.new_empty(rows, dtype=dtype) if options.reduction == "none" else None
     gradient = evidence.new_empty(evidence.shape) if with_gradient else None
     weight_gradient = None
@@ -121,4 +121,4 @@ def _row_values(values: Tensor | float) -> _cpp.RowValues:
 
 
 def _scalar(value: float, dtype: torch.dtype) -> Tensor:
-    return torch.tensor(value, dtype=dtype, device="cpu")
+    return torch.scalar_tensor(value, dtype=dtype, device="cpu")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._options import WEIGHT_NAMES, LossOptions
 from . import _reference_backend as reference
-from ._backend import LIBRARY, launchers
+from ._backend import LIBRARY, is_plain_eager, launchers
 from ._inputs import Weights, adjacent_classes, contiguous, result_dtype
 
 # A weight is its tensor where there is one, and else its constant. Each argument costs time in
@@ -51,9 +51,11 @@ def run_loss(
         recording and evidence.requires_grad and backend == "cpp" and evidence.element_size() > 2
     )
     with_weight_gradient = recording and any(t is not None and t.requires_grad for t in tensors)
-    return torch.ops.viewfuse.loss.default(
-        evidence, target, mask, *tensors, constants, choices, with_gradient, with_weight_gradient
-    )[0]
+    inputs = (evidence, target, mask, *tensors)
+    settings = (constants, choices, with_gradient, with_weight_gradient)
+    if is_plain_eager(inputs):
+        return _DirectLoss.apply(*inputs, *settings)
+    return torch.ops.viewfuse.loss.default(*inputs, *settings)[0]
 
 
 @lru_cache
@@ -70,10 +72,10 @@ def _weights(tensors: Sequence[Tensor | None], constants: Sequence[float]) -> We
     return tuple(c if t is None else t for t, c in zip(tensors, constants, strict=True))
 
 
-def _forward(evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest: Any) -> tuple:
+def _launch(evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest: Any) -> tuple:
     *tensors, constants, choices, with_gradient, with_weight_gradient = rest
     backend, options = _parse(choices)
-    outputs = launchers(backend, evidence).loss_forward(
+    return launchers(backend, evidence).loss_forward(
         adjacent_classes(evidence),
         contiguous(target),
         contiguous(mask),
@@ -82,6 +84,10 @@ def _forward(evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest
         with_gradient=with_gradient,
         with_weight_gradient=with_weight_gradient,
     )
+
+
+def _forward(*inputs: Any) -> tuple:
+    outputs = _launch(*inputs)
     return tuple(outputs[0].new_empty(0) if output is None else output for output in outputs)
 
 
@@ -116,11 +122,15 @@ def _fake_backward(upstream: Tensor, evidence: Tensor, *rest: Any) -> Tensor:
     return evidence.new_empty(evidence.shape)
 
 
-def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
+def _remember(ctx: Any, inputs: tuple, output: tuple) -> None:
     *tensors, ctx.constants, ctx.choices, ctx.with_gradient, ctx.with_weight_gradient = inputs
     ctx.save_for_backward(*output[1:], *tensors)
-    ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
+
+
+def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
+    _remember(ctx, inputs, output)
+    ctx.mark_non_differentiable(*output[1:])
 
 
 def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
@@ -155,6 +165,18 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
         for i, wanted in enumerate(weight_is_wanted)
     ]
     return gradient, None, None, *by_weights, None, None, None, None
+
+
+class _DirectLoss(torch.autograd.Function):
+    """The operator without the dispatcher, which on a training batch costs more than the kernel."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        output = _launch(*inputs)
+        _remember(ctx, inputs, output)
+        return output[0]
+
+    backward = staticmethod(_differentiate)
 
 
 LIBRARY.impl("loss", _forward, "CompositeExplicitAutograd")

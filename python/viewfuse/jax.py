@@ -1,0 +1,119 @@
+"""The fused loss for JAX, through a host callback. No torch, and no tie to a jaxlib version."""
+
+import math
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ._extras import needs_extra
+from ._options import (
+    WEIGHT_NAMES,
+    Activation,
+    Consistency,
+    Fusion,
+    Loss,
+    LossOptions,
+    Reduction,
+    check_shapes,
+)
+from .numpy import _row_losses
+
+with needs_extra("jax"):
+    import jax
+    import jax.numpy as jnp
+    from jax.experimental.buffer_callback import buffer_callback
+    from jax.typing import ArrayLike
+
+__all__ = ["trusted_loss"]
+
+
+def trusted_loss(
+    evidence: ArrayLike,
+    target: ArrayLike,
+    *,
+    consistency_weight: ArrayLike,
+    view_loss_weight: ArrayLike = 0.0,
+    kl_weight: ArrayLike = 0.0,
+    loss: Loss = "mse",
+    consistency: Consistency = "entropy",
+    average_opinions: bool = False,
+    activation: Activation = None,
+    fusion: Fusion = "sum",
+    mask: ArrayLike | None = None,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+) -> jax.Array:
+    """`viewfuse.ops.trusted_loss` for JAX arrays, with the same options.
+
+    It works under `jit`, `vmap`, `grad` and `jvp`, by the evidence and by the weights. A second
+    derivative raises an error. The kernel runs on the CPU: arrays on a GPU are copied to the host,
+    and the results back.
+    """
+    options = LossOptions(
+        activation, fusion, loss, consistency, average_opinions, ignore_index, reduction
+    )
+    evidence, target = jnp.asarray(evidence), jnp.asarray(target)
+    evidence = evidence.astype(jnp.promote_types(evidence.dtype, jnp.float32))
+    mask = None if mask is None else jnp.asarray(mask)
+    weights: list[Any] = [
+        float(weight) if isinstance(weight, Real) else jnp.asarray(weight, evidence.dtype)
+        for weight in (consistency_weight, view_loss_weight, kl_weight)
+    ]
+    check_shapes(evidence, target, mask, weights)
+    # None switches a term off.
+    by_row = [
+        None if isinstance(w, float) and w == 0 else jnp.full(len(evidence), w, evidence.dtype)
+        for w in weights
+    ]
+    losses = _losses(options, evidence, by_row, target, mask)
+    if reduction != "mean":
+        return losses if reduction == "none" else losses.sum()
+    return losses.sum() / (target != ignore_index).sum()
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _losses(options: LossOptions, *arrays: Any) -> jax.Array:
+    return _call_host(options, False, *arrays)[0]
+
+
+@_losses.defjvp
+def _losses_jvp(options: LossOptions, arrays: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    losses, gradient, weight_gradient = _call_host(options, True, *arrays)
+    # A zero gradient stays zero whatever meets it: NaN in a masked view, or 1/0 from an empty mean.
+    change = (gradient * jnp.where(gradient == 0, 0, tangents[0])).sum((1, 2))
+    for i, tangent in enumerate(tangents[1]):
+        if tangent is not None:
+            change += weight_gradient[:, i] * jnp.where(weight_gradient[:, i] == 0, 0, tangent)
+    return losses, change
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _call_host(options: LossOptions, with_gradient: bool, *arrays: Any) -> tuple[jax.Array, ...]:
+    evidence = arrays[0]
+    shapes = [evidence.shape[:1], evidence.shape, (len(evidence), len(WEIGHT_NAMES))]
+    results = [jax.ShapeDtypeStruct(s, evidence.dtype) for s in shapes[: 3 if with_gradient else 1]]
+    host = partial(_on_host, options, with_gradient)
+
+    def fill(_context: object, outputs: Any, *inputs: Any) -> None:
+        for output, result in zip(outputs, host(*inputs), strict=True):
+            np.asarray(output)[...] = result
+
+    # On the CPU pure_callback waits for a copy by the threads that it holds, and can deadlock.
+    return jax.lax.platform_dependent(
+        *arrays,
+        cpu=buffer_callback(fill, results, vmap_method="broadcast_all"),
+        default=partial(jax.pure_callback, host, results, vmap_method="broadcast_all"),
+    )
+
+
+def _on_host(options: LossOptions, with_gradient: bool, *arrays: Any) -> list[np.ndarray]:
+    # vmap adds leading axes to every array. They are only more rows.
+    leading = arrays[0].shape[:-2]
+    evidence, weights, target, mask = jax.tree.map(
+        lambda x: np.asarray(x).reshape(math.prod(leading), *x.shape[len(leading) :]), arrays
+    )
+    weights = [0.0 if weight is None else weight for weight in weights]
+    results = _row_losses(evidence, target, mask, weights, options, with_gradient=with_gradient)
+    return [x.reshape(*leading, *x.shape[1:]) for x in results[: 3 if with_gradient else 1]]

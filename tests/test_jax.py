@@ -1,0 +1,92 @@
+import subprocess
+import sys
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.test_numpy import ARRAYS, LOGITS, OPTIONS, TARGET
+from viewfuse.jax import trusted_loss
+from viewfuse.numpy import trusted_loss_and_grad
+
+assert_close = partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-6)
+loss = partial(trusted_loss, **OPTIONS)
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, jax.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_value_and_gradient(transform, reduction):
+    logits = np.where(ARRAYS["mask"][..., None], LOGITS, np.nan)
+    function = partial(loss, reduction=reduction)
+    value, gradient = transform(jax.value_and_grad(function))(logits, TARGET, **ARRAYS)
+    truth = trusted_loss_and_grad(logits, TARGET, reduction=reduction, **ARRAYS, **OPTIONS)
+    assert_close(transform(function)(logits, TARGET, **ARRAYS), truth[0])
+    assert_close(value, truth[0])
+    assert_close(gradient, truth[1])
+
+
+def test_vmap_over_models_with_shared_targets():
+    def objective(logits, weight):
+        return loss(logits, TARGET, kl_weight=weight)
+
+    stack, weights = jnp.array([LOGITS, -LOGITS]), jnp.array([0.0, 0.3])
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(objective)))(stack, weights)
+    for i in range(2):
+        truth = trusted_loss_and_grad(stack[i], TARGET, kl_weight=weights[i], **OPTIONS)
+        assert_close(values[i], truth[0])
+        assert_close(gradients[i], truth[1])
+
+
+def test_forward_mode_and_the_gradient_of_a_weight():
+    slope = loss(LOGITS, TARGET, kl_weight=1.0) - loss(LOGITS, TARGET)  # it is linear in the weight
+    assert_close(jax.grad(lambda weight: loss(LOGITS, TARGET, kl_weight=weight))(0.0), slope)
+    logits, function = jnp.asarray(LOGITS), partial(loss, target=TARGET)
+    change = jax.jvp(function, [logits], [logits])[1]
+    assert_close(change, (jax.grad(function)(logits) * logits).sum())
+
+
+def test_the_callback_for_other_devices(monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *xs, cpu, default: default(*xs))
+    gradient = jax.grad(loss)(LOGITS[:7], TARGET[:7])  # a new shape, so that it is traced anew
+    assert_close(gradient, trusted_loss_and_grad(LOGITS[:7], TARGET[:7], **OPTIONS)[1])
+
+
+def test_a_target_out_of_range_is_an_error():
+    with pytest.raises(Exception, match="target 4 in row 3 is out of range"):
+        loss(LOGITS, TARGET + 1).block_until_ready()
+
+
+def test_dtypes():
+    value, gradient = jax.value_and_grad(loss)(jnp.asarray(LOGITS, jnp.bfloat16), TARGET)
+    assert (value.dtype, gradient.dtype) == (jnp.float32, jnp.bfloat16)
+    with jax.enable_x64():
+        assert loss(LOGITS, TARGET).dtype == jnp.float64
+
+
+def test_only_ignored_rows_give_a_zero_gradient():
+    value, gradient = jax.value_and_grad(loss)(LOGITS, np.full(9, -100))
+    assert np.isnan(value)
+    assert (gradient == 0).all()
+
+
+def test_a_second_derivative_is_an_error_and_not_zero():
+    with pytest.raises(ValueError, match="JVP"):
+        jax.hessian(loss)(LOGITS, TARGET)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the CPU affinity")
+def test_large_batches_on_one_core_do_not_deadlock():
+    # A callback that waits for XLA while it holds XLA's only thread would hang here.
+    script = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, jax.numpy as jnp, viewfuse
+step = jax.jit(jax.grad(lambda x, y: viewfuse.jax.trusted_loss(x * x, y, consistency_weight=1)))
+x, y = jnp.ones((8192, 6, 10)), jnp.zeros(8192, int)
+for _ in range(30):
+    x -= step(x, y)
+assert x[0, 0, 0] > 1
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

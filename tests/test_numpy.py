@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+
+from viewfuse import ops
+from viewfuse.numpy import trusted_loss_and_grad
+
+RNG = np.random.default_rng(0)
+LOGITS, TARGET = 2 * RNG.standard_normal((9, 3, 4)), np.array([0, 1, 2, 3, -100, 0, 1, 2, 3])
+ARRAYS = {"mask": RNG.random((9, 3)) > 0.2, "kl_weight": RNG.random(9)}
+OPTIONS = {"consistency_weight": 0.5, "view_loss_weight": 1, "activation": "exp", "loss": "log"}
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        np.asarray,
+        np.asfortranarray,
+        np.float32,
+        np.float16,
+        lambda x: x.astype(">f8"),
+        lambda x: x[::-1, ::-1].copy()[::-1, ::-1],
+        lambda x: x.round().astype(int).tolist(),
+    ],
+)
+def test_agrees_with_the_reference(layout, reduction):
+    logits = layout(LOGITS)
+    loss, gradient = trusted_loss_and_grad(logits, TARGET, reduction=reduction, **ARRAYS, **OPTIONS)
+    exact = torch.from_numpy(np.array(logits, dtype=float)).requires_grad_()
+    tensors = {name: torch.from_numpy(array) for name, array in ARRAYS.items()}
+    truth = ops.trusted_loss(
+        exact, torch.tensor(TARGET), reduction=reduction, backend="reference", **tensors, **OPTIONS
+    )
+    truth.sum().backward()
+    assert loss.dtype == gradient.dtype == np.result_type(np.asarray(logits), np.float32)
+    np.testing.assert_allclose(loss, truth.detach().numpy(), rtol=1e-5)
+    np.testing.assert_allclose(gradient, exact.grad.numpy(), atol=1e-5)
+
+
+def test_no_rows():
+    loss, gradient = trusted_loss_and_grad(LOGITS[:0], TARGET[:0], consistency_weight=1)
+    assert np.isnan(loss)
+    assert gradient.shape == (0, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"target": TARGET + 1}, ValueError, "target 4 in row 3 is out of range"),
+        ({"target": TARGET / 2}, TypeError, "target must hold integers"),
+        ({"target": TARGET[1:]}, ValueError, "one class index a sample"),
+        ({"evidence": LOGITS * 1j}, TypeError, "must be real"),
+        ({"kl_weight": np.ones(2)}, ValueError, "kl_weight must have shape"),
+        ({"n_threads": 0}, ValueError, "n_threads"),
+    ],
+)
+def test_errors_name_the_cause(change, error, message):
+    with pytest.raises(error, match=message):
+        trusted_loss_and_grad(**{"evidence": LOGITS, "target": TARGET} | OPTIONS | change)
