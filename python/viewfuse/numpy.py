@@ -76,7 +76,7 @@ def _row_losses(
     scale: float = 1.0,
     n_threads: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's loss (N,), and its gradients by the evidence, times `scale`, and by the weights."""
+    """Each row's loss, and its gradients by the evidence (times `scale`) and by the weights."""
     evidence = np.asarray(evidence)
     dtype = np.result_type(evidence, np.float32)
     if dtype not in (np.float32, np.float64):

@@ -1,0 +1,65 @@
+"""Imports run one way, and the light parts of the package stay light."""
+
+import subprocess
+import sys
+
+import grimp
+import pytest
+
+SHARED = {"_extras", "_opinion", "_options"}
+MAY_IMPORT = {
+    "__main__": {"cli"},
+    "cli": {"_model_file", "_views", "cisf", "datasets", "metrics", "plot", "trusted"},
+    "_model_file": set(),  # it imports an estimator by the name in the file
+    "trusted": {"_views", "metrics", "nn", "ops"},
+    "nn": {"ops"},
+    "ops": {"_core", "_cpp", "kernels", "reference"},
+    "cisf": {"_core", "_views", "linalg", "metrics"},
+    "linalg": {"_core"},
+    "jax": {"numpy"},
+    "numpy": {"_cpp"},
+    "_cpp": {"_core"},
+    **dict.fromkeys(["_views", "datasets", "kernels", "metrics", "plot", "reference"], frozenset()),
+    **dict.fromkeys(SHARED, frozenset()),
+}
+
+
+def test_import_directions():
+    graph = grimp.build_graph("viewfuse", exclude_type_checking_imports=True, cache_dir=None)
+    parts = {module: module.split(".")[1] for module in graph.modules - {"viewfuse"}}
+    assert set(parts.values()) == set(MAY_IMPORT)
+    for module, part in parts.items():
+        imported = graph.find_modules_directly_imported_by(module) - {"viewfuse"}
+        assert {parts[name] for name in imported} <= MAY_IMPORT[part] | SHARED | {part}, module
+
+
+HEAVY = {"torch", "triton", "matplotlib", "jax", "dask", "sklearn"}
+
+
+@pytest.mark.parametrize(
+    ("code", "loaded"),
+    [
+        ("pass", set()),
+        ("import viewfuse.cli", set()),
+        ("viewfuse.numpy.trusted_loss_and_grad([[[1, 2]]], [0], consistency_weight=1)", set()),
+        ("viewfuse.jax.trusted_loss([[[1, 2]]], [0], consistency_weight=1)", {"jax"}),
+        ("viewfuse.ops.accumulate_evidence(sys.modules['torch'].ones(1, 2, 3))", {"torch"}),
+        (
+            "viewfuse.datasets, viewfuse.metrics; import viewfuse.reference.cisf;"
+            "model = viewfuse.CISFClassifier().fit([[0], [1], [2], [3]], [0, 0, 1, 1]);"
+            "viewfuse.save(model, 'model'); viewfuse.load('model').predict([[0]])",
+            {"sklearn"},
+        ),
+    ],
+)
+def test_only_what_is_used_is_loaded(code, loaded, tmp_path):
+    script = f"import sys, viewfuse; {code}; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    assert HEAVY & set(modules.split()) == loaded
+
+
+@pytest.mark.parametrize(("module", "package"), [("jax", "jax"), ("plot", "matplotlib")])
+def test_a_missing_extra_is_named(module, package):
+    script = f"import sys; sys.modules['{package}'] = None; import viewfuse.{module}"
+    run = subprocess.run([sys.executable, "-c", script], text=True, capture_output=True)
+    assert f'pip install ".[{module}]"' in run.stderr
