@@ -1,0 +1,187 @@
+"""Parse ARFF, with the labels that MEKA's relation or Mulan's XML file declares."""
+
+import re
+from array import array
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import arff
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ._dataset import Matrix
+from ._limits import check_size
+from ._names import key, listing, means_id
+from ._table import Table
+
+_ATTRIBUTE = re.compile(
+    r"""@attribute\s+('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s{]+)\s*(.*)""", re.IGNORECASE
+)
+
+
+def parse_arff(lines: list[str], path: Path, id_column: str | int | None) -> Table:
+    start = next((i for i, line in enumerate(lines) if line.lower().split()[:1] == ["@data"]), None)
+    if start is None:
+        raise ValueError("It is an ARFF file without @data, so it is probably cut short.")
+    rows = [i for i in range(start + 1, len(lines)) if lines[i].strip()[:1] not in ("", "%")]
+    if not rows:
+        raise ValueError("It is an ARFF file with no rows of data.")
+    is_sparse = all(lines[i].lstrip()[0] == "{" for i in rows)
+    header = [_plain_declaration(line, id_column) for line in lines[: start + 1]]
+    decoder = arff.ArffDecoder()
+    try:
+        content = decoder.decode(
+            header + lines[start + 1 :],
+            encode_nominal=True,
+            return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN,
+        )
+        names, kinds = map(list, zip(*content["attributes"], strict=True))
+        strings: dict[int, list[str]] = {j: [] for j, kind in enumerate(kinds) if kind == "STRING"}
+        collect = _collect_sparse if is_sparse else _collect_dense
+        numbers = collect(content["data"], (len(rows), len(names)), strings)
+    except (arff.ArffException, IndexError, TypeError) as error:
+        # The decoder counts lines for errors in the header only, and quotes a bad row whole.
+        problem = type(error).__name__
+        line = decoder._current_line
+        raise ValueError(
+            f"Line {line} is not valid ARFF ({problem}), or the file is cut short: "
+            f"{lines[line - 1].strip()[:60]!r}."
+        ) from error
+
+    def written(j: int) -> np.ndarray:
+        if j in strings:
+            return np.array(strings[j], dtype=object)
+        values = table.column(j)
+        if j in nominal:
+            return np.array([*nominal[j], ""], dtype=object)[
+                np.nan_to_num(values, nan=-1).astype(int)
+            ]
+        return np.array(["" if np.isnan(v) else f"{v:.15g}" for v in values], dtype=object)
+
+    nominal = {j: [value or "?" for value in k] for j, k in enumerate(kinds) if isinstance(k, list)}
+    table = Table(
+        names=names,
+        has_header=True,
+        numbers=numbers,
+        lines=np.array(rows) + 1,
+        written=written,
+        text=set(strings),
+        nominal=nominal,
+        declared_labels=_declared_labels(content["relation"], names, path),
+    )
+    _restore_numbers(table)
+    return table
+
+
+def read_label_names(xml: Path) -> list[str]:
+    """The labels in a Mulan file, at every depth of a hierarchy."""
+    try:
+        nodes = ElementTree.parse(xml).iter()
+    except ElementTree.ParseError as error:
+        raise ValueError(f"{xml.name} is not valid XML ({error}).") from error
+    return [node.get("name", "") for node in nodes if node.tag.rpartition("}")[2] == "label"]
+
+
+def _plain_declaration(line: str, id_column: str | int | None) -> str:
+    """Respell what liac-arff refuses (tabs, dates) or changes (integers, the zeros of an id)."""
+    line = line.strip()
+    if line.lower().startswith("@relation"):
+        return "@relation '{}'".format(line[len("@relation") :].strip().strip("'\""))
+    if not (match := _ATTRIBUTE.fullmatch(line)):
+        return line
+    name, kind = match.groups()
+    bare = name.strip("'\"")
+    if kind.startswith("{"):
+        if "}" not in kind:  # which would take liac-arff's pattern exponential time
+            raise ValueError(f"The values of the attribute {bare!r} have no closing brace.")
+        kind = kind[: kind.rindex("}") + 1]
+    elif (
+        kind.lower().startswith("date") or means_id(bare) or key(bare) == key(str(id_column or ""))
+    ):
+        kind = "string"
+    else:
+        kind = re.sub(r"(?i)^(integer|real|numeric)\b.*", "numeric", kind)
+    return f"@attribute {name} {kind}"
+
+
+def _collect_dense(rows: Iterable[Any], shape: tuple[int, int], strings: dict[int, list]) -> Matrix:
+    check_size(8 * shape[0] * shape[1])
+    numbers = np.empty(shape, order="F")
+    for i, row in enumerate(rows):
+        for j, cells in strings.items():
+            cells.append(row[j] or "")
+            row[j] = None
+        numbers[i] = _floats(row)
+    return numbers
+
+
+def _collect_sparse(
+    rows: Iterable[Any], shape: tuple[int, int], strings: dict[int, list]
+) -> Matrix:
+    check_size(8 * shape[0] * len(strings))
+    values, columns, ends = array("d"), array("i"), [0]
+    for row in rows:
+        for j, cells in strings.items():
+            cells.append(row.get(j, "0") or "")
+            row[j] = None
+        values.extend(_floats(row.values()))
+        columns.extend(row)
+        ends.append(len(columns))
+    return sparse.csr_array((values, columns, np.array(ends, dtype=np.int32)), shape=shape).tocsc()
+
+
+def _floats(row: Iterable[Any]) -> list[float]:
+    # liac-arff hands back a whole row as text if one of its numbers is not one.
+    return [np.nan if value is None else value + 0.0 for value in row]
+
+
+def _restore_numbers(table: Table) -> None:
+    """Make numeric the nominals of 0/1 or -1/+1, and the numbers that were read as ids' text."""
+    is_sparse = sparse.issparse(table.numbers)
+    changed = {}
+    for j, values in list(table.nominal.items()):
+        if set(values) <= {"0", "1"} or set(values) in ({"-1", "1"}, {"-1", "+1"}):
+            if values not in (["0", "1"], ["0"]):  # where the codes are the values already
+                changed[j] = pd.to_numeric(table.written(j), errors="coerce")
+            del table.nominal[j]
+    for j in list(table.text):
+        cells = table.written(j)
+        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+        if (np.isnan(numbers) == (cells == "")).all():
+            changed[j] = numbers
+            table.text.remove(j)
+    if not changed:
+        return
+    check_size(8 * len(table) * len(changed))
+    block = np.column_stack(list(changed.values()))
+    if is_sparse:
+        order = np.arange(len(table.names))
+        order[list(changed)] = len(order) + np.arange(len(changed))
+        both = sparse.hstack([table.numbers, sparse.csc_array(block)], format="csc", dtype=float)
+        table.numbers = both[:, order]
+    else:
+        table.numbers[:, list(changed)] = block
+
+
+def _declared_labels(relation: str, names: list[str], path: Path) -> list[int] | None:
+    if meka := re.search(r"(?:^|[\s:])-C\s+(-?[1-9]\d*)\b", relation.partition("weka.filters")[0]):
+        count = int(meka[1])
+        if abs(count) >= len(names):
+            raise ValueError(f"Its relation says -C {count}, but it has {len(names)} attributes.")
+        return list(range(len(names))[:count] if count > 0 else range(len(names))[count:])
+
+    # scene-train.arff.gz looks for scene-train.xml, then for scene.xml.
+    stems = [path.name[: cut.start()] for cut in re.finditer(r"[-_.]|$", path.name)]
+    for xml in (path.with_name(f"{stem}.xml") for stem in reversed(stems)):
+        if xml.is_file() and (labels := read_label_names(xml)):
+            # liac-arff leaves the backslashes in a quoted name.
+            position = {name.replace("\\", ""): j for j, name in enumerate(names)}
+            absent = [label for label in labels if label not in position]
+            if absent and len(absent) < len(labels):
+                raise ValueError(f"{xml.name} lists labels that it lacks: {listing(absent)}.")
+            if not absent:
+                return sorted({position[label] for label in labels})
+    return None

@@ -1,0 +1,191 @@
+"""Build a Dataset from named arrays: pair the parts of a split, and put samples in rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from . import _array_keys as keys
+from ._array_extras import with_extras
+from ._array_roles import find_labels, find_views, read_labels
+from ._arrays import MAX_VIEWS, Arrays, Unreadable, describe, is_text, is_vector
+from ._dataset import Dataset, Matrix
+from ._hints import Hints
+from ._limits import check_size
+from ._names import means_id
+
+
+def read_arrays(arrays: Arrays, hints: Hints) -> Dataset:
+    try:
+        parts = keys.split_parts(arrays)
+        if _is_split(arrays, parts, hints):
+            data = _read_split(arrays, parts, hints)
+        else:
+            data = _read_part(arrays, *_roles(arrays, hints), hints)
+        data = with_extras(data, arrays, hints)
+        given = [name for name, _ in hints.views or () if name]
+        if given and len(given) != len(data.views):
+            raise ValueError("Each entry of a dict of views must pick one array.")
+        return replace(data, view_names=given or data.view_names)
+    except ValueError as error:
+        raise ValueError(f"{error} The file holds {describe(arrays)}.") from error
+
+
+def _roles(arrays: Arrays, hints: Hints) -> tuple[list[str], str | None]:
+    """The keys of the views and of the labels."""
+    views = None
+    if hints.views is not None:
+        views = [name for _, place in hints.views for name in keys.select_keys(arrays, place)]
+    if hints.labels is None:
+        # Views that the caller named cannot be the labels, whatever their keys.
+        rest = {n: v for n, v in arrays.items() if n not in (views or ())}
+        labels = find_labels(rest | {f"X{{{i}}}": arrays[n] for i, n in enumerate(views or ())})
+    elif hints.labels is False:
+        labels = None
+    else:
+        named = keys.select_keys(arrays, hints.labels)
+        first, *copies = (read_labels(name, arrays[name]) for name in named)
+        if not all(np.array_equal(first, copy) for copy in copies):
+            raise ValueError(f"labels= must pick one array, but picks {len(named)} that differ.")
+        labels = named[0]
+    return find_views(arrays, labels) if views is None else views, labels
+
+
+def _read_part(
+    arrays: Arrays, views: list[str], labels: str | None, hints: Hints, turned: Collection[str] = ()
+) -> Dataset:
+    """`turned` lists the arrays that have samples in columns, should they be square."""
+    for name in views:
+        if isinstance(arrays[name], Unreadable) or is_text(arrays[name]):
+            raise ValueError(f"{name!r} is not numeric, so it cannot be a view.")
+    y = None if labels is None else read_labels(labels, arrays[labels])
+    stored = {name: arrays[name] for name in views}
+    n_samples = _count_samples(arrays, stored, y, hints.view_sizes)
+    if y is not None and (len(y) != n_samples or (labels in turned and y.shape[-1] == n_samples)):
+        y = np.ascontiguousarray(y.T)
+    # A square view lies as the others do.
+    oblong = [v for v in stored.values() if v.shape[0] != v.shape[-1] and not is_vector(v)]
+    in_columns = bool(oblong) and all(view.shape[0] != n_samples for view in oblong)
+    stored = _unstack(stored, n_samples)
+    used = {*views, labels}
+    return Dataset(
+        views=[
+            _samples_in_rows(name, view, n_samples, in_columns or name in turned)
+            for name, view in stored.items()
+        ],
+        view_names=list(stored),
+        y=y,
+        label_names=[labels] if labels and y is not None and y.ndim == 1 else None,
+        unused=[name for name in arrays if name not in used],
+    )
+
+
+def _count_samples(
+    arrays: Arrays, views: Arrays, y: np.ndarray | None, view_sizes: Sequence[int] | None
+) -> int:
+    shapes = [view.shape for view in views.values()] + ([] if y is None else [y.shape])
+    if not shapes:
+        raise ValueError("Found no matrix of features; name the views with views=.")
+    common = set.intersection(*map(set, shapes))
+    if not common:
+        raise ValueError(
+            "The views and labels agree on no number of samples; name them with views= and labels=."
+        )
+    if len(common) > 1 and view_sizes:
+        values = sum(prod(view.shape) for view in views.values())
+        common = {size for size in common if size * sum(view_sizes) == values} or common
+    if len(common) == 1 or y is not None:
+        return max(common)
+    for name, value in arrays.items():
+        one_a_sample = is_vector(value) and (means_id(name) or keys.names_labels(name))
+        if one_a_sample and prod(value.shape) in common - {1}:
+            return prod(value.shape)
+    rows = shapes[0][0]
+    if all(shape[0] == rows == max(shape) for shape in shapes):
+        return rows
+    raise ValueError(
+        "Without labels it is unclear which axis counts the samples; "
+        "give each view's width with view_sizes=."
+    )
+
+
+def _unstack(views: Arrays, n_samples: int) -> Arrays:
+    """One (V, n, d) array holds V views."""
+    if len(views) == 1:
+        ((name, stack),) = views.items()
+        if stack.ndim == 3 and n_samples not in stack.shape[::2] and len(stack) <= MAX_VIEWS:
+            return {f"{name}[{i}]": view for i, view in enumerate(stack)}
+    return views
+
+
+def _samples_in_rows(name: str, view: Matrix, n_samples: int, in_columns: bool) -> Matrix:
+    first, last = view.shape[0] == n_samples, view.shape[-1] == n_samples
+    if not first and not last:
+        raise ValueError(f"{name!r} has its samples on neither its first nor its last axis.")
+    turn = last and (in_columns or not first)
+    dtype = np.result_type(view.dtype, np.float32)
+    if sparse.issparse(view):
+        return sparse.csr_array(view.T if turn else view, dtype=dtype)
+    check_size(view.size * dtype.itemsize)
+    view = np.moveaxis(view, -1, 0) if turn else view
+    return np.ascontiguousarray(view, dtype=dtype).reshape(n_samples, -1)
+
+
+def _is_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) -> bool:
+    named = [selector for _, selector in hints.views or ()]
+    named += [] if hints.labels is None or hints.labels is False else [hints.labels]
+    return all(keys.has_keys(parts, selector) for selector in named) and any(
+        "test" in found and not keys.is_bookkeeping(name) and not is_vector(arrays[found["train"]])
+        for name, found in parts.items()
+    )
+
+
+def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) -> Dataset:
+    train = {name: arrays[found["train"]] for name, found in parts.items()}
+    paired = {name: value for name, value in train.items() if "test" in parts[name]}
+    # Labels without a test part must be noticed; other lone arrays are not part of the split.
+    lone = {n: v for n, v in train.items() if keys.names_labels(n) and not is_text(v)}
+    if any(map(keys.names_labels, paired)):
+        lone = {}
+    views, labels = _roles(train if hints.views or hints.labels else paired | lone, hints)
+    names = views if labels is None else [*views, labels]
+    pieces: dict[str, Dataset] = {}
+    turned: list[str] = []
+    for part in ("train", "validation", "test"):
+        absent = [name for name in names if part not in parts[name]]
+        if part == "validation" and absent == names:
+            continue
+        if absent:
+            raise ValueError(
+                f"{absent[0]!r} has no {part} part; name one part's keys with views= and labels=."
+            )
+        piece = _read_part({n: arrays[parts[n][part]] for n in names}, views, labels, hints, turned)
+        hints = replace(hints, view_sizes=piece.view_sizes)
+        first = pieces.setdefault("train", piece)
+        if _widths(piece) != _widths(first):
+            raise ValueError(f"The train and {part} parts differ in their widths.")
+        pieces[part] = piece
+        turned = [name for name in names if train[name].shape[0] != first.views[0].shape[0]]
+
+    used = {parts[name][part] for name in names for part in pieces}
+    rows = [piece.views[0].shape[0] for piece in pieces.values()]
+    return replace(
+        first,
+        views=[_stack(view) for view in zip(*(p.views for p in pieces.values()), strict=True)],
+        y=None if labels is None else _stack([piece.y for piece in pieces.values()]),
+        test_mask=np.repeat([part == "test" for part in pieces], rows),
+        unused=[name for name in arrays if name not in used],
+    )
+
+
+def _widths(data: Dataset) -> tuple[int, ...]:
+    return data.view_sizes + (() if data.y is None else data.y.shape[1:])
+
+
+def _stack(blocks: Sequence[Any]) -> Any:
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)

@@ -1,0 +1,191 @@
+"""Parse MATLAB and .npz files into one flat dict of named arrays.
+
+Names are MATLAB's: ``s.data{2}`` is the second cell in the field ``data`` of the struct ``s``.
+A value is a numeric array, a sparse one, a 1-D object array of text, or `Unreadable`.
+"""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from typing import Any, BinaryIO, TypeAlias
+
+import h5py
+import numpy as np
+from scipy import io as scipy_io
+from scipy import sparse
+
+from ._limits import check_size
+from ._names import listing
+
+Arrays: TypeAlias = dict[str, Any]
+
+MAX_VIEWS = 64  # a longer cell holds one thing a sample, not one a view
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    what: str
+
+
+def parse_mat(stream: BinaryIO) -> Arrays:
+    with _damage("MATLAB"):
+        variables = scipy_io.whosmat(stream)
+    check_size(
+        sum(prod(shape) for _, shape, kind in variables if kind not in ("sparse", "logical"))
+    )
+    with _damage("MATLAB"):
+        content = scipy_io.loadmat(stream, spmatrix=False)
+    return _flatten_all({name: value for name, value in content.items() if name[:2] != "__"})
+
+
+def parse_hdf5(stream: BinaryIO) -> Arrays:
+    sizes: list[int] = []
+    with _damage("MATLAB v7.3"), h5py.File(stream) as file:
+        file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
+    check_size(sum(sizes))
+    with _damage("MATLAB v7.3"), h5py.File(stream) as file:
+        content = {name: _from_hdf5(node) for name, node in file.items() if name[0] != "#"}
+    return _flatten_all(content)
+
+
+def parse_npz(stream: BinaryIO) -> Arrays:
+    with _damage("zip"), zipfile.ZipFile(stream) as archive:
+        members = {member.filename: member.file_size for member in archive.infolist()}
+    if not all(name.endswith(".npy") for name in members):
+        raise ValueError(
+            f"It is a zip archive of {listing(members, 4)}, not .npz. "
+            "Unpack it or, if it is a spreadsheet, save it as CSV."
+        )
+    check_size(sum(members.values()))
+    stream.seek(0)
+    with _damage(".npz"):
+        if {"format.npy", "shape.npy", "data.npy"} <= members.keys():
+            return _flatten_all({"X": sparse.load_npz(stream)})
+        with np.load(stream, allow_pickle=False) as content:
+            return _flatten_all({name: _without_pickle(content, name) for name in content})
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object
+
+
+def is_vector(value: Any) -> bool:
+    return not isinstance(value, Unreadable) and sum(size > 1 for size in value.shape) <= 1
+
+
+def dense(value: Any) -> np.ndarray:
+    if not sparse.issparse(value):
+        return value
+    check_size(prod(value.shape) * value.dtype.itemsize)
+    return value.toarray()
+
+
+def describe(arrays: Arrays) -> str:
+    def form(value: Any) -> str:
+        if isinstance(value, Unreadable):
+            return value.what
+        return "x".join(map(str, value.shape)) + " text" * is_text(value)
+
+    return listing((f"{name}: {form(value)}" for name, value in arrays.items()), 16) or "nothing"
+
+
+@contextmanager
+def _damage(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the parsers raise a dozen kinds of error on broken bytes
+        raise ValueError(f"It is a {kind} file, but cut or damaged ({error}).") from error
+
+
+def _without_pickle(content: Any, name: str) -> Any:
+    try:
+        return content[name]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        return Unreadable("pickled objects, never opened")
+
+
+def _from_hdf5(node: Any) -> Any:
+    """Give a v7.3 variable the form that `loadmat` gives an older one."""
+    kind = np.bytes_(node.attrs.get("MATLAB_class", b"")).decode()
+    if "MATLAB_object_decode" in node.attrs:
+        return Unreadable(f"a MATLAB {kind} object")
+    if "MATLAB_empty" in node.attrs:
+        return np.empty((0, 0))
+    if "MATLAB_sparse" in node.attrs:
+        shape = int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1
+        if "data" not in node:
+            return sparse.csc_array(shape)
+        return sparse.csc_array((node["data"][()], node["ir"][()], node["jc"][()]), shape=shape)
+    if isinstance(node, h5py.Group):
+        return {name: _from_hdf5(child) for name, child in node.items()}
+    if h5py.check_string_dtype(node.dtype):
+        return np.array(node.asstr()[()], dtype=str)
+    values = np.asarray(node[()])
+    if h5py.check_ref_dtype(node.dtype):
+        cell = np.empty(values.shape, dtype=object)
+        for index, reference in np.ndenumerate(values):
+            cell[index] = _from_hdf5(node.file[reference])
+        return cell.T
+    if kind == "char":
+        return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values.T])
+    if values.dtype.names:
+        return Unreadable("complex numbers or records")
+    return values.T if kind else values  # MATLAB writes its axes in reverse
+
+
+def _flatten_all(content: dict[str, Any]) -> Arrays:
+    return dict(leaf for name, value in content.items() for leaf in _flatten(name, value))
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, scipy_io.matlab.MatlabOpaque | scipy_io.matlab.MatlabFunction):
+        yield name, Unreadable("a MATLAB object")
+    elif isinstance(value, dict):
+        for field, item in value.items():
+            yield from _flatten(f"{name}.{field}", item)
+    elif isinstance(value, Unreadable):
+        yield name, value
+    elif value is None or 0 in value.shape:
+        yield name, Unreadable("empty")
+    elif value.dtype.names:
+        yield from _flatten(name, {field: value[field] for field in value.dtype.names})
+    elif value.dtype.kind in "US" and is_vector(value):
+        yield name, np.char.strip(value.astype(str).ravel()).astype(object)
+    elif value.dtype == object:
+        yield from _flatten_cell(name, value)
+    elif value.dtype.kind not in "biuf":
+        yield name, Unreadable(f"values of type {value.dtype}")
+    elif sparse.issparse(value):
+        check_size(64 * max(value.shape))  # every later step keeps some arrays of this length
+        matrix = value.tocsc()
+        matrix.check_format()
+        yield name, matrix
+    else:
+        yield name, np.atleast_1d(value)
+
+
+def _flatten_cell(name: str, cell: np.ndarray) -> Iterator[tuple[str, Any]]:
+    if cell.size == 1:
+        yield from _flatten(name, cell.item())
+        return
+    items = list(cell.flat)
+    plain = is_vector(cell) and all(isinstance(item, np.ndarray) for item in items)
+    if plain and all(item.dtype.kind == "U" and item.size <= 1 for item in items):
+        yield name, np.array(["".join(item.flat).strip() for item in items], dtype=object)
+    elif plain and _are_rows(items):
+        yield name, np.stack([item.ravel() for item in items])
+    elif cell.size > MAX_VIEWS:
+        yield name, Unreadable(f"a cell of {cell.size} unlike items")
+    else:
+        for index, item in np.ndenumerate(cell.squeeze()):
+            yield from _flatten(f"{name}{{{','.join(str(i + 1) for i in index)}}}", item)
+
+
+def _are_rows(items: list[np.ndarray]) -> bool:
+    """Whether a cell holds a number or a row of numbers for each sample."""
+    alike = all(item.shape == items[0].shape and item.dtype.kind in "biuf" for item in items)
+    return alike and (items[0].size == 1 or (len(items) > MAX_VIEWS and is_vector(items[0])))

@@ -1,0 +1,13 @@
+"""The sizes past which input is refused."""
+
+MAX_ARRAY_BYTES = 16 * 2**30
+MAX_TEXT_BYTES = 2 * 2**30
+
+
+def check_size(n_bytes: float, *, text: bool = False) -> None:
+    limit = MAX_TEXT_BYTES if text else MAX_ARRAY_BYTES
+    if n_bytes > limit:
+        raise ValueError(
+            f"The data takes more than {limit / 2**30:g} GiB, the limit for "
+            f"{'text and compressed files' if text else 'arrays'}. Split it into parts."
+        )

@@ -1,0 +1,114 @@
+"""Decide which columns of a table are the id and the labels."""
+
+from itertools import takewhile
+
+import numpy as np
+
+from ._names import key, listing, means_id, means_labels, series, words
+from ._table import Table
+
+_MIN_ROWS = 5  # fewer cannot show that a column counts the rows
+
+
+def is_id_like(table: Table, j: int) -> bool:
+    """Named as an id. A word count that happens to be called "id" is mostly zero, and is not."""
+    if not table.has_header or not means_id(table.names[j]) or (j and not table.names[j]):
+        return False
+    if j in table.text or j in table.nominal or table.is_unique(j):
+        return True
+    return table.is_whole(j) and not table.is_binary(j) and np.mean(table.column(j) == 0) < 0.5
+
+
+def find_id(table: Table, free: list[int]) -> int | None:
+    """A column without repeats that is named as an id or, coming first, is text or a count."""
+    for j in free:
+        if is_id_like(table, j) and table.is_unique(j):
+            return j
+    if free[:1] != [0] or means_labels(table.names[0]) or not table.is_unique(0):
+        return None
+    if 0 in table.text:
+        return 0
+    if len(table) < _MIN_ROWS or 0 in table.spoilt:
+        return None
+    counts_rows = table.is_whole(0) and np.ptp(table.distinct(0)) == len(table) - 1
+    return 0 if counts_rows or 0 in table.nominal else None
+
+
+def stated_labels(table: Table, free: list[int]) -> list[int]:
+    """The columns that the file declares as labels, or names so."""
+    if table.declared_labels is not None:
+        return table.declared_labels
+    names = table.names
+    family = [j for j in free if _starts_as_label(names[j]) and not is_id_like(table, j)]
+    named = [j for j in free if means_labels(names[j])]
+    # A bare y is often a coordinate.
+    has_x = any(key(name) == "x" for name in names)
+    named = [j for j in named if key(names[j]) != "y"] or [
+        j for j in named if (j in table.text or table.is_whole(j)) and not (has_x and j != free[-1])
+    ]
+    if not named:
+        return family if len(family) > 1 and all(map(table.is_binary, family)) else []
+    if len(named) > 1:
+        raise _doubt(table, named)
+    (j,) = named
+    # Amid other 0/1 columns it may be one word of a vocabulary, or one label of many.
+    at = free.index(j)
+    if 0 < at < len(free) - 1 and all(map(table.is_binary, free[at - 1 : at + 2])):
+        raise _doubt(table, named)
+    if j not in table.text and j not in table.spoilt and not table.is_whole(j):
+        raise _doubt(table, named)
+    return named
+
+
+def guess_labels(table: Table, free: list[int]) -> list[int]:
+    """Labels known only by their values and their place at either end."""
+    free = [j for j in free if not is_id_like(table, j) and not table.is_blank(j)]
+    texts = [j for j in free if j in table.text and table.is_categorical(j)]
+    free = [j for j in free if j not in table.text or j in texts]
+    if not free:
+        return []
+    *before, last = free
+    if last in texts or last in table.nominal:
+        # Several yes/no columns at the end are labels, or features, or some of each.
+        values = table.nominal.get(last) or set(table.written(last))
+        neighbour = before and (table.nominal.get(before[-1]) or before[-1] in texts)
+        if neighbour and len(values) == 2 and set(table.written(before[-1])) == set(values):
+            raise _doubt(table, free[-2:])
+        return [last]
+
+    run = list(takewhile(table.is_binary, reversed(free)))[::-1]
+    varying = [j for j in free if table.is_binary(j) and len(table.distinct(j)) > 1]
+    if len(set(run).intersection(varying)) > 1:
+        # Where features are 0/1 too, nothing shows where they end.
+        if len(run) in (2, len(free)) or varying[0] < run[0] or texts:
+            raise _doubt(table, texts + run)
+        return run
+
+    like_features = bool(before) and before[-1] not in texts and table.is_categorical(before[-1])
+    if texts:
+        if len(texts) > 1 or (table.is_categorical(last) and not like_features):
+            raise _doubt(table, [*texts, last])
+        if texts[0] == free[0] and len(set(table.written(texts[0]))) <= len(table) / 2:
+            return texts
+        raise _doubt(table, texts)
+    if table.is_categorical(last):
+        family = series(table.names[last]) if table.has_header else None
+        in_series = like_features and family and family == series(table.names[before[-1]])
+        return [] if in_series else [last]
+
+    leading = list(takewhile(table.is_categorical, free))
+    if len(leading) == 1 or (leading and all(map(table.is_binary, leading))):
+        raise _doubt(table, leading)
+    return []
+
+
+def _starts_as_label(name: str) -> bool:
+    return words(name)[:1] in (["label"], ["class"], ["target"], ["tag"], ["y"])
+
+
+def _doubt(table: Table, columns: list[int]) -> ValueError:
+    return ValueError(
+        f"It is unclear whether {listing(table.names[j] for j in columns)}, of "
+        f"{len(table.names)} columns, holds labels or features. Name the label columns with "
+        "labels= (such as 'species', -1 or '-6:'), or pass labels=False if there are none."
+    )

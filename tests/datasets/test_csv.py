@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from viewfuse.datasets import load
+
+
+def text_of(frame, **options):
+    return frame.to_csv(index=False, lineterminator="\n", **options)
+
+
+SAVED = {
+    "clean": text_of,
+    "BOM": lambda f: "\ufeff" + text_of(f),
+    "CRLF": lambda f: text_of(f).replace("\n", "\r\n"),
+    "CR": lambda f: text_of(f).replace("\n", "\r"),
+    "tabs": lambda f: text_of(f, sep="\t"),
+    "spaces": lambda f: text_of(f, sep=" "),
+    "decimal commas": lambda f: text_of(f, sep=";", decimal=","),
+    "quoted decimal commas": lambda f: text_of(f, decimal=","),
+    "all quoted": lambda f: text_of(f, quoting=1),
+    "padded": lambda f: text_of(f).replace(",", " , "),
+    "minus sign": lambda f: text_of(f).replace("-", "\u2212"),
+    "blank rows": lambda f: "\n" + text_of(f).replace("\n007", "\n,,,,\n  \n007") + ",,,,\n",
+    "last separator": lambda f: text_of(f).replace("\n", ",\n"),
+    "title": lambda f: "Songs, spring\n\n" + text_of(f),
+    "padded title": lambda f: "Songs,,,,\nRows,12,,,\n,,,,\n" + text_of(f),
+    "sep line": lambda f: "sep=;\n" + text_of(f, sep=";"),
+    "group names": lambda f: ",rhythm,rhythm,tone,\n" + text_of(f),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_a_table_as_people_save_it(saved, frame, write):
+    data = load(write(SAVED[saved](frame)))
+    np.testing.assert_allclose(data.views[0], frame.iloc[:, 1:4])
+    assert data.feature_names == [["mean tempo", "beats", "pitch"]]
+    assert (data.y.tolist(), data.label_names) == (frame.genre.tolist(), ["genre"])
+    assert data.ids.tolist() == frame.id.tolist()
+
+
+@pytest.mark.parametrize("row", [0, 5])
+@pytest.mark.parametrize("cell", ["", "NA", "?", " n/a "])
+@pytest.mark.parametrize("header", [True, False])
+def test_blank_cells_are_nan(cell, row, header, frame, write):
+    frame = frame.astype(object)
+    frame.loc[row, "pitch"] = cell
+    (view,) = load(write(text_of(frame, header=header))).views
+    assert np.argwhere(np.isnan(view)).tolist() == [[row, 2]]
+
+
+@pytest.mark.parametrize("row", [0, 5])
+@pytest.mark.parametrize("cell", ["#DIV/0!", "about 3", "(4.5)", "1,234", "1_000", "inf"])
+@pytest.mark.parametrize("header", [True, False])
+def test_a_spoilt_cell_is_named(cell, row, header, frame, write):
+    frame = frame.astype(object)
+    frame.loc[row, "pitch"] = cell
+    with pytest.raises(ValueError, match=f"Line {row + 1 + header}, column '(pitch|3)'"):
+        load(write(text_of(frame, header=header)))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a\tb\n1,234\t5\n2,500\t6\n", "'1,234', which is not a plain number"),
+        ("a;b\n1.234;5,5\n2.500;6,5\n", "'5,5', which is not a plain number"),
+        ("a,b\nkg,cm\n1.5,2.5\n3.5,4.5\n", "Line 2, column 'a', holds 'kg'"),
+        ("a,b,c\n1.5,2.5,3.5\n4.5,5.5,6.5\n7.5,8", "Line 4 has 2 cells"),
+        ("a,b\n1.5,2.5\n1.5,2.5,3.5\n4.5,5.5\n", "Line 3 has 3 cells"),
+        ("id,a\nx,1.5\ny,2.5\nTotal,4\n", "Line 4 is a 'Total' row"),
+        ("a,b,label\n", "no rows"),
+        ("0,1,2\n5,3,8\n7,4,1\n", "header or data"),
+        ("a,class\n1.5,x\n2.5,\n3.5,x\n", "Line 3, column 'class', has no label"),
+    ],
+)
+def test_a_doubtful_table_is_refused(text, message, write):
+    with pytest.raises(ValueError, match=message):
+        load(write(text))
+
+
+@pytest.mark.parametrize("header", ["", "0,1,2,3\n", "0,1,2,0\n", "400,410,420,class\n"])
+def test_numeric_or_absent_header(header, write):
+    X, y = np.random.default_rng(0).random((8, 3)), np.arange(8) % 2
+    data = load(write(header + text_of(pd.DataFrame(X).assign(y=y), header=False)))
+    np.testing.assert_allclose(data.views[0], X)
+    np.testing.assert_array_equal(data.y, y)
+
+
+@pytest.mark.parametrize("index_label", [None, False], ids=["pandas", "R"])
+def test_row_names(index_label, frame, write):
+    data = load(write(frame.iloc[:, 1:].to_csv(index_label=index_label)))
+    assert (data.view_sizes, data.ids[-1]) == ((3,), "11")
+
+
+def test_numpy_savetxt(tmp_path):
+    X, y = np.random.default_rng(0).random((8, 3)), np.arange(8) % 2
+    np.savetxt(tmp_path / "a.txt", np.column_stack([X, y]))
+    data = load(tmp_path / "a.txt")
+    np.testing.assert_allclose(data.views[0], X)
+    assert data.y.tolist() == y.tolist()
+
+
+@pytest.mark.parametrize(
+    "classes", [["01", "1"], ["NA", "EU"], ["=1+1", "a\nb"], ["1.1", "1.10"], ["True", "False"]]
+)
+def test_classes_stay_as_written(classes, write):
+    frame = pd.DataFrame({"a": [0.5, 1.5, 2.5, 3.5], "b": classes * 2})
+    assert load(write(frame), labels="b").y.tolist() == classes * 2

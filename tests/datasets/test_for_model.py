@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from viewfuse.datasets import load
+from viewfuse.datasets._for_model import load_for_model
+
+
+def reader_for(fitted):
+    def read(*paths, **options):
+        return load_for_model(
+            *paths,
+            view_sizes=fitted.view_sizes,
+            view_names=fitted.view_names,
+            feature_names=fitted.feature_names,
+            label_names=fitted.label_names,
+            multilabel=fitted.y.ndim == 2,
+            **options,
+        )
+
+    return read
+
+
+def test_columns_are_matched_by_name(frame, write):
+    fitted = load(write(frame), view_sizes=[2, 1])
+    later = frame.assign(note="x", extra=1.5).iloc[:, ::-1]
+    path = write(later.rename(columns={"mean tempo": " Mean_Tempo", "genre": "GENRE"}))
+    data = reader_for(fitted)(path, with_labels=True)
+    np.testing.assert_equal((data.views, data.y, data.ids), (fitted.views, fitted.y, fitted.ids))
+    assert reader_for(fitted)(path).y is None
+
+
+def test_absent_columns_are_named(frame, write):
+    read = reader_for(load(write(frame)))
+    with pytest.raises(ValueError, match=r"lacks 1 of the 3 columns .*'beats'"):
+        read(write(frame.rename(columns={"beats": "bars"})))
+
+
+def test_one_row_with_a_blank_label(frame, write):
+    fitted = load(write(frame))
+    data = reader_for(fitted)(write(frame[:1].assign(genre="")), with_labels=True)
+    np.testing.assert_equal((data.views, data.y), ([fitted.views[0][:1]], None))
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_feature_that_looks_like_a_class_is_kept(header, frame, write):
+    frame = frame.iloc[:, 1:].assign(pitch=[1, 2] * 6)
+    fitted = load(write(frame.to_csv(index=False, header=header)))
+    path = write(frame.iloc[:, :3].to_csv(index=False, header=header))
+    assert load(path).view_sizes == (2,)
+    data = reader_for(fitted)(path, with_labels=True)
+    np.testing.assert_equal((data.views, data.y), (fitted.views, None))
+
+
+def test_files_in_another_order_with_the_same_column_names(frame, write):
+    first = write(frame[["pitch", "genre"]], "a.csv")
+    second = write(frame[["pitch"]] * 2, "b.csv")
+    fitted = load(first, second)
+    np.testing.assert_equal(reader_for(fitted)(second, first).views, fitted.views)
+    with pytest.raises(ValueError, match="lacks"):
+        reader_for(fitted)(first)
+
+
+def test_one_table_or_several_serve_the_same_model(frame, write):
+    first = write(frame[["id", "beats", "genre"]], "a.csv")
+    second = write(frame[["id", "pitch"]], "b.csv")
+    fitted = load(first, second)
+    np.testing.assert_equal(reader_for(fitted)(write(frame)).views, fitted.views)
+    data = reader_for(fitted)(first, write(frame[["id", "pitch"]][1:], "b.csv"), id_column="id")
+    assert np.isnan(data.views[1]).ravel().tolist() == [True] + [False] * 11
+
+
+def test_nominal_features_declared_otherwise(write):
+    def arff(sky, wind, rows):
+        return write(f"@relation x\n@attribute sky {{{sky}}}\n@attribute wind {{{wind}}}\n{rows}")
+
+    read = reader_for(load(arff("a,b,c", "no,yes", "@attribute y {p,q}\n@data\na,no,p\nb,yes,q")))
+    expected = [[0, 0, 1, 0], [1, 0, 0, 1]]
+    assert read(arff("c,a", "yes,no", "@data\nc,no\na,yes")).views[0].tolist() == expected
+    assert read(write("Wind,Sky\nno,c\nyes,a\n")).views[0].tolist() == expected
+    with pytest.raises(ValueError, match="'sky' holds 'z'"):
+        read(arff("z,a", "yes,no", "@data\nz,no\na,yes"))
+
+
+def test_labels_keep_the_models_order_and_stay_a_matrix(write):
+    read = reader_for(load(write("a,tag_x,tag_y\n0.5,1,1\n1.5,0,1\n")))
+    data = read(write("tag_y,tag_x,a\n1,0,0.5\n0,1,1.5\n"), with_labels=True)
+    assert data.y.tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("n_samples", [1, 3, 30])
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_widths_settle_the_orientation(turn, n_samples, tmp_path):
+    X = np.random.default_rng(0).random((n_samples, 10))
+    for content in ({"X": turn(X)}, {"X1": turn(X[:, :5]), "X2": turn(X[:, 5:])}):
+        savemat(tmp_path / "a.mat", content)
+        data = load_for_model(tmp_path / "a.mat", view_sizes=[5, 5])
+        np.testing.assert_equal(data.views, np.hsplit(X, 2))
+    with pytest.raises(ValueError, match="view_sizes="):
+        load_for_model(tmp_path / "a.mat", view_sizes=[4, 5])

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.io import savemat
+
+from viewfuse.datasets import load
+
+
+@pytest.fixture
+def pair(frame):
+    return frame[["id", "mean tempo", "beats", "genre"]], frame[["id", "pitch", "genre"]]
+
+
+def test_an_absent_id_is_a_missing_view(frame, pair, write):
+    paths = write(pair[0][2:], "rhythm.csv"), write(pair[1][:-1][::-1], "tone.csv")
+    data = load(*paths, id_column="ID")
+    expected = frame.set_index("id").astype({"beats": float})
+    expected.iloc[:2, :2] = expected.iloc[-1, 2] = np.nan
+    assert sorted(data.ids) == frame.id.tolist()
+    np.testing.assert_allclose(np.hstack(data.views), expected.loc[data.ids].iloc[:, :3])
+    assert data.y.tolist() == expected.genre[data.ids].tolist()
+    assert data.view_names == ["rhythm", "tone"]
+    assert data.feature_names == [["mean tempo", "beats"], ["pitch"]]
+
+
+def test_labels_in_a_file_of_their_own(frame, write):
+    paths = write(frame.iloc[:, :4], "a.csv"), write(frame[["id", "genre"]][::-1], "b.csv")
+    for labels in (None, "genre"):
+        data = load(*paths, id_column="id", labels=labels)
+        assert (data.view_sizes, data.y.tolist()) == ((3,), frame.genre.tolist())
+
+
+def test_stated_labels_stop_guesses_in_other_files(frame, write):
+    first = frame[["pitch", "genre"]].rename(columns={"genre": "class"})
+    second = frame[["mean tempo"]].assign(voices=[1, 2] * 6)
+    assert load(write(first, "a.csv"), write(second, "b.csv")).view_sizes == (1, 2)
+
+
+def test_a_sparse_view_can_be_missing(frame, write, tmp_path):
+    ids = np.array(["006", "005"], dtype=object)
+    savemat(tmp_path / "b.mat", {"X": sparse.eye_array(2, 3).tocsc(), "id": ids})
+    data = load(write(frame[:3]), tmp_path / "b.mat", id_column="id", labels="genre")
+    np.testing.assert_array_equal(data.views[1].toarray(), [[0, 1, 0], [1, 0, 0], [np.nan] * 3])
+
+
+def test_label_columns_in_another_order(write):
+    first = write("a,label_x,label_y\n0.5,1,1\n1.5,0,1\n", "a.csv")
+    second = write("b,label_y,label_x\n0.5,1,1\n1.5,1,0\n", "b.csv")
+    assert load(first, second).y.tolist() == [[1, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("change", "id_column", "message"),
+    [
+        (lambda f: f[1:], None, r"\[12, 11\] rows.*id_column="),
+        (lambda f: f[::-1], None, "disagree in their ids.*id_column="),
+        (lambda f: f[::-1].drop(columns="id"), None, "disagree in their labels, first at row 1"),
+        (lambda f: f.replace("None", "pop"), "id", "labels, first at the id '006'"),
+        (lambda f: f.replace("006", "005"), "id", "repeat: '005'"),
+        (lambda f: f.replace("006", ""), "id", "has no id"),
+        (lambda f: f.astype({"id": int}), "id", "shares no id"),
+        (lambda f: f.drop(columns="id"), "id", "b.csv: Nothing matches 'id'"),
+        (lambda f: f.replace("006", "99").iloc[:, :2], "id", "labels for the ids '99'"),
+    ],
+)
+def test_files_that_do_not_fit(change, id_column, message, pair, write):
+    with pytest.raises(ValueError, match=message):
+        load(write(pair[0], "a.csv"), write(change(pair[1]), "b.csv"), id_column=id_column)
+
+
+def test_blank_rows_cannot_shift_one_file_against_another(write):
+    first = write("a,b\n0.5,1.5\n,\n2.5,3.5\n4.5,5.5\n", "a.csv")
+    second = write("c,d\n0.5,1.5\n2.5,3.5\n,\n4.5,5.5\n", "b.csv")
+    with pytest.raises(ValueError, match="blank rows in different places"):
+        load(first, second)

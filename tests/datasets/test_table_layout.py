@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from viewfuse.datasets import load
+
+N = 60
+rng = np.random.default_rng(0)
+KINDS = {
+    "f": lambda: rng.normal(size=N).round(3),
+    "b": lambda: rng.integers(2, size=N),
+    "c": lambda: rng.integers(1, 5, size=N),
+    "t": lambda: rng.choice(["red", "green", "blue"], N),
+    "n": lambda: rng.integers(5000, size=N),
+    "r": lambda: np.arange(N) + 1,
+}
+
+
+def table(kinds, names):
+    """Columns that are fractions, binary, codes, text, large numbers or row numbers."""
+    names = names.split() if names else list("pqrstuvw")[: len(kinds)]
+    return pd.DataFrame({name: KINDS[kind]() for name, kind in zip(names, kinds, strict=True)})
+
+
+@pytest.mark.parametrize(
+    ("kinds", "names", "labels"),
+    [
+        ("ffc", "", "r"),
+        ("fft", "", "r"),
+        ("fbt", "", "r"),
+        ("tfcc", "", "p"),
+        ("ffbbb", "", "r s t"),
+        ("fcf", "p Label r", "Label"),
+        ("cfc", "class q r", "class"),
+        ("nnc", "x y target", "target"),
+        ("fbbb", "p q label_a label_b", "label_a label_b"),
+        ("bbf", "Class1 Class2 r", "Class1 Class2"),
+        ("ffc", "V1 V2 V3", "V3"),
+        ("ccc", "pixel1 pixel2 pixel3", ""),
+        ("fff", "x y z", ""),
+        ("fbn", "", ""),
+    ],
+)
+def test_which_columns_are_labels(kinds, names, labels, write):
+    frame = table(kinds, names).head(40)
+    data = load(write(frame))
+    assert (data.label_names or []) == labels.split()
+    np.testing.assert_allclose(data.views[0], frame.drop(columns=labels.split()))
+    if labels:
+        np.testing.assert_array_equal(data.y, frame[labels.split()].squeeze())
+
+
+@pytest.mark.parametrize(
+    ("kinds", "names"),
+    [
+        ("bbbb", ""),
+        ("ffbb", ""),
+        ("bfbbb", ""),
+        ("cff", ""),
+        ("bbbff", ""),
+        ("tfc", ""),
+        ("ftf", ""),
+        ("fcc", "p label target"),
+        ("bbbb", "car class cloud sky"),
+        ("ff", "p target"),
+    ],
+)
+def test_doubtful_labels_are_asked_for(kinds, names, write):
+    with pytest.raises(ValueError, match=r"unclear.*labels="):
+        load(write(table(kinds, names)))
+
+
+@pytest.mark.parametrize("labels", ["-2:", slice(2, None), ["S ", -2], "[rs]"])
+def test_ways_to_name_labels(labels, write):
+    data = load(write(table("bbbb", "")), labels=labels)
+    assert (sorted(data.label_names), data.feature_names) == (["r", "s"], [["p", "q"]])
+
+
+def test_saying_that_there_are_no_labels(write):
+    assert load(write(table("ffc", "")), labels=False).view_sizes == (3,)
+    data = load(write(table("ffc", "p q label")), labels=False)
+    assert (data.view_sizes, data.y, data.unused) == ((2,), None, ["label"])
+
+
+def test_an_empty_label_column_means_no_labels(write):
+    data = load(write(table("ff", "").assign(label="")))
+    assert (data.view_sizes, data.y) == ((2,), None)
+
+
+def test_one_hot_columns_are_classes(write):
+    frame = table("fft", "")
+    data = load(write(pd.get_dummies(frame, prefix="", prefix_sep="")))
+    assert data.y.tolist() == frame.r.tolist()
+
+
+def test_text_and_ids_are_never_features_silently(write):
+    assert load(write(table("rfc", ""))).view_sizes == (1,)
+    with pytest.warns(UserWarning, match="left out .*'colour', 'PatientID'"):
+        data = load(write(table("ftcc", "p colour PatientID class")))
+    assert (data.view_sizes, data.unused) == ((1,), ["colour", "PatientID"])
+    with pytest.warns(UserWarning, match="looks like an id"):
+        load(write(table("nfc", "")))
+
+
+def test_views_by_columns(write):
+    frame = table("fffftc", "mfcc1 mfcc2 tempo beat note class")
+    data = load(write(frame), views={"timbre": "MFCC*", "rhythm": ["beat", "tempo"]})
+    assert data.view_names == ["timbre", "rhythm"]
+    np.testing.assert_allclose(data.views[1], frame[["beat", "tempo"]])
+    for views, message in [("note", "not a plain number"), ("absent", "Nothing matches")]:
+        with pytest.raises(ValueError, match=message):
+            load(write(frame), views=[views])
+    with pytest.raises(ValueError, match="more than one view"):
+        load(write(frame), views=["mfcc*", "mfcc1"])
+    with pytest.raises(ValueError, match="label and also a feature"):
+        load(write(frame), views=[["beat", "class"]], labels="class")
+
+
+def test_views_by_widths(write):
+    path = write(table("fffc", ""))
+    assert load(path, view_sizes=[1, 2]).feature_names == [["p"], ["q", "r"]]
+    for sizes in ([2, 2], [0, 3], 3):
+        with pytest.raises(ValueError, match="view_sizes"):
+            load(path, view_sizes=sizes)
