@@ -1,25 +1,24 @@
 #include "cisf/coupling.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace viewfuse::cisf {
 
-Coupling::Coupling(const linalg::Blas& blas, const Problem& problem,
-                   const std::vector<Matrix>& maps)
-    : blas_(blas), problem_(problem), maps_(maps), images_(maps.size()) {
+Coupling::Coupling(const linalg::Blas& blas, const Problem& problem, std::vector<Family*> families)
+    : blas_(blas), problem_(problem), families_(std::move(families)) {
+  for (Family* family : families_) family->images.resize(problem.view_count());
   for (Index i = 0; i < problem.view_count(); ++i) refresh(i);
 }
 
 void Coupling::refresh(Index i) {
-  if (!by_samples()) return;
-  const MatrixRef samples = problem_.samples[i];
-  multiply(blas_, maps_[i], samples, images_[i].reshape(maps_[i].rows(), samples.cols));
+  if (by_samples()) carry(i, problem_.samples[i]);
 }
 
 void Coupling::visit(Index i, Index end) {
   if (by_samples()) return;
-  for (Index j = 0; j < end; ++j) {
-    if (j == i) continue;
-    multiply(blas_, maps_[j], cross(j, i), images_[j].reshape(maps_[i].rows(), maps_[i].cols()));
-  }
+  for (Index j = 0; j < end; ++j)
+    if (j != i) carry(j, cross(j, i));
 }
 
 void Coupling::add_back(Index i, const Matrix& image, Matrix& out) const {
@@ -31,6 +30,22 @@ void Coupling::add_back(Index i, const Matrix& image, Matrix& out) const {
 
 MatrixRef Coupling::cross(Index i, Index j) const {
   return i < j ? problem_.cross[j * (j - 1) / 2 + i] : cross(j, i).t();
+}
+
+// images[j] = maps[j] through, in every family.
+void Coupling::carry(Index j, MatrixRef through) {
+  if (families_.empty()) return;
+  const Index labels = problem_.label_count(), rows = labels * static_cast<Index>(families_.size());
+  double* maps = stacked_maps_.reshape(rows, problem_.views[j].target.cols()).data();
+  for (Family* family : families_)
+    maps = std::copy_n(family->maps[j].data(), family->maps[j].size(), maps);
+  multiply(blas_, stacked_maps_, through, stacked_images_.reshape(rows, through.cols));
+  const double* images = stacked_images_.data();
+  for (Family* family : families_) {
+    Matrix& image = family->images[j].reshape(labels, through.cols);
+    std::copy_n(images, image.size(), image.data());
+    images += image.size();
+  }
 }
 
 }  // namespace viewfuse::cisf

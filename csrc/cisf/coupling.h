@@ -8,24 +8,32 @@
 
 namespace viewfuse::cisf {
 
-// Carries one q x r_j map M_j for each view to a space where view i can be compared with the rest:
+// One q x r_j map M_j for each view, and its image in a space where view i meets the others:
 //
-//   own(i) other(j)' = M_i G_ij M_j'.
+//   own(i) images[j]' = M_i G_ij M_j'.
 //
 // In the statistics form that space is view i's own. In the sample form it is the samples'.
+struct Family {
+  std::vector<Matrix> maps;
+  std::vector<Matrix> images;  // M_j G_ji for the view i last visited, or M_j Z_j
+};
+
+// Keeps the images of some families. Their maps are multiplied as one stack, since with few labels
+// reading G or Z costs more than the arithmetic.
 class Coupling {
  public:
-  // Keeps a reference to `maps`.
-  Coupling(const linalg::Blas& blas, const Problem& problem, const std::vector<Matrix>& maps);
+  // The families must outlive this object.
+  Coupling(const linalg::Blas& blas, const Problem& problem, std::vector<Family*> families);
 
-  // Call after map i has changed.
+  // Call after view i's maps have changed.
   void refresh(Index i);
 
-  // Makes other(j) comparable with own(i), for every j below `end` except i.
+  // Makes images[j] comparable with own(i), for every j below `end` except i.
   void visit(Index i, Index end);
 
-  const Matrix& own(Index i) const { return by_samples() ? images_[i] : maps_[i]; }
-  const Matrix& other(Index j) const { return images_[j]; }
+  const Matrix& own(const Family& family, Index i) const {
+    return by_samples() ? family.images[i] : family.maps[i];
+  }
 
   // Carries `image` back to view i's coordinates, and adds it to `out`.
   void add_back(Index i, const Matrix& image, Matrix& out) const;
@@ -33,11 +41,12 @@ class Coupling {
  private:
   bool by_samples() const { return !problem_.samples.empty(); }
   MatrixRef cross(Index i, Index j) const;
+  void carry(Index j, MatrixRef through);
 
   const linalg::Blas& blas_;
   const Problem& problem_;
-  const std::vector<Matrix>& maps_;
-  std::vector<Matrix> images_;  // M_j Z_j, or M_j G_ji for the view last visited
+  const std::vector<Family*> families_;
+  Matrix stacked_maps_, stacked_images_;
 };
 
 }  // namespace viewfuse::cisf

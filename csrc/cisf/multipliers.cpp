@@ -8,30 +8,29 @@ namespace viewfuse::cisf {
 // Each a_i problem is convex for lambda > alpha while |a_j|_2^2 <= nu. Nothing holds the copies to
 // that bound, hence the margin.
 Multipliers::Multipliers(const linalg::Blas& blas, const Problem& problem, double alpha,
-                         const Coupling& common)
+                         const Coupling& coupling, const Family& common)
     : blas_(blas),
-      common_(common),
+      coupling_(coupling),
+      scores_(common.images),
       hsic_weight_(alpha / problem.top_label_variance),
-      penalty_(4 * alpha + 0.1) {
-  for (Index i = 0; i < problem.view_count(); ++i) {
-    copies_.push_back(common.own(i));
-    multipliers_.emplace_back(copies_[i].rows(), copies_[i].cols());
-  }
+      penalty_(4 * alpha + 0.1),
+      copies_(common.images) {
+  for (const Matrix& copy : copies_) multipliers_.emplace_back(copy.rows(), copy.cols());
 }
 
 void Multipliers::add_pull(Index i, Matrix& out) {
-  const Matrix &scores = common_.own(i), &copy = copies_[i], &multiplier = multipliers_[i];
+  const Matrix &scores = scores_[i], &copy = copies_[i], &multiplier = multipliers_[i];
   pull_.reshape(scores.rows(), scores.cols());
   for (Index k = 0; k < pull_.size(); ++k)
     pull_[k] = penalty_ * (copy[k] - scores[k]) + multiplier[k];
-  common_.add_back(i, pull_, out);
+  coupling_.add_back(i, pull_, out);
 }
 
 // a_i = (lambda B_i Z_i - M_i) (lambda I - A'A)^-1, where A stacks the other copies, weighted. As
 // (lambda I - A'A)^-1 = (I + A' (lambda I - A A')^-1 A) / lambda, no n x n matrix is formed.
 void Multipliers::update_copy(Index i, const std::vector<double>& weights) {
   Matrix& copy = copies_[i];
-  copy = common_.own(i);
+  copy = scores_[i];
   add_scaled(multipliers_[i], -1 / penalty_, copy);
 
   const Index views = static_cast<Index>(copies_.size()), order = (views - 1) * copy.rows();
@@ -52,7 +51,7 @@ void Multipliers::update_copy(Index i, const std::vector<double>& weights) {
 double Multipliers::ascend() {
   double violation = 0;
   for (Index i = 0; i < static_cast<Index>(copies_.size()); ++i) {
-    const Matrix &scores = common_.own(i), &copy = copies_[i];
+    const Matrix &scores = scores_[i], &copy = copies_[i];
     for (Index k = 0; k < copy.size(); ++k) multipliers_[i][k] += penalty_ * (copy[k] - scores[k]);
     violation += squared_distance(copy, scores);
   }

@@ -10,9 +10,9 @@ namespace viewfuse::cisf {
 
 class Multipliers {
  public:
-  // `common` couples the maps B_i in the sample form, and must outlive this object.
+  // `coupling` keeps the images B_i Z_i of `common`. Both must outlive this object.
   Multipliers(const linalg::Blas& blas, const Problem& problem, double alpha,
-              const Coupling& common);
+              const Coupling& coupling, const Family& common);
 
   double penalty() const { return penalty_; }
 
@@ -27,7 +27,8 @@ class Multipliers {
 
  private:
   const linalg::Blas& blas_;
-  const Coupling& common_;
+  const Coupling& coupling_;
+  const std::vector<Matrix>& scores_;  // B_i Z_i
   const double hsic_weight_, penalty_;
   std::vector<Matrix> copies_, multipliers_;
   Matrix pull_, stacked_, system_, coefficients_;

@@ -59,12 +59,14 @@ class Solver {
         views_(problem.view_count()),
         labels_(problem.label_count()),
         nu_(problem.top_label_variance),
-        common_(starting_maps(problem, options.common)),
-        unmixed_(starting_maps(problem, false)),
-        individual_(unmixed_),
+        uses_hsic_(options.common && options.alpha > 0 && views_ > 1),
+        uses_exclusivity_(options.individual && options.beta > 0 && views_ > 1),
+        uses_multipliers_(options.common && options.multipliers),
+        common_{starting_maps(problem, options.common), {}},
+        unmixed_{starting_maps(problem, false), {}},
+        individual_(unmixed_.maps),
         weights_(views_),
-        common_coupling_(blas, problem, common_),
-        unmixed_coupling_(blas, problem, unmixed_),
+        coupling_(blas, problem, coupled_families()),
         terms_(views_),
         hsic_(views_, views_),
         exclusivity_(views_, views_),
@@ -72,8 +74,7 @@ class Solver {
         mixing_values_(labels_) {
     correlation_.set_identity(labels_);
     for (Index i = 0; i < views_; ++i) terms_[i].explained = dot(target(i), target(i));
-    if (options.multipliers && options.common)
-      multipliers_.emplace(blas, problem, options.alpha, common_coupling_);
+    if (uses_multipliers_) multipliers_.emplace(blas, problem, options.alpha, coupling_, common_);
     update_weights();
   }
 
@@ -85,7 +86,7 @@ class Solver {
       if (!std::isfinite(solution.objective.back())) throw std::domain_error(kOverflow);
     }
     measure_fused_scores(solution);
-    solution.common = std::move(common_);
+    solution.common = std::move(common_.maps);
     solution.individual = std::move(individual_);
     solution.correlation = std::move(correlation_);
     solution.weights = std::move(weights_);
@@ -103,6 +104,13 @@ class Solver {
 
   const Matrix& target(Index i) const { return problem_.views[i].target; }
 
+  std::vector<Family*> coupled_families() {
+    std::vector<Family*> families;
+    if (uses_hsic_ || uses_multipliers_) families.push_back(&common_);
+    if (uses_exclusivity_) families.push_back(&unmixed_);
+    return families;
+  }
+
   template <class Update>
   void for_each_view(Update update) {
     for (Index i = 0; i < views_; ++i) {
@@ -114,11 +122,16 @@ class Solver {
   // Returns whether the sweep moved everything by less than the tolerance.
   bool sweep() {
     double moved = 0;
-    if (options_.common) for_each_view([&](Index i) { moved += update_common(i); });
-    if (options_.individual) {
-      decompose_correlation();
-      for_each_view([&](Index i) { update_unmixed(i); });
-    }
+    if (options_.individual) decompose_correlation();
+    // No B depends on a new D, and D_i on no B but B_i. So this order gives the result of updating
+    // every B first, and one visit serves both.
+    for_each_view([&](Index i) {
+      coupling_.visit(i, views_);
+      if (options_.common) moved += update_common(i);
+      if (options_.individual) update_unmixed(i);
+      coupling_.refresh(i);
+      measure_pairs(i);
+    });
     if (multipliers_) for_each_view([&](Index i) { multipliers_->update_copy(i, weights_); });
     if (options_.individual) {
       if (options_.label_correlation) update_correlation();
@@ -139,43 +152,37 @@ class Solver {
 
   // Thresholds the minimiser of J's smooth part, or of a bound on it. Returns |change in B_i|^2.
   double update_common(Index i) {
-    const bool coupled = options_.alpha > 0 && views_ > 1;
     double curvature = 2 * weights_[i];
     remainder(i, individual_[i], step_);
     if (multipliers_) {
       const double penalty = multipliers_->penalty();
       for (Index k = 0; k < step_.size(); ++k)
-        step_[k] = curvature * step_[k] + penalty * common_[i][k];
+        step_[k] = curvature * step_[k] + penalty * common_.maps[i][k];
       multipliers_->add_pull(i, step_);
       curvature += penalty;
       for (Index k = 0; k < step_.size(); ++k) step_[k] /= curvature;
-    } else if (coupled) {
+    } else if (uses_hsic_) {
       add_hsic_tangent(i);
     }
     if (!std::isfinite(dot(step_, step_))) throw std::domain_error(kOverflow);
 
     const double cap = std::sqrt(nu_), threshold = options_.gamma * cap / (views_ * curvature);
     terms_[i].nuclear_norm = svt_(step_, threshold, cap, next_.reshape(labels_, step_.cols()));
-    std::swap(common_[i], next_);
-    if (coupled || multipliers_) common_coupling_.refresh(i);
-    for (Index j = 0; coupled && j < i; ++j)
-      hsic_(i, j) =
-          centred_hsic(blas_, common_coupling_.own(i), common_coupling_.other(j), square_);
-    return squared_distance(common_[i], next_);
+    std::swap(common_.maps[i], next_);
+    return squared_distance(common_.maps[i], next_);
   }
 
   // step += (2 alpha / nu) sum_j mu_j (B_i G_ij B_j') B_j G_ji
   void add_hsic_tangent(Index i) {
-    common_coupling_.visit(i, views_);
-    const Matrix& own = common_coupling_.own(i);
+    const Matrix& own = coupling_.own(common_, i);
     image_.set_zero(labels_, own.cols());
     for (Index j = 0; j < views_; ++j) {
       if (j == i) continue;
-      const Matrix& other = common_coupling_.other(j);
+      const Matrix& other = common_.images[j];
       multiply(blas_, own, other.t(), square_.reshape(labels_, labels_));
       multiply(blas_, square_, other, image_, 2 * options_.alpha / nu_ * weights_[j], 1);
     }
-    common_coupling_.add_back(i, image_, step_);
+    coupling_.add_back(i, image_, step_);
   }
 
   // S'S = O diag(s) O', in whose basis the individual maps' equations are diagonal.
@@ -188,15 +195,13 @@ class Solver {
   void update_unmixed(Index i) {
     const WhitenedView& view = problem_.views[i];
     const Index rank = view.target.cols();
-    const bool coupled = options_.beta > 0 && views_ > 1;
-    multiply(blas_, correlation_.t(), remainder(i, common_[i], next_),
+    multiply(blas_, correlation_.t(), remainder(i, common_.maps[i], next_),
              step_.reshape(labels_, rank));
-    if (coupled) {
-      unmixed_coupling_.visit(i, views_);
-      image_.set_zero(labels_, unmixed_coupling_.own(i).cols());
+    if (uses_exclusivity_) {
+      image_.set_zero(labels_, coupling_.own(unmixed_, i).cols());
       for (Index j = 0; j < views_; ++j)
-        if (j != i) add_scaled(unmixed_coupling_.other(j), -options_.beta * weights_[j], image_);
-      unmixed_coupling_.add_back(i, image_, step_);
+        if (j != i) add_scaled(unmixed_.images[j], -options_.beta * weights_[j], image_);
+      coupling_.add_back(i, image_, step_);
     }
 
     multiply(blas_, mixing_basis_, step_, next_);
@@ -210,28 +215,34 @@ class Solver {
       }
     }
     terms_[i].individual_norm = dot(step_, next_);
-    multiply(blas_, mixing_basis_.t(), next_, unmixed_[i]);
+    multiply(blas_, mixing_basis_.t(), next_, unmixed_.maps[i]);
+  }
 
-    if (!coupled) return;
-    unmixed_coupling_.refresh(i);
-    for (Index j = 0; j < i; ++j)
-      exclusivity_(i, j) = dot(unmixed_coupling_.own(i), unmixed_coupling_.other(j));
+  // The earlier views' maps are final for this sweep, and their images are still at hand.
+  void measure_pairs(Index i) {
+    for (Index j = 0; j < i; ++j) {
+      if (uses_hsic_)
+        hsic_(i, j) = centred_hsic(blas_, coupling_.own(common_, i), common_.images[j], square_);
+      if (uses_exclusivity_)
+        exclusivity_(i, j) = dot(coupling_.own(unmixed_, i), unmixed_.images[j]);
+    }
   }
 
   void update_correlation() {
     correlation_.set_identity(labels_, options_.kappa * nu_);
     square_ = correlation_;
     for_each_view([&](Index i) {
-      multiply(blas_, remainder(i, common_[i], step_), unmixed_[i].t(), correlation_, weights_[i],
-               1);
-      gram(blas_, unmixed_[i], square_, weights_[i], 1);
+      multiply(blas_, remainder(i, common_.maps[i], step_), unmixed_.maps[i].t(), correlation_,
+               weights_[i], 1);
+      gram(blas_, unmixed_.maps[i], square_, weights_[i], 1);
     });
     if (!divide_by_positive(blas_, square_, correlation_)) throw std::domain_error(kOverflow);
   }
 
   // E_i = S D_i. Returns |change in E_i|^2.
   double update_individual(Index i) {
-    multiply(blas_, correlation_, unmixed_[i], next_.reshape(labels_, unmixed_[i].cols()));
+    multiply(blas_, correlation_, unmixed_.maps[i],
+             next_.reshape(labels_, unmixed_.maps[i].cols()));
     std::swap(individual_[i], next_);
     return squared_distance(individual_[i], next_);
   }
@@ -241,7 +252,7 @@ class Solver {
     const double variance = problem_.total_label_variance;
     double total = 0, moved = 0;
     for (Index i = 0; i < views_; ++i) {
-      const Matrix &t = target(i), &b = common_[i], &e = individual_[i];
+      const Matrix &t = target(i), &b = common_.maps[i], &e = individual_[i];
       const double misfit = sum(t.size(), [&](Index k) { return square(t[k] - b[k] - e[k]); });
       terms_[i].residual =
           std::max(variance - terms_[i].explained + misfit, kResidualFloor * variance);
@@ -271,20 +282,21 @@ class Solver {
   }
 
   void measure_fused_scores(Solution& solution) const {
-    std::vector<Matrix> fused = common_;
-    for (Index i = 0; i < views_; ++i) add_scaled(individual_[i], 1, fused[i]);
-    Coupling coupling(blas_, problem_, fused);
+    Family fused{common_.maps, {}};
+    for (Index i = 0; i < views_; ++i) add_scaled(individual_[i], 1, fused.maps[i]);
+    Coupling coupling(blas_, problem_, {&fused});
     Matrix& overlap = solution.overlap.set_zero(views_, views_);
     for (Index i = 0; i < views_; ++i) {
       const WhitenedView& view = problem_.views[i];
-      solution.agreement.push_back(dot(fused[i], view.target));
+      solution.agreement.push_back(dot(fused.maps[i], view.target));
       for (Index a = 0; a < labels_; ++a)  // G_ii = diag(l_i / (l_i + epsilon_i))
-        overlap(i, i) += sum(fused[i].cols(), [&](Index k) {
-          return square(fused[i](a, k)) * view.eigenvalues[k] / (view.eigenvalues[k] + view.ridge);
+        overlap(i, i) += sum(fused.maps[i].cols(), [&](Index k) {
+          return square(fused.maps[i](a, k)) * view.eigenvalues[k] /
+                 (view.eigenvalues[k] + view.ridge);
         });
       coupling.visit(i, i);
       for (Index j = 0; j < i; ++j)
-        overlap(i, j) = overlap(j, i) = dot(coupling.own(i), coupling.other(j));
+        overlap(i, j) = overlap(j, i) = dot(coupling.own(fused, i), fused.images[j]);
     }
   }
 
@@ -294,13 +306,14 @@ class Solver {
   const std::function<void()>& poll_;
   const Index views_, labels_;
   const double nu_;
+  const bool uses_hsic_, uses_exclusivity_, uses_multipliers_;
 
-  std::vector<Matrix> common_;      // B_i
-  std::vector<Matrix> unmixed_;     // D_i: the individual maps before S mixes their labels
+  Family common_;                   // B_i
+  Family unmixed_;                  // D_i: the individual maps before S mixes their labels
   std::vector<Matrix> individual_;  // E_i
   Matrix correlation_;              // S
   std::vector<double> weights_;     // mu
-  Coupling common_coupling_, unmixed_coupling_;
+  Coupling coupling_;
   std::optional<Multipliers> multipliers_;
 
   std::vector<Terms> terms_;

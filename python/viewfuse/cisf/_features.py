@@ -18,9 +18,9 @@ _CONSTANT = 1e-12
 
 def refuse_nan(views: Sequence[Matrix]) -> None:
     for index, view in enumerate(views):
-        if _has_nan(view):
+        if _may_have_nan(view) and (rows := np.flatnonzero(count_nan(view))).size:
             raise ValueError(
-                f"View {index} has NaN in row {np.flatnonzero(count_nan(view))[0]}. CISF is fitted "
+                f"View {index} has NaN in row {rows[0]}. CISF is fitted "
                 "on complete rows: drop or impute these. A view may be missing only at prediction."
             )
 
@@ -29,7 +29,7 @@ def present_views(views: Sequence[Matrix]) -> np.ndarray:
     """(n_samples, n_views), False where a view's row is all NaN. Any other NaN is an error."""
     present = np.ones((views[0].shape[0], len(views)), dtype=bool)
     for index, view in enumerate(views):
-        if not _has_nan(view):
+        if not _may_have_nan(view):
             continue
         counts = count_nan(view)
         present[:, index] = counts == 0
@@ -117,5 +117,6 @@ class Scaling:
         return rows
 
 
-def _has_nan(view: Matrix) -> bool:
-    return bool(np.isnan((view.data if sparse.issparse(view) else view).min(initial=0)))
+def _may_have_nan(view: Matrix) -> bool:
+    """A sum is the quickest pass over a view, and einsum's the quickest sum."""
+    return bool(np.isnan(np.einsum("ij->", view.data[None] if sparse.issparse(view) else view)))
