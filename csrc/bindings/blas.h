@@ -4,6 +4,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -31,10 +32,11 @@ inline const linalg::Blas& scipy_blas() {
   PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<Blas> table;
   const auto load = [] {
     const char *blas = "scipy.linalg.cython_blas", *lapack = "scipy.linalg.cython_lapack";
-    return Blas{scipy_routine<Blas::Gemm>(blas, "dgemm"), scipy_routine<Blas::Syrk>(blas, "dsyrk"),
-                scipy_routine<Blas::Syevd>(lapack, "dsyevd"),
-                scipy_routine<Blas::Gesdd>(lapack, "dgesdd"),
-                scipy_routine<Blas::Posv>(lapack, "dposv")};
+    return Blas{
+        scipy_routine<Blas::Gemm>(blas, "dgemm"),     scipy_routine<Blas::Syrk>(blas, "dsyrk"),
+        scipy_routine<Blas::Syevd>(lapack, "dsyevd"), scipy_routine<Blas::Sytrd>(lapack, "dsytrd"),
+        scipy_routine<Blas::Orgtr>(lapack, "dorgtr"), scipy_routine<Blas::Gesdd>(lapack, "dgesdd"),
+        scipy_routine<Blas::Posv>(lapack, "dposv")};
   };
   return table.call_once_and_store_result(load).get_stored();
 }
@@ -66,6 +68,20 @@ inline RowMajorArray to_array(const linalg::Matrix& matrix) {
 
 inline RowMajorArray to_array(const std::vector<double>& values) {
   return RowMajorArray(static_cast<py::ssize_t>(values.size()), values.data());
+}
+
+// A tridiagonal matrix travels in LAPACK's lower band storage: its diagonal, then the one below.
+inline linalg::Tridiagonal to_tridiagonal(const RowMajorArray& band) {
+  if (band.ndim() != 2 || band.shape(0) != 2) throw py::value_error("Expected two diagonals.");
+  const double *diagonal = band.data(), *below = diagonal + band.shape(1);
+  return {{diagonal, below}, {below, below + band.shape(1)}};
+}
+
+inline RowMajorArray to_array(const linalg::Tridiagonal& t) {
+  RowMajorArray band({linalg::Index{2}, t.order()});
+  double* below = std::copy(t.diagonal.begin(), t.diagonal.end(), band.mutable_data());
+  std::copy(t.below.begin(), t.below.end(), below);
+  return band;
 }
 
 }  // namespace viewfuse

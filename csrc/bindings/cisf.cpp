@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "bindings/blas.h"
+#include "cisf/ridge.h"
 #include "cisf/solver.h"
 #include "linalg/hsic.h"
 #include "linalg/svt.h"
@@ -44,6 +45,23 @@ RowMajorArray eigh_in_place(RowMajorArray a) {
   return values;
 }
 
+RowMajorArray tridiagonalize_in_place(RowMajorArray a) {
+  const MatrixSpan matrix = writable(a);
+  return to_array(without_gil([&](const Blas& blas) { return tridiagonalize(blas, matrix); }));
+}
+
+RowMajorArray whiten_in_place(const RowMajorArray& band, double ridge, RowMajorArray basis) {
+  return to_array(linalg::whiten(to_tridiagonal(band), ridge, writable(basis)));
+}
+
+double cross_validated_ridge(const RowMajorArray& band, Array projected,
+                             double total_label_variance, linalg::Index sample_count) {
+  const linalg::Tridiagonal covariance = to_tridiagonal(band);
+  const linalg::Matrix labels(borrow(projected));
+  py::gil_scoped_release release;
+  return cisf::cross_validated_ridge(covariance, labels, total_label_variance, sample_count);
+}
+
 RowMajorArray svt(Array a, double threshold) {
   const MatrixRef matrix = borrow(a);
   RowMajorArray shrunk({matrix.rows, matrix.cols});
@@ -80,16 +98,14 @@ py::list to_arrays(const std::vector<linalg::Matrix>& matrices) {
   return arrays;
 }
 
-py::tuple solve(std::vector<Array> targets, const std::vector<RowMajorArray>& eigenvalues,
+py::tuple solve(std::vector<Array> targets, const std::vector<RowMajorArray>& variances,
                 const std::vector<double>& ridges, std::vector<Array> cross,
                 std::vector<Array> samples, double total_label_variance, double top_label_variance,
                 const cisf::Options& options) {
   cisf::Problem problem{{}, {}, {}, total_label_variance, top_label_variance};
   for (std::size_t i = 0; i < targets.size(); ++i) {
-    const RowMajorArray& values = eigenvalues.at(i);
-    problem.views.push_back({linalg::Matrix(borrow(targets[i])),
-                             {values.data(), values.data() + values.size()},
-                             ridges.at(i)});
+    problem.views.push_back(
+        {linalg::Matrix(borrow(targets[i])), to_tridiagonal(variances.at(i)), ridges.at(i)});
   }
   for (Array& block : cross) problem.cross.push_back(borrow(block));
   for (Array& block : samples) problem.samples.push_back(borrow(block));
@@ -110,6 +126,9 @@ void bind_cisf(py::module_& module) {
   module.def("multiply", &multiply);
   module.def("add_gram", &add_gram, "a"_a, "total"_a.noconvert(), "scale"_a = 1.0);
   module.def("eigh_in_place", &eigh_in_place, "a"_a.noconvert());
+  module.def("tridiagonalize_in_place", &tridiagonalize_in_place, "a"_a.noconvert());
+  module.def("whiten_in_place", &whiten_in_place, "band"_a, "ridge"_a, "basis"_a.noconvert());
+  module.def("cross_validated_ridge", &cross_validated_ridge);
   module.def("svt", &svt);
   module.def("hsic", &hsic);
   py::class_<cisf::Options>(module, "CISFOptions")

@@ -1,1 +1,1 @@
-target_sources(viewfuse_core PRIVATE coupling.cpp multipliers.cpp solver.cpp)
+target_sources(viewfuse_core PRIVATE coupling.cpp multipliers.cpp ridge.cpp solver.cpp)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "linalg/matrix.h"
+#include "linalg/tridiagonal.h"
 
 namespace viewfuse::cisf {
 
@@ -12,9 +13,9 @@ using linalg::Matrix;
 using linalg::MatrixRef;
 
 struct WhitenedView {
-  Matrix target;                    // T_i, q x r_i
-  std::vector<double> eigenvalues;  // l_i
-  double ridge;                     // epsilon_i
+  Matrix target;                 // T_i, q x r_i
+  linalg::Tridiagonal variance;  // L_i'L_i, where L_i L_i' is the covariance plus the ridge
+  double ridge;                  // epsilon_i
 };
 
 // Give `cross` for the statistics form, or `samples` for the sample form.

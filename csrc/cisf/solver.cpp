@@ -31,7 +31,7 @@ void check_shapes(const Problem& problem, const Options& options) {
   require(views > 0);
   for (const WhitenedView& view : problem.views) {
     require(view.target.size() > 0 && view.target.rows() == problem.label_count());
-    require(view.target.cols() == static_cast<Index>(view.eigenvalues.size()));
+    require(view.target.cols() == view.variance.order());
   }
   if (problem.samples.empty())
     require(!options.multipliers && problem.cross.size() == views * (views - 1) / 2);
@@ -185,13 +185,14 @@ class Solver {
     coupling_.add_back(i, image_, step_);
   }
 
-  // S'S = O diag(s) O', in whose basis the individual maps' equations are diagonal.
+  // S'S = O diag(s) O', in whose basis each row of an individual map has its own equation.
   void decompose_correlation() {
     gram(blas_, correlation_.t(), mixing_basis_.reshape(labels_, labels_));
     eigh(blas_, mixing_basis_, mixing_values_.data());
   }
 
-  // Solves for D_i = W_i L_i exactly.
+  // Solves for D_i = W_i L_i exactly. Row a of O' W_i L_i^-T is that of O' N, divided by
+  // s_a L_i'L_i + eta / (V mu_i).
   void update_unmixed(Index i) {
     const WhitenedView& view = problem_.views[i];
     const Index rank = view.target.cols();
@@ -206,16 +207,10 @@ class Solver {
 
     multiply(blas_, mixing_basis_, step_, next_);
     const double shrinkage = options_.eta / (views_ * weights_[i]);
-    for (Index a = 0; a < labels_; ++a) {
-      for (Index k = 0; k < rank; ++k) {
-        const double variance = view.eigenvalues[k] + view.ridge;
-        const double solved = next_(a, k) / (mixing_values_[a] * variance + shrinkage);
-        step_(a, k) = solved;             // O' W_i L_i^-1
-        next_(a, k) = solved * variance;  // O' W_i L_i
-      }
-    }
+    divide_shifted(next_, view.variance, mixing_values_, shrinkage, image_);
+    multiply(next_, view.variance, step_);  // O' D_i
     terms_[i].individual_norm = dot(step_, next_);
-    multiply(blas_, mixing_basis_.t(), next_, unmixed_.maps[i]);
+    multiply(blas_, mixing_basis_.t(), step_, unmixed_.maps[i]);
   }
 
   // The earlier views' maps are final for this sweep, and their images are still at hand.
@@ -281,7 +276,7 @@ class Solver {
     return total;
   }
 
-  void measure_fused_scores(Solution& solution) const {
+  void measure_fused_scores(Solution& solution) {
     Family fused{common_.maps, {}};
     for (Index i = 0; i < views_; ++i) add_scaled(individual_[i], 1, fused.maps[i]);
     Coupling coupling(blas_, problem_, {&fused});
@@ -289,11 +284,10 @@ class Solver {
     for (Index i = 0; i < views_; ++i) {
       const WhitenedView& view = problem_.views[i];
       solution.agreement.push_back(dot(fused.maps[i], view.target));
-      for (Index a = 0; a < labels_; ++a)  // G_ii = diag(l_i / (l_i + epsilon_i))
-        overlap(i, i) += sum(fused.maps[i].cols(), [&](Index k) {
-          return square(fused.maps[i](a, k)) * view.eigenvalues[k] /
-                 (view.eigenvalues[k] + view.ridge);
-        });
+      // G_ii = I - epsilon_i (L_i'L_i)^-1
+      step_ = fused.maps[i];
+      divide_shifted(step_, view.variance, std::vector<double>(labels_, 1.0), 0, image_);
+      overlap(i, i) = dot(fused.maps[i], fused.maps[i]) - view.ridge * dot(step_, fused.maps[i]);
       coupling.visit(i, i);
       for (Index j = 0; j < i; ++j)
         overlap(i, j) = overlap(j, i) = dot(coupling.own(fused, i), fused.images[j]);

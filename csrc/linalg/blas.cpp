@@ -24,7 +24,7 @@ void require(bool shapes_agree) {
   if (!shapes_agree) throw std::invalid_argument("The shapes of two matrices do not agree.");
 }
 
-void check_converged(int info, const std::string& routine) {
+void check_info(int info, const std::string& routine) {
   if (info != 0)
     throw std::runtime_error(routine + " failed with info = " + std::to_string(info) + ".");
 }
@@ -60,7 +60,22 @@ void eigh(const Blas& blas, MatrixSpan a, double* values) {
   std::unique_ptr<int[]> indices(new int[index_size]);
   blas.dsyevd(&job, &triangle, &order, a.data, &lda, values, work.get(), &work_size, indices.get(),
               &index_size, &info);
-  check_converged(info, "dsyevd");
+  check_info(info, "dsyevd");
+}
+
+Tridiagonal tridiagonalize(const Blas& blas, MatrixSpan a) {
+  require(a.rows == a.cols);
+  char triangle = 'L';
+  int order = narrow(a.rows), lda = leading(a.rows), work_size = leading(64 * a.rows), info = 0;
+  Tridiagonal t{std::vector<double>(order), std::vector<double>(order)};
+  std::vector<double> reflectors(order);
+  std::unique_ptr<double[]> work(new double[work_size]);
+  blas.dsytrd(&triangle, &order, a.data, &lda, t.diagonal.data(), t.below.data(), reflectors.data(),
+              work.get(), &work_size, &info);
+  check_info(info, "dsytrd");
+  blas.dorgtr(&triangle, &order, a.data, &lda, reflectors.data(), work.get(), &work_size, &info);
+  check_info(info, "dorgtr");
+  return t;
 }
 
 void svd(const Blas& blas, MatrixRef a, Matrix& left, std::vector<double>& values, Matrix& right) {
@@ -78,7 +93,7 @@ void svd(const Blas& blas, MatrixRef a, Matrix& left, std::vector<double>& value
   int rows = narrow(a.rows), cols = narrow(a.cols), ld_left = leading(rank), info = 0;
   blas.dgesdd(&job, &cols, &rows, copy.data(), &cols, values.data(), right.data(), &cols,
               left.data(), &ld_left, work.get(), &work_size, indices.get(), &info);
-  check_converged(info, "dgesdd");
+  check_info(info, "dgesdd");
 }
 
 bool divide_by_positive(const Blas& blas, MatrixSpan a, MatrixSpan b) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "linalg/matrix.h"
+#include "linalg/tridiagonal.h"
 
 namespace viewfuse::linalg {
 
@@ -13,6 +14,8 @@ struct Blas {
                     double*, int*);
   using Syrk = void(char*, char*, int*, int*, double*, double*, int*, double*, double*, int*);
   using Syevd = void(char*, char*, int*, double*, int*, double*, double*, int*, int*, int*, int*);
+  using Sytrd = void(char*, int*, double*, int*, double*, double*, double*, double*, int*, int*);
+  using Orgtr = void(char*, int*, double*, int*, double*, double*, int*, int*);
   using Gesdd = void(char*, int*, int*, double*, int*, double*, double*, int*, double*, int*,
                      double*, int*, int*, int*);
   using Posv = void(char*, int*, int*, double*, int*, double*, int*, int*);
@@ -20,6 +23,8 @@ struct Blas {
   Gemm* dgemm;
   Syrk* dsyrk;
   Syevd* dsyevd;
+  Sytrd* dsytrd;
+  Orgtr* dorgtr;
   Gesdd* dgesdd;
   Posv* dposv;
 };
@@ -33,6 +38,9 @@ void gram(const Blas& blas, MatrixRef a, MatrixSpan out, double scale = 1, doubl
 
 // Reads the upper triangle of `a`, and overwrites its rows with eigenvectors. Values ascend.
 void eigh(const Blas& blas, MatrixSpan a, double* values);
+
+// Reads the upper triangle of `a`, and overwrites it with an orthogonal Q. Returns Q a Q'.
+Tridiagonal tridiagonalize(const Blas& blas, MatrixSpan a);
 
 // The thin decomposition a = left diag(values) right. Values descend.
 void svd(const Blas& blas, MatrixRef a, Matrix& left, std::vector<double>& values, Matrix& right);

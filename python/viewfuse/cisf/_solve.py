@@ -66,7 +66,7 @@ def _run_core(problem: Problem, settings: Settings) -> tuple:
     )
     return _core.solve_cisf(
         [view.target for view in views],
-        [view.eigenvalues for view in views],
+        [view.variance for view in views],
         [view.ridge for view in views],
         problem.cross,
         problem.samples_or_factor if multipliers else problem.samples,
@@ -81,8 +81,10 @@ def _exclusivity_weight(problem: Problem, settings: Settings) -> float:
     if settings.beta == "auto":
         return min(0.1, 2 * settings.eta / n_views)
     beta = float(settings.beta)
-    bound = 4 * settings.eta / (n_views * max(v.eigenvalues[-1] for v in problem.views.values()))
-    if settings.individual and beta >= bound:
+    if not settings.individual or beta * n_views < 4 * settings.eta:  # no eigenvalue exceeds 1
+        return beta
+    bound = 4 * settings.eta / (n_views * max(v.top_eigenvalue() for v in problem.views.values()))
+    if beta >= bound:
         raise ValueError(
             f"beta={beta} is too large for eta={settings.eta}: the objective may have no minimum. "
             f"On this data beta must be below {bound:.4g}. Lower beta, or raise eta."
