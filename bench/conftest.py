@@ -9,6 +9,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from tests.real_data import data_root, real_data  # noqa: F401
+from viewfuse._cpp import INSTRUCTION_SET
 
 
 def pytest_addoption(parser):
@@ -26,6 +27,7 @@ def pytest_benchmark_update_machine_info(config, machine_info):
     machine_info["viewfuse"] = {
         "threads": config.getoption("threads"),
         "cores": os.cpu_count(),
+        "instruction_set": INSTRUCTION_SET,
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("torch", "numpy", "scipy", "scikit-learn")},

@@ -86,8 +86,8 @@ def _row_losses(
     evidence = np.require(evidence, dtype, "A")
     target = _indices("target", target, np.int64)
     mask = None if mask is None else _indices("mask", mask, np.bool_)
-    checked = [np.require(w, dtype, "AC") if np.ndim(w) else np.array(w, dtype) for w in weights]
-    numbers = [weight if weight.ndim else float(weight) for weight in checked]
+    arrays = [np.array(weight, dtype) for weight in weights]
+    numbers = [weight if weight.ndim else float(weight) for weight in arrays]
     check_shapes(evidence, target, mask, numbers)
     if evidence.strides[2] != evidence.itemsize:
         evidence = np.ascontiguousarray(evidence)
@@ -123,4 +123,4 @@ def _indices(name: str, values: ArrayLike, dtype: type) -> np.ndarray:
     values = np.asarray(values)
     if values.dtype.kind not in "biu":
         raise TypeError(f"{name} must hold integers or booleans, got {values.dtype}.")
-    return np.require(values, dtype, "AC")
+    return np.require(values, dtype, ["A", "C"])

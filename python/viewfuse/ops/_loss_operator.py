@@ -144,8 +144,7 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
     if torch.is_grad_enabled() or (any(weight_is_wanted) and not ctx.with_weight_gradient):
         with torch.enable_grad():
             # Aliases keep one tensor that is passed twice from being counted twice.
-            evidence, *tensors = (t if t is None else t.view_as(t) for t in (evidence, *tensors))
-            weights = _weights(tensors, ctx.constants)
+            weights = _weights([t if t is None else t.view_as(t) for t in tensors], ctx.constants)
             loss = reference.loss(evidence, target, mask, weights, options)
             inputs = (evidence, *weights)
             gradient, *by_weights = reference.differentiable_gradients([loss], [upstream], inputs)

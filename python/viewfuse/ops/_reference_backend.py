@@ -41,11 +41,11 @@ def loss(
     )
     if options.reduction == "sum":
         losses = losses.sum()
-    elif options.reduction == "mean" and target is None:
-        losses = losses.mean()
-    elif options.reduction == "mean":
+    elif options.reduction == "mean" and target is not None:
         count = (target != options.ignore_index).sum()
         losses = (losses.sum() / count.clamp(min=1)).masked_fill(count == 0, torch.nan)
+    elif options.reduction == "mean":
+        losses = losses.mean()
     return losses.to(result_dtype(evidence))
 
 
