@@ -81,11 +81,28 @@ def test_a_nominal_id(write):
     assert (data.ids[-1], data.view_sizes, data.y.tolist()) == ("p4", (1,), [0, 1, 0, 1, 0])
 
 
+def test_a_nominal_that_nearly_names_the_rows_is_no_feature(write):
+    names = [f"p{i}" for i in range(30)]
+    header = f"@attribute animal {{{','.join(names)}}}\n@attribute a real\n"
+    rows = "".join(f"{name},0.5\n" for name in [*names, "p0"])
+    with pytest.warns(UserWarning, match="left out .*'animal'"):
+        assert load(write(f"@relation x\n{header}@data\n{rows}")).view_sizes == (1,)
+
+
+def test_true_and_false(write):
+    flags = "@attribute a {FALSE,TRUE}\n@attribute b {TRUE,FALSE}\n@attribute c {FALSE,TRUE}\n"
+    rows = "0.5,TRUE,TRUE,FALSE\n1.5,FALSE,FALSE,TRUE\n"
+    path = write(f"@relation x\n@attribute f real\n{flags}@data\n{rows}")
+    assert load(path).y.tolist() == [[1, 1, 0], [0, 0, 1]]
+    assert load(path, labels="b").y.tolist() == ["TRUE", "FALSE"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (WEATHER[:90], "cut short"),
         (WEATHER, "no rows"),
+        (WEATHER.replace("@attribute heat", "@attribute\nheat") + "{}", "declaration"),
         (WEATHER + "1,sunny,2,no,1,yes\n2,sunny,2", "Line 11 .* cut short"),
         (WEATHER + "{0 1,2 3}\n{0 2,2", "Line 11 .* cut short"),
         (WEATHER + "1,fog,2,no,1,yes\n", "Line 10 .*fog"),

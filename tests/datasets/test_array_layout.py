@@ -160,6 +160,12 @@ def test_a_square_test_part_lies_as_the_training_part(read):
     np.testing.assert_equal((data.views, data.y), ([X], Y))
 
 
+def test_a_view_without_a_test_part_is_not_dropped(read):
+    content = {"x1_train": A[:8], "x2_train": B[:8], "y_train": y[:8]}
+    with pytest.raises(ValueError, match="'x2' has no test part"):
+        read(content | {"x1_test": A[8:], "y_test": y[8:]})
+
+
 def test_one_part_by_name(read):
     content = {"X_train": A[:8], "y_train": y[:8], "X_test": A[8:]}
     with pytest.raises(ValueError, match="'y' has no test part"):
@@ -194,6 +200,7 @@ DOUBTS = {
     "two cells": ({"X": cell(A, A), "data": cell(B, B), "y": y}, {"views": ["X{1}"]}),
     "grid of cells": ({"X": cell(A, B, A, B).reshape(2, 2), "y": y}, {"views": ["X{1,1}"]}),
     "a matrix beside X": ({"X": A, "W": B, "y": y}, {"views": "X"}),
+    "a matrix beside a series": ({"X1": A, "X2": A, "gist": B, "y": y}, {"views": "X1"}),
     "a short view": ({"gist": A, "hog": B[1:], "y": y}, {"views": ["gist"]}),
     "a short view in a cell": ({"X": cell(A, B[1:]), "y": y}, {"views": [0]}),
     "no axis": ({"X": A.T}, {"view_sizes": [5]}),
@@ -224,6 +231,13 @@ def test_npz(tmp_path):
     np.testing.assert_equal((data.views, data.y, data.test_mask), ([A, B], NAMES, y == 1))
     sparse.save_npz(tmp_path / "b.npz", sparse.csr_array(TAGS))
     np.testing.assert_equal(arrays(load(tmp_path / "b.npz")), [TAGS])
+
+
+def test_too_many_arrays_need_hints(tmp_path):
+    np.savez(tmp_path / "a.npz", **{f"sample{i}": A for i in range(1001)})
+    with pytest.raises(ValueError, match="too many arrays"):
+        load(tmp_path / "a.npz")
+    assert load(tmp_path / "a.npz", views="sample7", labels=False).view_names == ["sample7"]
 
 
 def test_nothing_is_unpickled(tmp_path):

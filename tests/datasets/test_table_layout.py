@@ -12,12 +12,13 @@ KINDS = {
     "c": lambda: rng.integers(1, 5, size=N),
     "t": lambda: rng.choice(["red", "green", "blue"], N),
     "n": lambda: rng.integers(5000, size=N),
+    "a": lambda: rng.integers(20, 35, size=N),
     "r": lambda: np.arange(N) + 1,
 }
 
 
 def table(kinds, names):
-    """Columns that are fractions, binary, codes, text, large numbers or row numbers."""
+    """Columns that are fractions, binary, codes, text, large numbers, ages or row numbers."""
     names = names.split() if names else list("pqrstuvw")[: len(kinds)]
     return pd.DataFrame({name: KINDS[kind]() for name, kind in zip(names, kinds, strict=True)})
 
@@ -39,6 +40,7 @@ def table(kinds, names):
         ("ccc", "pixel1 pixel2 pixel3", ""),
         ("fff", "x y z", ""),
         ("fbn", "", ""),
+        ("ffa", "", ""),
     ],
 )
 def test_which_columns_are_labels(kinds, names, labels, write):

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from ._arff import parse_arff
-from ._arrays import Arrays, parse_hdf5, parse_mat, parse_npz
-from ._csv import parse_csv
+from ._arrays._parse import Arrays, parse_hdf5, parse_mat, parse_npz
 from ._limits import check_size
-from ._table import Table
+from ._tables._arff import parse_arff
+from ._tables._csv import parse_csv
+from ._tables._table import Table
 
 _COMPRESSED = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _ARRAYS = {

@@ -12,8 +12,8 @@ from ._hints import Hints, Labels, Views
 from ._join import order_labels
 from ._load import join_checked, one_hot_to_classes, parse_all, read_all, share_hints
 from ._names import key, listing
-from ._table import Feature, Table
-from ._table_layout import assemble, id_and_labels
+from ._tables._layout import assemble, id_and_labels
+from ._tables._table import Feature, Table
 
 
 def load_for_model(

@@ -5,6 +5,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+_FEW_CLASSES = 10
+
 
 def is_whole(values: np.ndarray) -> bool:
     return bool(np.all(np.abs(values) <= 2**53) and np.all(values == np.round(values)))
@@ -23,7 +25,10 @@ def looks_like_classes(distinct: np.ndarray, n_samples: int) -> bool:
     """Whether sorted values are whole, repeat, and lie close together, as class codes do."""
     if not 2 <= len(distinct) <= max(n_samples / 2, min(n_samples - 1, 3)):
         return False
-    return is_whole(distinct) and float(distinct[-1]) - float(distinct[0]) < 3 * len(distinct)
+    low, high = float(distinct[0]), float(distinct[-1])
+    if len(distinct) > _FEW_CLASSES and low not in (-1, 0, 1):
+        return False  # ages and the like
+    return is_whole(distinct) and high - low < 3 * len(distinct)
 
 
 def classes_from_text(cells: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 MAX_ARRAY_BYTES = 16 * 2**30
 MAX_TEXT_BYTES = 2 * 2**30
+MAX_ARRAYS = 1000  # to choose among
 
 
 def check_size(n_bytes: float, *, text: bool = False) -> None:

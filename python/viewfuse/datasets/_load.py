@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ._array_keys import select_keys, split_parts
-from ._array_layout import read_arrays
-from ._arrays import Arrays
+from ._arrays._keys import select_keys, split_parts
+from ._arrays._layout import read_arrays
+from ._arrays._parse import Arrays
 from ._dataset import Dataset, cut_views
 from ._files import naming, parse
 from ._hints import Hints, Labels, Views
 from ._join import join
 from ._labels import is_one_hot
 from ._names import NoSuchName, Selector, listing, select
-from ._table import Table
-from ._table_layout import read_table, select_labels
-from ._table_roles import stated_labels
+from ._tables._layout import read_table, select_labels
+from ._tables._roles import stated_labels
+from ._tables._table import Table
 
 
 def load(

@@ -4,14 +4,19 @@ from itertools import takewhile
 
 import numpy as np
 
-from ._names import key, listing, means_id, means_labels, series, words
+from .._names import key, listing, means_id, means_labels, series, words
 from ._table import Table
 
 _MIN_ROWS = 5  # fewer cannot show that a column counts the rows
 
 
 def is_id_like(table: Table, j: int) -> bool:
-    """Named as an id. A word count that happens to be called "id" is mostly zero, and is not."""
+    """Named as an id, or nominal with a value for nearly every row.
+
+    A word count that happens to be called "id" is mostly zero, and is no id.
+    """
+    if j in table.nominal and len(table.distinct(j)) > max(20, 0.9 * len(table)):
+        return True
     if not table.has_header or not means_id(table.names[j]) or (j and not table.names[j]):
         return False
     if j in table.text or j in table.nominal or table.is_unique(j):

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ._arrays import Arrays
-from ._names import NoSuchName, Selector, key, means_id, means_labels, select, series, words
+from .._names import NoSuchName, Selector, key, means_id, means_labels, select, series, words
+from ._parse import Arrays
 
 _VIEWS = re.compile(r"(mv|multiview|all)?(x|xs|data|fea|feats?|features?|views?)(all|set|mvml)?")
 _LABEL_WORD = re.compile(r"label|target|truth|gnd|^(gt|y|class|classes)$")
@@ -89,6 +89,11 @@ def split_parts(arrays: Arrays) -> dict[str, dict[str, str]]:
         for name, found in parts.items()
         if "train" in found
     }
+
+
+def is_marked(name: str) -> bool:
+    """Whether a key says which part of a split it holds."""
+    return bool(_without_part(name)[0])
 
 
 def _without_part(name: str) -> tuple[str, str]:

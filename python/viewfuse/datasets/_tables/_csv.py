@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ._names import means_id, means_labels
+from .._names import means_id, means_labels
 from ._table import BLANKS, NUMBER_LIKE, Table
 
 _SAMPLE_ROWS = 100
@@ -214,7 +214,8 @@ def _read_body(
         return cells[j] if j in cells else read_text([j])[j]
 
     names = header or [""] * width
-    while width > 1 and not names[width - 1] and not written(width - 1).any():
+    is_blank = np.isnan(numbers).sum(axis=0) == len(numbers)
+    while width > 1 and is_blank[width - 1] and not names[width - 1] and width - 1 not in cells:
         width -= 1  # a separator at the end of every row
     names = names[:width]
     has_header = not all(name.isdecimal() or not name for name in names)

@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ._dataset import Matrix
-from ._labels import classes_from_text, is_binary, is_whole, looks_like_classes
-from ._limits import check_size
-from ._names import listing
+from .._dataset import Matrix
+from .._labels import classes_from_text, is_binary, is_whole, looks_like_classes
+from .._limits import check_size
+from .._names import listing
 
 BLANKS = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
 # Anything that a person would read as a number, whether or not we do.
@@ -99,12 +99,7 @@ class Table:
         matrix = self.numbers[:, [j for j, _ in features]]
         if indicators:
             block = self._indicators([features[i] for i in indicators])
-            if is_sparse:
-                order = np.arange(len(features))
-                order[indicators] = len(features) + np.arange(len(indicators))
-                matrix = sparse.hstack([matrix, sparse.csc_array(block)], format="csc")[:, order]
-            else:
-                matrix[:, indicators] = block
+            matrix = replace_columns(matrix, indicators, block)
         if np.isinf(matrix.data if is_sparse else matrix).any():
             j = next(j for j, _ in features if np.isinf(self.column(j)).any())
             raise ValueError(f"{self.place(np.isinf(self.column(j)).argmax(), j)} is infinite.")
@@ -156,3 +151,13 @@ class Table:
                 f"{self.place(blank.argmax(), j)} has no label. Complete or remove the row, "
                 "or pass labels=False to read the file without labels."
             )
+
+
+def replace_columns(matrix: Matrix, columns: list[int], block: np.ndarray) -> Matrix:
+    """In place if the matrix is dense."""
+    if not sparse.issparse(matrix):
+        matrix[:, columns] = block
+        return matrix
+    order = np.arange(matrix.shape[1])
+    order[columns] = len(order) + np.arange(len(columns))
+    return sparse.hstack([matrix, sparse.csc_array(block)], format="csc", dtype=float)[:, order]

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import _array_keys as keys
-from ._arrays import Arrays, dense, is_text, is_vector
-from ._dataset import Dataset, cut_views
-from ._hints import Hints
-from ._labels import is_binary, is_whole
-from ._names import key, means_id
+from .._dataset import Dataset, cut_views
+from .._hints import Hints
+from .._labels import is_binary, is_whole
+from .._names import key, means_id
+from . import _keys as keys
+from ._parse import Arrays, dense, is_text, is_vector
 
 
 def with_extras(data: Dataset, arrays: Arrays, hints: Hints) -> Dataset:

@@ -16,8 +16,8 @@ import numpy as np
 from scipy import io as scipy_io
 from scipy import sparse
 
-from ._limits import check_size
-from ._names import listing
+from .._limits import check_size
+from .._names import listing
 
 Arrays: TypeAlias = dict[str, Any]
 

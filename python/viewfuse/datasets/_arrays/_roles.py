@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import _array_keys as keys
-from ._arrays import Arrays, Unreadable, dense, is_text, is_vector
-from ._labels import is_binary, is_one_hot, is_whole, looks_like_classes, same_labels
-from ._names import key, listing, series, words
+from .._labels import is_binary, is_one_hot, is_whole, looks_like_classes, same_labels
+from .._names import key, listing, series, words
+from . import _keys as keys
+from ._parse import Arrays, Unreadable, dense, is_text, is_vector
 
 _NOT_THE_TRUTH = {"noise", "noisy", "partial", "candidate", "pred", "predicted", "pseudo"}
 
@@ -65,14 +65,18 @@ def find_views(arrays: Arrays, labels: str | None) -> list[str]:
             and not _could_be_labels(value, sizes)
             and name != labels
         ]
-        found = [n for n in found if sizes & set(arrays[n].shape) or _may_be_view(n, found)]
+        # A matrix of the wrong length is a broken view, unless others are named as the views.
+        if any(map(keys.names_views, found)):
+            found = [n for n in found if sizes & set(arrays[n].shape) or keys.names_views(n)]
 
     cells = {keys.cell_of(name) for name in found} - {None}
     usual = [name for name in found if keys.names_views(name)]
     grouped = [name for name in usual if keys.cell_of(name)] or [n for n in usual if series(n)]
     if grouped:
         families = {keys.cell_of(name) or series(name) for name in grouped}
-        chosen, clear = grouped, len(families) == 1
+        # A cell is complete in itself. Beside X1 and X2, any matrix but their whole may be a view.
+        complete = keys.cell_of(grouped[0]) or len(usual) == len(found)
+        chosen, clear = grouped, len(families) == 1 and bool(complete)
     else:
         one_cell = len(cells) == 1 and all(map(keys.cell_of, found))
         second_view = any(map(keys.names_labels, found))
@@ -118,11 +122,6 @@ def _matrices(arrays: Arrays) -> list[str]:
     if matrices := [name for name in names if _is_matrix(arrays[name])]:
         return matrices
     return [n for n in names if keys.names_views(n) and getattr(arrays[n], "ndim", 0) == 2]
-
-
-def _may_be_view(name: str, found: list[str]) -> bool:
-    """Whether a matrix of the wrong length is a broken view rather than something else."""
-    return keys.names_views(name) or not any(map(keys.names_views, found))
 
 
 def _has_sibling(name: str, others: list[str]) -> bool:

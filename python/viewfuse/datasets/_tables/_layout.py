@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Collection
 from pathlib import Path
 
+from .._dataset import Dataset
+from .._hints import Hints
+from .._names import Selector, listing, select
 from ._arff import read_label_names
-from ._dataset import Dataset
-from ._hints import Hints
-from ._names import Selector, listing, select
+from ._roles import find_id, guess_labels, is_id_like, stated_labels
 from ._table import Feature, Table
-from ._table_roles import find_id, guess_labels, is_id_like, stated_labels
 
 _ID_WARNING_ROWS = 50  # with fewer, whole measurements often have no repeat
 

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ._dataset import Matrix
-from ._limits import check_size
-from ._names import key, listing, means_id
-from ._table import Table
+from .._dataset import Matrix
+from .._limits import check_size
+from .._names import key, listing, means_id
+from ._table import Table, replace_columns
 
 _ATTRIBUTE = re.compile(
     r"""@attribute\s+('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s{]+)\s*(.*)""", re.IGNORECASE
@@ -69,10 +69,10 @@ def parse_arff(lines: list[str], path: Path, id_column: str | int | None) -> Tab
         lines=np.array(rows) + 1,
         written=written,
         text=set(strings),
-        nominal=nominal,
+        nominal=dict(nominal),
         declared_labels=_declared_labels(content["relation"], names, path),
     )
-    _restore_numbers(table)
+    _restore_numbers(table, nominal)
     return table
 
 
@@ -90,8 +90,10 @@ def _plain_declaration(line: str, id_column: str | int | None) -> str:
     line = line.strip()
     if line.lower().startswith("@relation"):
         return "@relation '{}'".format(line[len("@relation") :].strip().strip("'\""))
-    if not (match := _ATTRIBUTE.fullmatch(line)):
+    if not line.lower().startswith("@attribute"):
         return line
+    if not (match := _ATTRIBUTE.fullmatch(line)) or not match[2]:
+        raise ValueError(f"The declaration {line[:60]!r} is not valid ARFF.")
     name, kind = match.groups()
     bare = name.strip("'\"")
     if kind.startswith("{"):
@@ -138,14 +140,20 @@ def _floats(row: Iterable[Any]) -> list[float]:
     return [np.nan if value is None else value + 0.0 for value in row]
 
 
-def _restore_numbers(table: Table) -> None:
-    """Make numeric the nominals of 0/1 or -1/+1, and the numbers that were read as ids' text."""
-    is_sparse = sparse.issparse(table.numbers)
+def _restore_numbers(table: Table, spellings: dict[int, list[str]]) -> None:
+    """Make numeric the nominals of 0/1, -1/+1 or false/true, and numbers read as ids' text.
+
+    `spellings` turns a column's numbers back into text, and is kept in step.
+    """
     changed = {}
     for j, values in list(table.nominal.items()):
         if set(values) <= {"0", "1"} or set(values) in ({"-1", "1"}, {"-1", "+1"}):
             if values not in (["0", "1"], ["0"]):  # where the codes are the values already
                 changed[j] = pd.to_numeric(table.written(j), errors="coerce")
+            del table.nominal[j], spellings[j]
+        elif sorted(map(str.lower, values)) == ["false", "true"]:
+            if values[0].lower() == "true":
+                changed[j], spellings[j] = 1 - table.column(j), values[::-1]
             del table.nominal[j]
     for j in list(table.text):
         cells = table.written(j)
@@ -153,17 +161,10 @@ def _restore_numbers(table: Table) -> None:
         if (np.isnan(numbers) == (cells == "")).all():
             changed[j] = numbers
             table.text.remove(j)
-    if not changed:
-        return
-    check_size(8 * len(table) * len(changed))
-    block = np.column_stack(list(changed.values()))
-    if is_sparse:
-        order = np.arange(len(table.names))
-        order[list(changed)] = len(order) + np.arange(len(changed))
-        both = sparse.hstack([table.numbers, sparse.csc_array(block)], format="csc", dtype=float)
-        table.numbers = both[:, order]
-    else:
-        table.numbers[:, list(changed)] = block
+    if changed:
+        check_size(8 * len(table) * len(changed))
+        block = np.column_stack(list(changed.values()))
+        table.numbers = replace_columns(table.numbers, list(changed), block)
 
 
 def _declared_labels(relation: str, names: list[str], path: Path) -> list[int] | None:

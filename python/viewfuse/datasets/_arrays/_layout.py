@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import _array_keys as keys
-from ._array_extras import with_extras
-from ._array_roles import find_labels, find_views, read_labels
-from ._arrays import MAX_VIEWS, Arrays, Unreadable, describe, is_text, is_vector
-from ._dataset import Dataset, Matrix
-from ._hints import Hints
-from ._limits import check_size
-from ._names import means_id
+from .._dataset import Dataset, Matrix
+from .._hints import Hints
+from .._limits import MAX_ARRAYS, check_size
+from .._names import means_id
+from . import _keys as keys
+from ._extras import with_extras
+from ._parse import MAX_VIEWS, Arrays, Unreadable, describe, is_text, is_vector
+from ._roles import find_labels, find_views, read_labels
 
 
 def read_arrays(arrays: Arrays, hints: Hints) -> Dataset:
     try:
+        if len(arrays) > MAX_ARRAYS and (hints.views is None or hints.labels is None):
+            raise ValueError("There are too many arrays to choose among; give views= and labels=.")
         parts = keys.split_parts(arrays)
         if _is_split(arrays, parts, hints):
             data = _read_split(arrays, parts, hints)
@@ -146,10 +148,13 @@ def _is_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) ->
 def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) -> Dataset:
     train = {name: arrays[found["train"]] for name, found in parts.items()}
     paired = {name: value for name, value in train.items() if "test" in parts[name]}
-    # Labels without a test part must be noticed; other lone arrays are not part of the split.
-    lone = {n: v for n, v in train.items() if keys.names_labels(n) and not is_text(v)}
-    if any(map(keys.names_labels, paired)):
-        lone = {}
+    # Labels and training arrays that lack a test part are kept, so that the lack is reported.
+    needs_labels = not any(map(keys.names_labels, paired))
+    lone = {
+        name: value
+        for name, value in train.items()
+        if (needs_labels and keys.names_labels(name)) or keys.is_marked(parts[name]["train"])
+    }
     views, labels = _roles(train if hints.views or hints.labels else paired | lone, hints)
     names = views if labels is None else [*views, labels]
     pieces: dict[str, Dataset] = {}
