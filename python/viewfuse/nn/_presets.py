@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 class Preset(NamedTuple):
     loss: dict[str, Any]  # arguments of TrustedLoss, which the estimators take too
     training: dict[str, Any]  # the estimators' other arguments
+    search: dict[str, Any]  # the candidates of TrustedClassifierCV
 
 
+_LEARNING_RATES = (1e-4, 3e-4, 1e-3, 3e-3)
 _PUBLISHED_TRAINING = {
     "hidden_layer_sizes": (),
     "layer_norm": False,
@@ -44,6 +46,7 @@ _PRESETS = {
             "max_epochs": 100,
             "kl_warmup_epochs": 0,
         },
+        search={"learning_rates": _LEARNING_RATES, "consistency_weights": (0.1, 0.5, 1.0)},
     ),
     "tmc": Preset(
         loss={
@@ -57,6 +60,7 @@ _PRESETS = {
             "average_opinions": False,
         },
         training=_PUBLISHED_TRAINING,
+        search={"learning_rates": _LEARNING_RATES, "consistency_weights": (0.0,)},
     ),
     "ecml": Preset(
         loss={
@@ -70,6 +74,7 @@ _PRESETS = {
             "average_opinions": True,
         },
         training=_PUBLISHED_TRAINING,
+        search={"learning_rates": _LEARNING_RATES, "consistency_weights": (1.0,)},
     ),
 }
 

@@ -1,0 +1,52 @@
+"""Dropout from a bank of masks.
+
+A fresh random number for every unit is among the dearest parts of a small step on a CPU. Here a
+sample draws one number, which picks its masks from a bank that is made once. A step then needs no
+generator, so stacked models, lone models and every device see the same masks.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+from torch.nn.functional import embedding
+
+from ._job import Job
+
+BANK_SIZE = 512
+
+
+class Dropout:
+    """The masks of M jobs. `draws` are (M, N) integers below BANK_SIZE."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        recipe, networks, table = jobs[0].recipe, jobs[0].model.networks, jobs[0].training.table
+        rng = np.random.default_rng(recipe.dropout_seed)
+
+        def uniform(rows: int, columns: int) -> Tensor:
+            return table.put(rng.random((rows, columns), dtype=np.float32))
+
+        views = len(networks.first)
+        self._shifts = table.put(np.arange(views))[:, None]
+        self._units = [
+            _factors(uniform(BANK_SIZE + views, weight.shape[2]), recipe.dropout)
+            for weight in (networks.later if recipe.dropout else ())
+        ]
+        # These rates differ from job to job, so the bank holds the numbers, not yet the masks.
+        rates = np.stack([job.feature_dropout for job in jobs])[:, None]
+        self._feature_rates = table.put(rates.astype(np.float32))
+        self._features = uniform(BANK_SIZE, table.width) if rates.any() else None
+
+    def unit_factors(self, draws: Tensor) -> list[Tensor]:
+        """An (M, V, N, H) tensor a hidden layer."""
+        return [embedding(draws[:, None] + self._shifts, bank) for bank in self._units]
+
+    def thin_features(self, features: Tensor, draws: Tensor) -> Tensor:
+        """Drop entries of (M, N, D) features, in place."""
+        if self._features is None:
+            return features
+        return features.mul_(_factors(embedding(draws, self._features), self._feature_rates))
+
+
+def _factors(uniform: Tensor, rate: Tensor | float) -> Tensor:
+    return uniform.ge_(rate).div_(1 - rate)

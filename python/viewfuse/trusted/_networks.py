@@ -1,0 +1,80 @@
+"""One perceptron a view, for M models at once."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Networks(nn.Module):
+    """V perceptrons that differ only in input width, so all later layers are one batched product.
+
+    `first` holds an (M, width, H) tensor a view. `later` holds an (M, V, H, H') tensor and `biases`
+    an (M, V, 1, H) tensor a layer. A fitted model has M = 1.
+    """
+
+    def __init__(
+        self,
+        first: Iterable[Tensor],
+        later: Iterable[Tensor],
+        biases: Iterable[Tensor],
+        layer_norm: bool,
+    ) -> None:
+        super().__init__()
+        self.first = nn.ParameterList(first)
+        self.later = nn.ParameterList(later)
+        self.biases = nn.ParameterList(biases)
+        self.layer_norm = layer_norm
+
+    @classmethod
+    def random(
+        cls,
+        input_sizes: Sequence[int],
+        layer_sizes: Sequence[int],
+        layer_norm: bool,
+        rng: np.random.Generator,
+    ) -> Self:
+        """One model, with the distribution that torch.nn.Linear starts from."""
+
+        def draw(fan_in: int, *shape: int) -> Tensor:
+            uniform = torch.from_numpy(rng.random((1, *shape), dtype=np.float32))
+            return uniform.sub_(0.5).mul_(2 / fan_in**0.5)
+
+        views, units = len(input_sizes), layer_sizes[0]
+        first = [draw(size, size, units) for size in input_sizes]
+        biases = [torch.stack([draw(size, 1, units) for size in input_sizes], dim=1)]
+        later = [draw(fan_in, views, fan_in, out) for fan_in, out in pairwise(layer_sizes)]
+        biases += [draw(fan_in, views, 1, out) for fan_in, out in pairwise(layer_sizes)]
+        return cls(first, later, biases, layer_norm)
+
+    @classmethod
+    def stack(cls, members: Sequence["Networks"]) -> Self:
+        """Join models along M. They then share the stack's memory, and so follow its training."""
+
+        def join(name: str) -> list[Tensor]:
+            layers = zip(*(getattr(member, name) for member in members), strict=True)
+            return [torch.cat([weight.detach() for weight in layer]) for layer in layers]
+
+        stack = cls(join("first"), join("later"), join("biases"), members[0].layer_norm)
+        for index, member in enumerate(members):
+            for own, stacked in zip(member.parameters(), stack.parameters(), strict=True):
+                own.data = stacked.data[index : index + 1]
+        return stack
+
+    def forward(self, inputs: Sequence[Tensor], dropout: Sequence[Tensor] = ()) -> Tensor:
+        """Each network's (M, N, width) input -> (M * N, V, K) logits.
+
+        `dropout` holds each hidden layer's (M, V, N, H) factors.
+        """
+        products = [torch.bmm(x, weight) for x, weight in zip(inputs, self.first, strict=True)]
+        values = torch.stack(products, dim=1).add_(self.biases[0])
+        for layer, weight in enumerate(self.later):
+            if self.layer_norm:
+                values = nn.functional.layer_norm(values, weight.shape[2:3])
+            # No factor is negative, so dropout can go first and the ReLU work in place.
+            values = (values * dropout[layer] if dropout else values).relu_()
+            values = values @ weight + self.biases[layer + 1]
+        return values.transpose(1, 2).flatten(0, 1)

@@ -1,0 +1,105 @@
+"""From an estimator's settings and data to a job."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from .._options import MAX_VIEWS
+from ._agreement import Agreement
+from ._discount import Discount, fit_discounts
+from ._job import Job, Recipe
+from ._model import TrustedModel
+from ._networks import Networks
+from ._samples import Samples
+from ._scaling import Scaler, fit_scaler
+
+if TYPE_CHECKING:
+    from ._base import BaseTrusted
+
+_FEWEST_EPOCHS = 30
+_FEWEST_STEPS = 400
+_DISCOUNT_ROWS = (256, 4096)  # the fewest and the most that discounts are fitted on
+_DISCOUNT_VALUES = 2**25
+
+
+def plan_job(
+    settings: "BaseTrusted",
+    training: Samples,
+    validation: Samples | None,
+    *,
+    learning_rate: float,
+    consistency_weight: float,
+    seed: int,
+) -> Job:
+    """Fit all that needs no gradient, and draw the first weights."""
+    rng = np.random.default_rng(seed)
+    if settings.early_stopping and validation is None:
+        training, validation = _hold_out(training, settings.validation_fraction, rng)
+    n_batches = math.ceil(len(training) / settings.batch_size)
+    n_epochs = settings.max_epochs or max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / n_batches))
+    loss = ("activation", "fusion", "loss", "consistency", "view_loss_weight", "average_opinions")
+    recipe = Recipe(
+        loss={name: getattr(settings, name) for name in loss},
+        kl_weight=settings.kl_weight,
+        kl_warmup_epochs=settings.kl_warmup_epochs,
+        dropout=settings.dropout,
+        cosine_decay=settings.learning_rate_schedule == "cosine",
+        weight_decay=float(settings.weight_decay),
+        n_batches=n_batches,
+        n_epochs=n_epochs,
+        patience=settings.n_iter_no_change if settings.early_stopping else None,
+        dropout_seed=seed + 1,
+        shuffle_seed=seed + 2,
+    )
+    sizes = np.array(settings.view_sizes_)
+    rates = np.repeat(0.5 * np.maximum(0, 1 - len(training) / sizes), sizes) * (
+        settings.dropout > 0
+    )
+    model = _first_model(settings, training, seed)
+    return Job(model, recipe, training, validation, learning_rate, consistency_weight, rates)
+
+
+def _first_model(settings: "BaseTrusted", training: Samples, seed: int) -> TrustedModel:
+    sizes = settings.view_sizes_
+    scaler = fit_scaler(training, sizes, settings.scaling)
+    joined = [sum(sizes)] if settings.joined_view and 1 < len(sizes) < MAX_VIEWS else []
+    layers = [*settings.hidden_layer_sizes, len(settings.classes_)]
+    rng = np.random.default_rng(seed + 3)
+    networks = Networks.random([*sizes, *joined], layers, bool(settings.layer_norm), rng)
+    model = TrustedModel(
+        view_sizes=sizes,
+        scaler=scaler,
+        networks=networks,
+        discounts=_fit_discounts(training, scaler, sizes, rng) if settings.discount else [],
+        learned=torch.from_numpy(training.present.any(axis=0)),
+        activation=settings.activation,
+        fusion=settings.fusion,
+        agreement=Agreement() if settings.agreement else None,
+    )
+    return model.to(training.table.device)
+
+
+def _fit_discounts(
+    training: Samples, scaler: Scaler, sizes: tuple[int, ...], rng: np.random.Generator
+) -> list[Discount]:
+    count = np.clip(_DISCOUNT_VALUES // sum(sizes), *_DISCOUNT_ROWS)
+    chosen = training[rng.permutation(len(training))[:count]]
+    features = torch.cat([scaler(block.features())[0] for block in chosen.blocks()])
+    return fit_discounts(features, chosen.table.put(chosen.present), sizes, rng)
+
+
+def _hold_out(
+    samples: Samples, fraction: float, rng: np.random.Generator
+) -> tuple[Samples, Samples]:
+    """Split by class. Unlike train_test_split, this takes classes with too few rows to share."""
+    order = np.lexsort((rng.random(len(samples)), samples.target))
+    held = np.diff(np.floor(np.arange(len(order) + 1) * fraction)) > 0
+    held[np.unique(samples.target[order], return_index=True)[1]] = False
+    if not held.any():
+        raise ValueError(
+            f"validation_fraction={fraction} holds out none of the {len(samples)} rows. "
+            "Raise it, or set early_stopping=False."
+        )
+    return samples[np.sort(order[~held])], samples[np.sort(order[held])]

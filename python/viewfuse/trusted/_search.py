@@ -1,0 +1,206 @@
+"""TrustedClassifierCV."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
+from dataclasses import replace
+from itertools import product
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from scipy.stats import rankdata
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from .._options import Activation, Consistency, Fusion, Loss
+from .._views import Matrix, stack_views
+from ..nn._presets import preset
+from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
+from ._job import Job
+from ._planning import plan_job
+from ._samples import Samples
+from ._training import plan_stacks, train
+
+_SEARCHED = ("learning_rate", "consistency_weight")
+
+
+class TrustedClassifierCV(BaseTrusted):
+    """A `TrustedClassifier` whose learning rate and consistency weight come from cross-validation.
+
+    Folds and candidates train together as stacked models. Each gets the batches and dropout that
+    it would get alone, so the scores are those of `GridSearchCV`, up to rounding. The best
+    candidate is then fitted on all rows.
+
+    Parameters
+    ----------
+    learning_rates, consistency_weights : lists of float
+        Every pair of the two is a candidate.
+    cv : int, splitter or list of (train, test) indices
+        As in scikit-learn. An int asks for stratified folds.
+    scoring : str or callable, optional
+        As in scikit-learn; accuracy by default. It is passed `sample_weight` if `fit` is.
+
+    The other parameters are those of `TrustedClassifier`.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        "learning_rate" and "consistency_weight". Of equal candidates, the first wins.
+    best_score_ : float
+    cv_results_ : dict with one entry a candidate
+        "params", "param_learning_rate", "param_consistency_weight", "split<i>_test_score",
+        "mean_test_score", "std_test_score" and "rank_test_score". A fit that diverged scores NaN.
+
+    The other attributes are those of `TrustedClassifier`, from the final fit.
+    """
+
+    learning_rates: Sequence[float]
+    consistency_weights: Sequence[float]
+    cv: Any
+    scoring: str | Callable | None
+
+    _parameter_constraints: ClassVar[dict[str, list]] = BaseTrusted._parameter_constraints | {
+        "learning_rates": ["array-like"],
+        "consistency_weights": ["array-like"],
+        "cv": ["cv_object"],
+        "scoring": [str, callable, None],
+    }
+
+    def __init__(
+        self,
+        view_sizes: Sequence[int] | None = None,
+        *,
+        learning_rates: Sequence[float] = (1e-3, 2e-3, 5e-3, 1e-2),
+        consistency_weights: Sequence[float] = (0.1,),
+        cv: Any = 5,
+        scoring: str | Callable | None = None,
+        hidden_layer_sizes: Sequence[int] = (256,),
+        layer_norm: bool = True,
+        dropout: float = 0.3,
+        scaling: str | None = "capped",
+        joined_view: bool = True,
+        discount: bool = True,
+        agreement: bool = True,
+        activation: Activation = "exp",
+        fusion: Fusion = "sum",
+        loss: Loss = "log",
+        consistency: Consistency = "entropy",
+        view_loss_weight: float = 1.0,
+        kl_weight: float = 0.0,
+        kl_warmup_epochs: int = 0,
+        average_opinions: bool = False,
+        learning_rate_schedule: str = "cosine",
+        weight_decay: float = 1e-5,
+        batch_size: int = 128,
+        max_epochs: int | None = None,
+        class_weight: dict | str | None = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        verbose: bool = False,
+        device: str | torch.device = "auto",
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    @classmethod
+    def from_preset(cls, name: str, **overrides: Any) -> Self:
+        """The method of "tmdl-oa", "tmc" or "ecml", with TMDL-OA's search of the learning rate."""
+        recipe = preset(name)
+        fixed = {k: v for k, v in (recipe.loss | recipe.training).items() if k not in _SEARCHED}
+        return cls(**fixed | recipe.search | overrides)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Search, then fit the best candidate on all of X. `groups` goes to the splitter."""
+        with self._fitting() as device:
+            candidates = self._candidates()
+            views, samples = self._read_training_data(X, y, sample_weight, device)
+            matrix, labels = stack_views(views)[0], self.classes_[samples.target]
+            splits = list(check_cv(self.cv, labels, classifier=True).split(matrix, labels, groups))
+            if not splits:
+                raise ValueError("cv gave no splits.")
+            scorer, seed = check_scoring(self, self.scoring), self._draw_seed()
+
+            def plan(rows: Samples, candidate: dict[str, float]) -> Job:
+                training = rows.weighted(self.class_weight, self.classes_)
+                return plan_job(self, training, None, seed=seed, **candidate)
+
+            # A fold's candidates share its scaling, discounts and first weights.
+            folds = [plan(samples[np.asarray(rows)], candidates[0]) for rows, _ in splits]
+            pairs = list(product(range(len(candidates)), range(len(folds))))
+            jobs = [replace(folds[fold], **candidates[index]) for index, fold in pairs]  # type: ignore[arg-type]
+            scores = np.full((len(candidates), len(folds)), np.nan)
+            for stack in plan_stacks(jobs):
+                own = [replace(jobs[i], model=deepcopy(jobs[i].model)) for i in stack]
+                for i, progress in zip(stack, train(own, verbose=bool(self.verbose)), strict=True):
+                    if not progress.diverged:
+                        test = samples[np.asarray(splits[pairs[i][1]][1])]
+                        weighted = sample_weight is not None
+                        scores[pairs[i]] = self._score(progress.job, scorer, matrix, test, weighted)
+            _check_scores(candidates, scores)
+            self._report(candidates, scores)
+            self._fit_job(plan(samples, self.best_params_))
+        return self
+
+    def _candidates(self) -> list[dict[str, float]]:
+        for name, allowed in [("learning_rates", POSITIVE), ("consistency_weights", NOT_NEGATIVE)]:
+            values = getattr(self, name)
+            if (
+                np.ndim(values) != 1
+                or not len(values)
+                or not all(map(allowed.is_satisfied_by, values))
+            ):
+                raise ValueError(f"{name} must be a list, each item {allowed}, got {values!r}.")
+        # GridSearchCV's order, which settles ties.
+        return [
+            {"consistency_weight": float(weight), "learning_rate": float(rate)}
+            for weight, rate in product(self.consistency_weights, self.learning_rates)
+        ]
+
+    def _score(
+        self, job: Job, scorer: Callable, matrix: Matrix, test: Samples, weighted: bool
+    ) -> float:
+        fitted = copy(self)
+        vars(fitted).pop("feature_names_in_", None)  # the matrix has none
+        fitted._adopt(job)
+        weights = {"sample_weight": test.weight} if weighted else {}
+        return scorer(fitted, matrix[test.rows], self.classes_[test.target], **weights)
+
+    def _report(self, candidates: list[dict[str, float]], scores: np.ndarray) -> None:
+        """Set the search's attributes from (n_candidates, n_splits) scores."""
+        with np.errstate(invalid="ignore"):
+            mean, deviation = scores.mean(axis=1), scores.std(axis=1)
+        rank = rankdata(np.where(np.isnan(mean), np.inf, -mean), method="min").astype(np.int32)
+        self.cv_results_ = {
+            "params": candidates,
+            **{f"param_{name}": np.array([c[name] for c in candidates]) for name in _SEARCHED},
+            **{f"split{index}_test_score": column for index, column in enumerate(scores.T)},
+            "mean_test_score": mean,
+            "std_test_score": deviation,
+            "rank_test_score": rank,
+        }
+        best = rank.argmin()
+        self.best_params_, self.best_score_ = dict(candidates[best]), float(mean[best])
+
+    def _fitted_state(self) -> dict[str, Any]:
+        state, results = super()._fitted_state(), self.cv_results_
+        splits = [column for name, column in results.items() if name.startswith("split")]
+        return state | {"candidates": results["params"], "split_scores": np.column_stack(splits)}
+
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        super()._restore_fitted_state(state)
+        self._report(state["candidates"], state["split_scores"])
+
+
+def _check_scores(candidates: list[dict[str, float]], scores: np.ndarray) -> None:
+    failed = [c for c, row in zip(candidates, scores, strict=True) if np.isnan(row).any()]
+    if len(failed) == len(candidates):
+        raise ValueError(
+            "Every candidate diverged or scored NaN in some fold. "
+            "Lower learning_rates, or check that scoring suits each fold."
+        )
+    if failed:
+        message = f"These candidates diverged or scored NaN in some fold, and rank last: {failed}."
+        warnings.warn(message, FitFailedWarning, stacklevel=3)

@@ -1,0 +1,73 @@
+"""A model as JSON values and NumPy arrays.
+
+Model files hold these keys, so each must keep its meaning in every later release.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._options import check_choice
+from ._agreement import Agreement
+from ._discount import Discount
+from ._model import TrustedModel
+from ._networks import Networks
+from ._scaling import Scaler
+
+_SCALER = ("offset", "factor", "fill")
+_DISCOUNT = ("centre", "axes", "precision", "steepness")
+_AGREEMENT = ("prior_odds", "redundancy")
+
+
+def model_to_state(model: TrustedModel) -> dict[str, Any]:
+    def arrays(module: nn.Module, names: Sequence[str]) -> dict[str, np.ndarray]:
+        return {name: getattr(module, name).numpy() for name in names}
+
+    def layers(weights: Iterable[Tensor]) -> list[np.ndarray]:
+        return [weight.detach()[0].numpy() for weight in weights]
+
+    networks, agreement = model.networks, model.agreement
+    return {
+        "scaler": arrays(model.scaler, _SCALER),
+        "first_weights": layers(networks.first),  # (width, units) a network
+        "later_weights": layers(networks.later),  # (networks, inputs, units) a layer
+        "biases": layers(networks.biases),  # (networks, 1, units) a layer
+        "layer_norm": networks.layer_norm,
+        "learned_views": model.learned.numpy(),
+        "discounts": [arrays(discount, _DISCOUNT) for discount in model.discounts],
+        "activation": model.activation,
+        "fusion": model.fusion,
+        "agreement": agreement and {name: getattr(agreement, name) for name in _AGREEMENT},
+    }
+
+
+def model_from_state(state: dict[str, Any], view_sizes: Sequence[int]) -> TrustedModel:
+    def tensors(part: dict[str, np.ndarray], names: Sequence[str]) -> list[Tensor]:
+        return [_tensor(part[name]) for name in names]
+
+    def layers(key: str) -> list[Tensor]:
+        return [_tensor(array)[None] for array in state[key]]
+
+    for name in ("activation", "fusion"):
+        check_choice(name, state[name])
+    agreement = state["agreement"]
+    model = TrustedModel(
+        view_sizes=view_sizes,
+        scaler=Scaler(view_sizes, *tensors(state["scaler"], _SCALER)),
+        networks=Networks(
+            layers("first_weights"), layers("later_weights"), layers("biases"), state["layer_norm"]
+        ),
+        discounts=[Discount(*tensors(part, _DISCOUNT)) for part in state["discounts"]],
+        learned=_tensor(state["learned_views"]),
+        activation=state["activation"],
+        fusion=state["fusion"],
+        agreement=agreement and Agreement(*(agreement[name] for name in _AGREEMENT)),
+    )
+    return model.requires_grad_(False).eval()
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.array(array))
