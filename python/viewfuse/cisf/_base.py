@@ -15,6 +15,7 @@ from .._views import Matrix, validate_views
 from ._features import refuse_nan
 from ._labels import LabelCode, read_targets
 from ._model import Model
+from ._plan import Size, choose_form
 from ._problem import Problem
 from ._settings import PRESETS, Settings
 from ._solve import solve
@@ -156,15 +157,17 @@ class BaseCISF(ClassifierMixin, BaseEstimator):
         self.classes_, self._multilabel = code.classes, code.multilabel
 
     def _read_rows(
-        self, X: Any, y: Any, *, reset: bool, classes: Any = None
-    ) -> tuple[list[Matrix], np.ndarray]:
-        """The checked views, and the labels as (n_rows, q) booleans."""
+        self, X: Any, y: Any, settings: Settings, *, reset: bool, classes: Any = None
+    ) -> tuple[list[Matrix], np.ndarray, str]:
+        """The checked views, the labels as (n_rows, q) booleans, and the form to solve in."""
         views = validate_views(self, X, reset=reset)
         refuse_nan(views)
         targets = read_targets(y, views[0].shape[0])
         if reset:
             self._set_label_code(LabelCode.of(targets, classes))
-        return views, self._label_code().encode(targets)
+        code = self._label_code()
+        form = choose_form(Size.of(views, code.n_columns, settings), settings.form)
+        return views, code.encode(targets), form
 
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:

@@ -168,8 +168,7 @@ class CISFClassifier(BaseCISF):
             if holds_dask(X):
                 self._moments = self._measure_on_cluster(DaskRows(X, y), settings, reset=True)
             else:
-                views, labels = self._read_rows(X, y, reset=True)
-                form = choose_form(Size.of(views, labels.shape[1], settings), settings.form)
+                views, labels, form = self._read_rows(X, y, settings, reset=True)
                 views = prepare_rows(views, settings.unit_length)
                 if form == "statistics" and settings.kernel == "linear":
                     self._moments = Moments.of(views, labels)
@@ -201,10 +200,9 @@ class CISFClassifier(BaseCISF):
             if holds_dask(X):
                 moments = self._measure_on_cluster(DaskRows(X, y), settings, first, classes)
             else:
-                views, labels = self._read_rows(X, y, reset=first, classes=classes)
+                views, labels, _ = self._read_rows(X, y, settings, reset=first, classes=classes)
                 choose_form(Size.of(views, labels.shape[1], settings), "statistics", n_scatters=3)
-                views = prepare_rows(views, settings.unit_length)
-                moments = Moments.of(views, labels)
+                moments = Moments.of(prepare_rows(views, settings.unit_length), labels)
             if not np.isfinite(moments.scatter.diagonal()).all():
                 raise ValueError("A feature of this chunk is too large: its variance overflows.")
             self._moments = moments if first else self._earlier_moments(settings, classes) + moments

@@ -59,6 +59,8 @@ def _to_unit_length(view: Matrix) -> Matrix:
     """Scale each row to length 1. Rows of zeros and of NaN stay as they are."""
     rows = view.astype(np.float64)
     lengths = row_norms(rows)
+    if np.isinf(lengths).any():
+        raise ValueError("A feature is too large: a row's length overflows float64. Rescale it.")
     lengths[lengths == 0] = 1
     if sparse.issparse(rows):
         rows.data /= np.repeat(lengths, np.diff(rows.indptr))

@@ -14,6 +14,7 @@ from ._algebra import leading_eigenpairs, matmul
 from ._features import Scaling, column_statistics, feature_scale
 from ._settings import Settings
 
+BLOCK_ROWS = 4096  # how many rows' features a fit in the statistics form holds at once
 _RANK_CUTOFF = 1e-10
 
 

@@ -14,8 +14,8 @@ def require_targets(y: Any) -> None:
         raise ValueError("CISF requires y to be passed, but the target y is None.")
 
 
-def read_targets(y: Any, n_rows: int) -> np.ndarray:
-    """Return (n_rows, n_labels) booleans, or (n_rows,) classes."""
+def read_targets(y: Any, n_rows: int) -> Any:
+    """Return (n_rows, n_labels) booleans, sparse if y is, or (n_rows,) classes."""
     require_targets(y)
     y = check_array(y, accept_sparse="csr", dtype=None, ensure_2d=False, input_name="y")
     if y.shape[0] != n_rows:
@@ -30,7 +30,7 @@ def read_targets(y: Any, n_rows: int) -> np.ndarray:
             f"A matrix y must hold 0 or 1 for each label, but holds {values[other][:1].item()!r}. "
             "For labels of -1 and +1, pass y > 0."
         )
-    return y.astype(bool).toarray() if sparse.issparse(y) else y.astype(bool)
+    return y.astype(bool)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class LabelCode:
     multilabel: bool
 
     @classmethod
-    def of(cls, targets: np.ndarray, classes: Any = None) -> Self:
+    def of(cls, targets: Any, classes: Any = None) -> Self:
         if targets.ndim == 2:
             return cls(np.arange(targets.shape[1]), multilabel=True)
         classes = np.unique(targets if classes is None else classes)
@@ -53,14 +53,14 @@ class LabelCode:
     def n_columns(self) -> int:
         return 1 if len(self.classes) == 2 and not self.multilabel else len(self.classes)
 
-    def encode(self, targets: np.ndarray) -> np.ndarray:
+    def encode(self, targets: Any) -> np.ndarray:
         """(n_rows, n_columns) booleans."""
         expected = (len(self.classes),) if self.multilabel else ()
         if targets.shape[1:] != expected:
             kind = f"{len(self.classes)} label columns" if self.multilabel else "one class a row"
             raise ValueError(f"y has shape {targets.shape}, but earlier rows had {kind}.")
         if self.multilabel:
-            return targets
+            return targets.toarray() if sparse.issparse(targets) else targets
         indicators = targets[:, None] == self.classes
         if not (known := indicators.any(axis=1)).all():
             unknown = targets[~known][:1].item()

@@ -11,6 +11,7 @@ from typing import Self
 from scipy import sparse
 
 from .._views import Matrix
+from ._kernel import BLOCK_ROWS
 from ._settings import Settings
 
 _TYPICAL_SWEEPS = 10
@@ -32,20 +33,20 @@ class Size:
     widths: Sequence[int]
     n_labels: int
     multipliers: bool
-    held: float = 0  # bytes in use whatever the form: the input, and the kernel's matrices
+    held: float = 0  # bytes in use whatever the form: the input, a kernel's roots and one block
     copied: float = 0  # bytes for the scaled rows, which the sample form takes all at once
 
     @classmethod
     def of(cls, views: Sequence[Matrix], n_labels: int, settings: Settings) -> Self:
         n_rows = views[0].shape[0]
         stored = [v.data if sparse.issparse(v) else v for v in views]
-        held = sum(values.nbytes for values in stored)
+        held = sum(values.nbytes for values in stored) + n_rows * n_labels
         widths = [view.shape[1] for view in views]
         copied = 8 * sum(values.size for values in stored)
         if settings.kernel == "rbf":
             widths = [min(n_rows, settings.n_components)] * (len(views) + (len(views) > 1))
-            held += 8 * sum(width**2 for width in widths)
-            copied = 2 * 8 * n_rows * sum(widths)
+            held += 8 * sum(widths) * (widths[0] + 2 * min(n_rows, BLOCK_ROWS))
+            copied = 8 * n_rows * sum(widths)
         return cls(n_rows, widths, n_labels, settings.solver == "alm", held, copied)
 
     def statistics_cost(self, n_solves: int = 1, n_scatters: int = 1) -> Cost:

@@ -14,7 +14,7 @@ from scipy.linalg import block_diag, lapack
 
 from .._views import Matrix
 from ._algebra import matmul, row_blocks
-from ._kernel import Nystroem
+from ._kernel import BLOCK_ROWS, Nystroem
 from ._moments import Moments
 from ._settings import Settings
 from ._whitening import LabelSummary, WhitenedView, whiten_moments, whiten_samples
@@ -67,7 +67,7 @@ class Problem:
         if form == "samples":
             problem = cls.from_samples(nystroem(views), y, settings)
         else:
-            blocks = row_blocks(len(y), 4096)
+            blocks = row_blocks(len(y), BLOCK_ROWS)
             parts = (Moments.of(nystroem([v[rows] for v in views]), y[rows]) for rows in blocks)
             problem = cls.from_moments(reduce(add, parts), settings)
         return replace(problem, nystroem=nystroem)

@@ -124,7 +124,7 @@ class CISFClassifierCV(BaseCISF):
             raise ValueError("A search needs its rows in memory: compute() them, or a sample.")
         grid, candidates = self._candidates()
         with self._unchanged_on_error():
-            views, labels = self._read_rows(X, y, reset=True)
+            views, labels, _ = self._read_rows(X, y, candidates[0], reset=True)
             y = np.asarray(labels, dtype=int) if self._multilabel else np.ravel(np.asarray(y))
             splits = self._splits(views[0], y, labels, groups)
             folds = Folds(views, labels, splits)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.kernel_approximation import Nystroem
+from sklearn.preprocessing import StandardScaler
+
+from tests.cisf.problems import assert_same_scores, make_problem
+from viewfuse import CISFClassifier
+
+
+@pytest.mark.parametrize("form", ["statistics", "samples"])
+@pytest.mark.parametrize(("n_rows", "widths"), [(80, (5, 3, 8)), (80, (6,)), (4500, (5, 4))])
+def test_it_is_the_linear_model_on_scikit_learns_nystroem_features(form, n_rows, widths):
+    views, Y = make_problem(n_rows + 20, widths)
+    features = []
+    for view in [*views, np.hstack(views)] if len(views) > 1 else views:
+        view = StandardScaler().fit(view[20:]).transform(view)
+        nystroem = Nystroem(gamma=1 / view.shape[1], n_components=25, random_state=3)
+        features.append(nystroem.fit(view[20:]).transform(view))
+    linear = CISFClassifier(standardize=False).fit([part[20:] for part in features], Y[20:])
+
+    model = CISFClassifier(kernel="rbf", n_components=25, random_state=3, form=form)
+    model.fit([view[20:] for view in views], Y[20:])
+    assert_allclose(model.view_weights_, linear.view_weights_)
+    assert_allclose(model.decision_function(views), linear.decision_function(features), atol=1e-8)
+
+    if len(views) > 1:  # the joined view goes missing with any other
+        views[0][:5] = features[0][:5] = features[-1][:5] = np.nan
+        expected = linear.decision_function(features)
+        assert_allclose(model.decision_function(views), expected, atol=1e-8)
+        assert_allclose(model.view_scores(views), linear.view_scores(features), atol=1e-8)
+
+
+def test_it_learns_what_no_linear_model_can():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    Y = np.column_stack([X[:, 0] * X[:, 1] > 0, np.abs(X[:, 0]) > 0.7])
+    linear, rbf = (
+        CISFClassifier((1, 1), kernel=k).fit(X[:400], Y[:400]) for k in ("linear", "rbf")
+    )
+    assert linear.score(X[400:], Y[400:]) < 0.45
+    assert rbf.score(X[400:], Y[400:]) > 0.8
+    assert not hasattr(rbf, "coef_")
+
+
+def test_only_the_landmarks_are_random():
+    views, Y = make_problem()
+
+    def scores(**settings):
+        return CISFClassifier(kernel="rbf", **settings).fit(views, Y).decision_function(views)
+
+    few = scores(n_components=10, random_state=0)
+    assert_array_equal(scores(n_components=10, random_state=0), few)
+    assert not np.allclose(scores(n_components=10, random_state=1), few)
+    assert_array_equal(scores(random_state=0), scores(random_state=1))  # every row is a landmark
+
+
+def test_units_and_constant_features_do_not_matter():
+    views, Y = make_problem()
+    changed = [np.pad(1e3 * view + 1e7, [(0, 0), (0, 2)], constant_values=7) for view in views]
+    expected = CISFClassifier(kernel="rbf").fit(views, Y).decision_function(views)
+    found = CISFClassifier(kernel="rbf").fit(changed, Y).decision_function(changed)
+    assert_allclose(found, expected, atol=1e-7)
+
+
+def test_the_forms_agree_when_every_row_is_a_landmark():
+    views, Y = make_problem()
+    models = (CISFClassifier(kernel="rbf", form=f).fit(views, Y) for f in ("statistics", "samples"))
+    assert_same_scores(*models, make_problem(seed=1)[0], atol=1e-7)
