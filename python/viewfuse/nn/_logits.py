@@ -63,18 +63,20 @@ class MultiViewLogits(nn.Module):
         return logits if mask is None else logits.masked_fill(~mask[..., None], 0)
 
     def _pair_up(self, views: Sequence[Any] | Mapping[str, Any]) -> list[tuple[nn.Module, Any]]:
-        named = isinstance(self.encoders, nn.ModuleDict)
         if isinstance(views, Tensor):
             raise TypeError("views must be a list with one input an encoder, not one tensor.")
+        if isinstance(self.encoders, nn.ModuleDict):
+            names, encoders = list(self.encoders.keys()), list(self.encoders.values())
+        else:
+            names, encoders = [], list(self.encoders)
         if isinstance(views, Mapping):
-            names = list(self.encoders) if named else []
-            if not named or set(views) != set(names):
-                expected = f"the names {names}" if named else "no names, so views must be a list"
+            if not names or set(views) != set(names):
+                expected = f"the names {names}" if names else "no names, so views must be a list"
                 raise ValueError(f"views has the keys {list(views)}; the encoders have {expected}.")
             views = [views[name] for name in names]
-        if len(views) != len(self.encoders):
-            raise ValueError(f"Got {len(views)} views for {len(self.encoders)} encoders.")
-        return list(zip(self.encoders.values() if named else self.encoders, views, strict=True))
+        if len(views) != len(encoders):
+            raise ValueError(f"Got {len(views)} views for {len(encoders)} encoders.")
+        return list(zip(encoders, views, strict=True))
 
 
 def _fill_missing_rows(view: Any, present: Tensor) -> Any:

@@ -9,13 +9,15 @@ from torch import Tensor
 from .. import ops
 from .._opinion import Opinion
 
+_LARGEST_LOG = 70.0  # keeps the sum over classes within float32
+
 
 @dataclass(frozen=True)
 class Agreement:
-    """Dempster's rule, with an exponent on each opinion. docs/trusted.md derives it."""
+    """A weighted product of opinions: alpha = prod_v alpha_v ** exponent_v."""
 
     prior_odds: float = 0.5  # that one of a sample's views is unrelated to its class
-    redundancy: float = 0.5  # n opinions count as n ** (1 - redundancy) independent ones
+    redundancy: float = 2 / 3  # n opinions count as n ** (1 - redundancy) independent ones
 
     def weights(self, view_probability: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         """The chance that each view is sound, (N, V), and that all are, (N, 1)."""
@@ -33,7 +35,5 @@ class Agreement:
         """Fuse (N, V, K) evidence, each opinion counted `weights` (N, V) times before tempering."""
         weights = weights * mask
         exponent = weights / weights.sum(1, keepdim=True).clamp(min=1) ** self.redundancy
-        # Under Dempster's rule, an opinion fused with itself t times has (1 + e/K) ** t.
-        classes = evidence.shape[2]
-        repeated = classes * torch.expm1(exponent[..., None] * torch.log1p(evidence / classes))
-        return ops.opinion(repeated, fusion="dempster", mask=mask)
+        log_alpha = (exponent[..., None] * evidence.log1p()).sum(1, keepdim=True)
+        return ops.opinion(log_alpha.clamp(max=_LARGEST_LOG).expm1())

@@ -130,8 +130,7 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
             with own_modes(device, grad=True):
                 yield device
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _read_training_data(

@@ -33,7 +33,8 @@ class TrustedClassifier(BaseTrusted):
     layer_norm : bool
         Normalise each hidden layer before its ReLU.
     dropout : float in [0, 1)
-        The share of hidden units dropped in training.
+        The share of hidden units dropped in training. Unless it is 0, a view that has more features
+        than there are rows also loses up to half of its inputs.
     scaling : "capped", "standard", "minmax" or None
         "capped" standardises, but shrinks a feature further if a training value would still lie
         beyond 6, as a rare word's count does.
@@ -43,8 +44,8 @@ class TrustedClassifier(BaseTrusted):
     discount : bool
         In prediction, shrink the evidence of a view that lies far from the training data.
     agreement : bool
-        In prediction, fuse by a tempered Dempster's rule that gives less say to a view which the
-        others contradict. If False, prediction uses `fusion` as training does.
+        In prediction, fuse by a weighted product that gives less say to a view which the others
+        contradict. If False, prediction uses `fusion` as training does.
     activation, fusion, loss, consistency, consistency_weight, view_loss_weight, average_opinions
         The training loss: see `viewfuse.ops.trusted_loss`.
     kl_weight : float

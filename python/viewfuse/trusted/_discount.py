@@ -10,13 +10,13 @@ from torch import Tensor, nn
 _RANK = 32
 _RIDGE = 0.05  # of the mean variance, added to every direction's
 _QUANTILE = 0.95
-_STEEPNESS = 2.0
+_STEEPNESS = 4.0
 _HELD_OUT = 0.3
 _FEWEST_ROWS = 10  # fewer cannot tell near from far
 
 
 class Discount(nn.Module):
-    """One view's factor exp(-steepness * max(0, d - 1)).
+    """One view's factor max(1, d) ** -steepness.
 
     d is a squared Mahalanobis distance, in units of the radius that holds most training rows. Its
     covariance is a few principal axes plus the same variance in all other directions, so the cost
@@ -62,7 +62,7 @@ class Discount(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """(N, width) -> (N,) factors from 0 to 1."""
-        return torch.exp(-self.steepness * (self.distance(features) - 1).clamp(min=0))
+        return self.distance(features).clamp(min=1) ** -self.steepness
 
 
 def _inverse_covariance(centred: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

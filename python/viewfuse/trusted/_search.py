@@ -163,7 +163,7 @@ class TrustedClassifierCV(BaseTrusted):
         self, job: Job, scorer: Callable, matrix: Matrix, test: Samples, weighted: bool
     ) -> float:
         fitted = copy(self)
-        vars(fitted).pop("feature_names_in_", None)  # the matrix has none
+        fitted.__dict__.pop("feature_names_in_", None)  # the matrix has none
         fitted._adopt(job)
         weights = {"sample_weight": test.weight} if weighted else {}
         return scorer(fitted, matrix[test.rows], self.classes_[test.target], **weights)

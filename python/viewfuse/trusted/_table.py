@@ -24,7 +24,7 @@ class Table:
         self.width = matrix.shape[1]
         self.is_sparse = sparse.issparse(matrix)
         if not self.is_sparse:
-            self._values = torch.from_numpy(np.require(matrix, requirements="CW")).to(device)
+            self._values = torch.from_numpy(np.require(matrix, requirements=["C", "W"])).to(device)
             return
         # One zero is added at the end, for the slots beyond a row's last entry to read.
         self._values = self.put(np.append(matrix.data, matrix.dtype.type(0)))
