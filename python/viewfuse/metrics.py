@@ -140,7 +140,10 @@ def rejection_threshold(
     """
     if not 0 <= max_error <= 1:
         raise ValueError(f"max_error must be a share between 0 and 1, got {max_error!r}.")
-    correct, confidence = _top_answers(y_true, y_proba, labels)
+    return _lowest_confidence(*_top_answers(y_true, y_proba, labels), max_error)
+
+
+def _lowest_confidence(correct: np.ndarray, confidence: np.ndarray, max_error: float) -> float:
     levels, level = np.unique(-confidence, return_inverse=True)
     error = np.bincount(level, weights=~correct).cumsum() / np.bincount(level).cumsum()
     return float(np.min(-levels, where=error <= max_error, initial=np.inf))

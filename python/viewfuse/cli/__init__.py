@@ -1,0 +1,32 @@
+"""The ``viewfuse`` command. A subcommand loads once it is chosen, so that --help is quick."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from ._arguments import parse_arguments
+from ._terminal import describe_error, print_report, say, show_warnings_plainly
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run on `argv`, by default the process's arguments, and return the exit status."""
+    args = parse_arguments(sys.argv[1:] if argv is None else argv)
+    try:
+        with warnings.catch_warnings():
+            show_warnings_plainly()
+            report = import_module(f"._commands.{args.command}", __name__).run(args)
+        print_report(report, as_json=args.json)
+    except BrokenPipeError:  # as from `| head`; Python would complain again when it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
+        say(f"error: {describe_error(error)}")
+        return 1
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
+    return 0

@@ -1,0 +1,125 @@
+"""A fitted model's answers for some rows, and how good they are."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._model_file import notes_of
+from .._opinion import Opinion
+from ..datasets import Dataset
+from ..metrics import _lowest_confidence
+from ._blanks import fill_blanks
+from ._data import is_multilabel, labels_of, present_views
+from ._protocols import class_scores, label_set_scores
+from ._terminal import Report
+from ._training import is_trusted
+
+
+@dataclass(frozen=True)
+class Answers:
+    model: Any
+    data: Dataset
+    scores: np.ndarray  # (N, K): probabilities, or CISF's decision values
+    opinion: Opinion[np.ndarray] | None  # CISF has none
+
+    @classmethod
+    def of(cls, model: Any, data: Dataset) -> Self:
+        if is_trusted(model):
+            opinion = model.predict_opinion(data.views)
+            return cls(model, data, opinion.probability, opinion)
+        means = notes_of(model).get("feature_means")
+        views = list(map(fill_blanks, data.views, means)) if means else data.views
+        scores = model.decision_function(views)
+        return cls(model, data, np.c_[-scores, scores] if scores.ndim == 1 else scores, None)
+
+    @property
+    def predicted(self) -> np.ndarray:
+        """(N,) indices into the model's classes."""
+        return self.scores.argmax(axis=1)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.scores.max(axis=1).astype(np.float64)
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.predicted == self._target()
+
+    def score(self) -> dict[str, float]:
+        """The protocol's metrics, against the labels of the data."""
+        y = labels_of(self.data)
+        shape = (self.scores.shape[1],) if is_multilabel(self.model) else ()
+        if y.shape[1:] != shape:
+            raise ValueError(
+                f"The model predicts {_kind(shape)}, but the data has {_kind(y.shape[1:])}."
+            )
+        if is_multilabel(self.model):
+            return label_set_scores(y, self.scores)
+        if self.opinion is None:
+            return class_scores(self._target(), self.predicted)
+        uncertainty = {"mean_uncertainty": float(self.opinion.uncertainty.mean(dtype=np.float64))}
+        return class_scores(self._target(), self.predicted, self.scores) | uncertainty
+
+    def view_accuracy(self) -> list[Report]:
+        """Each view's own accuracy, over the rows that have it. Empty for CISF."""
+        if self.opinion is None:
+            return []
+        present = present_views(self.data.views)
+        right = present & (self.opinion.view_probability.argmax(axis=2) == self._target()[:, None])
+        shares = right.sum(axis=0) / np.where(present.any(axis=0), present.sum(axis=0), np.nan)
+        pairs = zip(self.data.view_names, shares.tolist(), strict=True)
+        return [{"view": name, "accuracy": share} for name, share in pairs]
+
+    def _target(self) -> np.ndarray:
+        """The true classes as indices. Those that the model lacks come after its own."""
+        classes = self.model.classes_.tolist()
+        # One file may give the number 7 where another, with a word among its classes, gave "7".
+        known = {str(name): i for i, name in enumerate(classes)}
+        known |= {name: i for i, name in enumerate(classes)}
+        names, codes = np.unique(labels_of(self.data), return_inverse=True)
+        found = [known.get(name, known.get(str(name))) for name in names.tolist()]
+        unknown = [name for name, i in zip(names.tolist(), found, strict=True) if i is None]
+        if len(unknown) == len(names):
+            raise ValueError(
+                f"The data has the classes {unknown[:5]}, but the model knows {classes[:5]}."
+            )
+        if unknown:
+            warnings.warn(
+                f"The model was fitted without {len(unknown)} of these classes, such as "
+                f"{unknown[0]!r}. Their rows count as wrong.",
+                stacklevel=2,
+            )
+        return np.array([len(classes) + j if i is None else i for j, i in enumerate(found)])[codes]
+
+
+def _kind(shape: tuple[int, ...]) -> str:
+    return f"{shape[0]} labels" if shape else "one class a row"
+
+
+def acceptance_threshold(model: Any, max_error: float) -> float:
+    """The confidence from which answers are accepted, by the rows that `fit` held out."""
+    if not is_trusted(model):
+        raise ValueError("--max-error needs probabilities, which CISF does not give.")
+    held_out = notes_of(model).get("held_out")
+    if held_out is None:
+        raise ValueError(
+            "--max-error needs held-out answers, and this model file has none. They come from "
+            "viewfuse fit with a --holdout above 0."
+        )
+    confidence = held_out["confidence"]
+    threshold = _lowest_confidence(held_out["correct"], confidence, max_error)
+    accepted = int((confidence >= threshold).sum())
+    if not accepted:
+        warnings.warn(
+            f"No confidence kept the held-out error within {max_error:g}, so nothing is accepted.",
+            stacklevel=2,
+        )
+    elif accepted * max_error < 1:
+        warnings.warn(
+            f"The threshold rests on {accepted} held-out rows, too few to show an error rate of "
+            f"{max_error:g}. New rows may well exceed it.",
+            stacklevel=2,
+        )
+    return threshold

@@ -1,0 +1,1 @@
+"""One module a subcommand. Each has ``run(args)``, which returns the report to print."""

@@ -1,0 +1,145 @@
+"""viewfuse evaluate"""
+
+import warnings
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..._model_file import is_model_file, load, notes_of
+from ...datasets import Dataset
+from .._answers import Answers, acceptance_threshold
+from .._data import chosen_rows, describe, fingerprint, labels_of, read, read_for_model, take
+from .._output import check_outputs, write_csv
+from .._plots import check_plots, write_plots
+from .._protocols import NO_ROWS, Split, cisf_splits, summarize, tmdl_oa_splits
+from .._splits_file import read_splits, splits_as_columns
+from .._terminal import Report, shows_progress
+from .._training import as_settings, build_estimator, describe_model, fit_on_split, use_device
+
+_FITTING_FLAGS = {
+    "method": "--method",
+    "preset": "--preset",
+    "search": "--search",
+    "settings": "--set",
+    "runs": "--runs",
+    "splits": "--splits",
+    "save_splits": "--save-splits",
+}
+
+
+def run(args: Namespace) -> Report:
+    check_outputs([args.output, args.save_splits], [*args.files, args.splits])
+    check_plots(args.plots)
+    report = _score_saved_model(args) if is_model_file(args.files[0]) else _run_protocol(args)
+    runs = report["runs"]
+    if args.output:
+        write_csv(args.output, [(key, np.array([run[key] for run in runs])) for key in runs[0]])
+    if len(runs) == 1 and not args.json:  # the table would only repeat the scores
+        del report["runs"]
+    return report
+
+
+def _score_saved_model(args: Namespace) -> Report:
+    path, *args.files = args.files
+    if not args.files:
+        raise ValueError(f"Name the data files on which to score {path}, after it.")
+    for name, flag in _FITTING_FLAGS.items():
+        if getattr(args, name):
+            raise ValueError(f"{flag} is for fitting, and {path} is fitted already.")
+    model = load(path)
+    use_device(model, args.device)
+    threshold = None if args.max_error is None else acceptance_threshold(model, args.max_error)
+    whole = read_for_model(args, model, with_labels=True)
+    data = take(whole, chosen_rows(whole, args.rows, "test"))
+    answers = Answers.of(model, data)
+    scores = answers.score()
+    _warn_of_training_rows(model, whole, data)
+    if threshold is not None:
+        accepted = answers.confidence >= threshold
+        error = np.mean(~answers.correct[accepted]) if accepted.any() else np.nan
+        scores |= {"accepted": float(accepted.mean()), "error_of_accepted": float(error)}
+    return (
+        describe(data)
+        | describe_model(model)
+        | {
+            "view_accuracy": answers.view_accuracy(),
+            "runs": [{"run": 0, **scores}],
+            "scores": scores,
+            "plots": args.plots and write_plots(args.plots, model, data, answers),
+        }
+    )
+
+
+def _warn_of_training_rows(model: Any, whole: Dataset, scored: Dataset) -> None:
+    suspects = [whole] if scored is whole else [whole, scored]
+    if scored.test_mask is not None and not scored.test_mask.all():
+        suspects.append(take(scored, np.flatnonzero(~scored.test_mask)))
+    if notes_of(model).get("fingerprint") in map(fingerprint, suspects):
+        warnings.warn(
+            "The model was fitted on these rows, so the scores flatter it. For a fair score, "
+            "give new rows, or run evaluate without the model.",
+            stacklevel=2,
+        )
+
+
+def _run_protocol(args: Namespace) -> Report:
+    if args.max_error is not None:
+        raise ValueError("--max-error needs a saved model: put its file before the data.")
+    data = read(args)
+    estimator = build_estimator(args, data)
+    protocol, splits = _choose_splits(args, data)
+    runs, scores, view_accuracy, first = [], [], [], None
+    for run, split in enumerate(tqdm(splits, unit="run", disable=not shows_progress())):
+        estimator.set_params(random_state=args.seed + run)
+        model = fit_on_split(estimator, data, split, watch=bool(args.plots) and run == 0)
+        answers = Answers.of(model, take(data, split.test))
+        first = first or answers
+        scores.append(answers.score())
+        view_accuracy.append(answers.view_accuracy())
+        chosen = {"chosen": as_settings(model.best_params_)} if args.search else {}
+        runs.append({"run": run, **scores[-1], **chosen})
+    assert first is not None
+    if args.save_splits:
+        write_csv(args.save_splits, splits_as_columns(splits, data))
+    summary = summarize(scores)
+    return (
+        describe(data)
+        | describe_model(estimator)
+        | {
+            "protocol": protocol,
+            "view_accuracy": [
+                {"view": own[0]["view"], "accuracy": float(np.mean([r["accuracy"] for r in own]))}
+                for own in zip(*view_accuracy, strict=True)
+            ],
+            "runs": runs,
+            "scores": {name: mean for name, (mean, _) in summary.items()},
+            "standard_deviations": {n: d for n, (_, d) in summary.items()}
+            if len(runs) > 1
+            else None,
+            "plots": args.plots and write_plots(args.plots, first.model, data, first),
+        }
+    )
+
+
+def _choose_splits(args: Namespace, data: Dataset) -> tuple[str, list[Split]]:
+    if args.splits:
+        splits = read_splits(args.splits, data)
+        if args.rows:
+            raise ValueError("--splits already says which rows to use: drop --rows.")
+        if (args.runs or 0) > len(splits):
+            raise ValueError(f"--runs is {args.runs}, but {args.splits} holds {len(splits)}.")
+        return f"the splits of {args.splits}", splits[: args.runs]
+    if data.test_mask is not None and args.rows is None:
+        train, test = (chosen_rows(data, part, part) for part in ("train", "test"))
+        protocol = "the file's own split (--rows all draws the paper's splits from every row)"
+        return protocol, [Split(train, NO_ROWS, test)] * (args.runs or 1)
+    rows = chosen_rows(data, args.rows, "all")
+    y = labels_of(data)[rows]
+    options = {"seed": args.seed} | ({"n_runs": args.runs} if args.runs else {})
+    if y.ndim == 1:
+        protocol, splits = "stratified splits of 80/20", tmdl_oa_splits(y, **options)
+    else:
+        protocol, splits = "random splits of 70/10/20", cisf_splits(len(y), **options)
+    return protocol, [Split(*(rows[part] for part in split)) for split in splits]

@@ -1,0 +1,37 @@
+"""viewfuse info"""
+
+from argparse import Namespace
+from typing import Any
+
+from ..._model_file import is_model_file, load, notes_of
+from .._data import describe, is_multilabel, names_of, read
+from .._terminal import Report
+from .._training import describe_model
+
+
+def run(args: Namespace) -> Report:
+    if len(args.files) == 1 and is_model_file(args.files[0]):
+        return _describe_saved(load(args.files[0]))
+    data = read(args)
+    report = describe(data)
+    return report | {
+        "labels": report["labels"] or {"kind": "none"},
+        "features": [name for names in data.feature_names or () for name in names],
+        "ids": None if data.ids is None else data.ids[:3].tolist(),
+    }
+
+
+def _describe_saved(model: Any) -> Report:
+    names, sizes = names_of(model), model.view_sizes_
+    views = zip(names["view_names"] or [f"view{i}" for i in range(len(sizes))], sizes, strict=True)
+    held_out = notes_of(model).get("held_out")
+    return describe_model(model) | {
+        "views": [{"name": name, "features": size} for name, size in views],
+        "labels": {
+            "kind": "label sets" if is_multilabel(model) else "classes",
+            "count": len(model.classes_),
+            "names": names["label_names"] if is_multilabel(model) else model.classes_.tolist(),
+        },
+        "features": [name for view in names["feature_names"] or () for name in view],
+        "held_out_rows": held_out and len(held_out["correct"]),
+    }

@@ -1,0 +1,81 @@
+"""The files that commands write: checked before the work starts, and safe in a spreadsheet."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .._model_file import replacing
+from ._terminal import printable
+
+Columns = list[tuple[str, np.ndarray]]
+
+# A spreadsheet runs a cell that starts like this. Leading quotes count, so that escaping is
+# one to one.
+_FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_BLOCK_CELLS = 2**18
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse now what would fail after a long fit, or would overwrite a file that is in use."""
+    taken = [path.resolve() for path in inputs if path]
+    for path in filter(None, outputs):
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder. Name a file to write.")
+        if path.exists() and not path.is_file():
+            continue
+        target = path.resolve()
+        if target in taken or (path.exists() and any(_is_same(path, other) for other in taken)):
+            raise ValueError(f"This command already uses {path}. Write to another file.")
+        if not target.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if not all(os.access(p, os.W_OK) for p in (target, target.parent) if p.exists()):
+            raise ValueError(f"Cannot write {path}: permission denied.")
+        taken.append(target)
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    return other.exists() and path.samefile(other)
+
+
+def as_text_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+
+
+def write_csv(path: Path | None, columns: Columns) -> None:
+    """Write UTF-8 to `path`, or to standard output."""
+    if path is not None:
+        with replacing(path) as file:
+            file.writelines(_blocks(columns, on_terminal=False))
+    else:
+        sys.stdout.buffer.writelines(_blocks(columns, on_terminal=sys.stdout.isatty()))
+        sys.stdout.buffer.flush()
+
+
+def _blocks(columns: Columns, *, on_terminal: bool) -> Iterator[bytes]:
+    # Python's csv module leaves a carriage return unquoted where lines end in a line feed, and
+    # cannot quote the separators of other locales.
+    def quoted(text: str) -> str:
+        cell = as_text_cell(printable(text) if on_terminal else text)
+        return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', cell) else cell
+
+    def cells(values: np.ndarray) -> list[str]:
+        if values.dtype.kind == "b":
+            return np.where(values, "true", "false").tolist()
+        if values.dtype.kind in "iuf":
+            return np.where(np.isnan(values), "", values.astype(str)).tolist()
+        return [quoted(str(value)) for value in values]
+
+    def encoded(rows: Iterator[Sequence[str]]) -> bytes:
+        return "".join(",".join(row) + "\n" for row in rows).encode(errors="backslashreplace")
+
+    yield encoded(iter([[quoted(name) for name, _ in columns]]))
+    step = max(1, _BLOCK_CELLS // len(columns))
+    for start in range(0, len(columns[0][1]), step):
+        block = [cells(values[start : start + step]) for _, values in columns]
+        yield encoded(zip(*block, strict=True))

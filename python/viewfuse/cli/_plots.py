@@ -1,0 +1,104 @@
+"""The figures of --plots."""
+
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import viewfuse
+
+from .._model_file import replacing
+from ..datasets import Dataset, add_noise
+from ._answers import Answers
+from ._data import is_multilabel, n_rows, names_of, present_views, take
+from ._terminal import printable
+from ._training import is_trusted
+
+_NOISE_INTENSITIES = (0.5, 2.0)
+_MOST_NOISY_ROWS = 2000  # noise makes a sparse view dense
+
+
+def check_plots(folder: Path | None) -> None:
+    """Fail before the fit if matplotlib is absent or the folder cannot be written."""
+    if folder is None:
+        return
+    import_module("viewfuse.plot")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise ValueError(f"Cannot write plots: {nearest} is not a folder that allows writing.")
+
+
+def write_plots(folder: Path, model: Any, data: Dataset, answers: Answers | None) -> list[str]:
+    """Plot how a model trained and, given some, its answers on rows that it has not seen."""
+    from matplotlib import pyplot
+
+    view_names = list(map(printable, data.view_names))
+    if is_trusted(model):
+        figures = _trusted_figures(model, view_names, answers)
+    else:
+        figures = _cisf_figures(model, view_names)
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    for name, ax in figures:
+        pyplot.close(ax.figure)  # it is only to be saved, never shown
+        with replacing(path := folder / f"{name}.png") as file:
+            ax.figure.savefig(file, format="png", dpi=150)
+        written.append(str(path))
+    return written
+
+
+def _trusted_figures(
+    model: Any, view_names: list[str], answers: Answers | None
+) -> Iterator[tuple[str, Any]]:
+    history = model.history_
+    rows, key = ("held-out", "validation_") if "validation_error" in history else ("training", "")
+    errors = history[f"{key}error"], history[f"{key}view_error"]
+    ax = viewfuse.plot.error_by_epoch(*errors, view_names=view_names)
+    ax.set_ylabel(f"Error rate on {rows} rows")
+    yield "error_by_epoch", ax
+    if answers is None or answers.opinion is None:
+        return
+    yield "reliability", viewfuse.plot.reliability(answers.correct, answers.confidence)
+    yield "risk_coverage", viewfuse.plot.risk_coverage(answers.correct, answers.confidence)
+    noisy = {
+        f"noise of {intensity:g} deviations": _noisy_uncertainty(model, answers.data, intensity)
+        for intensity in _NOISE_INTENSITIES
+    }
+    yield (
+        "uncertainty_density",
+        viewfuse.plot.uncertainty_density(answers.opinion.uncertainty, noisy),
+    )
+    if len(view_names) > 1:
+        conflict, mask = answers.opinion.pairwise_conflict, present_views(answers.data.views)
+        yield (
+            "pairwise_conflict",
+            viewfuse.plot.pairwise_conflict(conflict, mask=mask, view_names=view_names),
+        )
+
+
+def _noisy_uncertainty(model: Any, data: Dataset, intensity: float) -> np.ndarray:
+    """With noise in every second view, of rows spread evenly over the data."""
+    sample = take(data, np.arange(0, n_rows(data), -(-n_rows(data) // _MOST_NOISY_ROWS)))
+    hit = list(range(0, len(data.views), 2))
+    views = add_noise(sample.views, view=hit, intensity=intensity, random_state=0)[0]
+    return model.predict_opinion(views).uncertainty
+
+
+def _cisf_figures(model: Any, view_names: list[str]) -> Iterator[tuple[str, Any]]:
+    if model.n_iter_:
+        yield "convergence", viewfuse.plot.convergence(model.objective_history_)
+    joined = ["all views joined"] * (len(model.view_weights_) - len(view_names))
+    yield (
+        "view_weights",
+        viewfuse.plot.view_weights(model.view_weights_, view_names=view_names + joined),
+    )
+    if len(model.label_correlation_) > 1:
+        names = names_of(model)["label_names"] if is_multilabel(model) else model.classes_.tolist()
+        shown = names and [printable(str(name)) for name in names]
+        yield (
+            "label_correlation",
+            viewfuse.plot.label_correlation(model.label_correlation_, label_names=shown),
+        )

@@ -1,0 +1,76 @@
+"""Splits as CSV: a line for each row of the data, and a column for each run."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..datasets import Dataset
+from ._data import n_rows
+from ._output import Columns, as_text_cell
+from ._protocols import Split
+
+_KEYS = ("id", "row")
+
+
+def row_columns(data: Dataset, rows: np.ndarray) -> Columns:
+    """The columns that tell which sample a line is about."""
+    return [("row", rows), *([] if data.ids is None else [("id", data.ids[rows])])]
+
+
+def splits_as_columns(splits: list[Split], data: Dataset) -> Columns:
+    columns = row_columns(data, np.arange(n_rows(data)))
+    for run, split in enumerate(splits):
+        parts = np.full(n_rows(data), "", dtype=object)
+        for name, rows in split._asdict().items():
+            parts[rows] = name
+        columns.append((f"run_{run}", parts))
+    return columns
+
+
+def read_splits(path: Path, data: Dataset) -> list[Split]:
+    """Lines are matched by id where both sides have ids, and otherwise by row number."""
+    try:
+        table = pd.read_csv(
+            path, sep=None, engine="python", dtype=str, na_filter=False, encoding="utf-8-sig"
+        )
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path} is not a table of splits: {error}") from error
+    table = table.fillna("").map(str.strip).rename(columns=lambda name: name.strip().lower())
+    table = table[(table != "").any(axis=1)]
+    runs = table.drop(columns=list(_KEYS), errors="ignore")
+    if runs.empty or not {*_KEYS} & {*table}:
+        raise ValueError(f"{path} needs a column 'row' or 'id', and a column for each run.")
+    rows = _match_rows(path, table, data)
+    splits = []
+    for name, column in runs.items():
+        parts = column.str.lower().to_numpy()
+        if unknown := sorted(set(parts) - {*Split._fields, ""}):
+            raise ValueError(
+                f"{path}: {name!r} holds {unknown[0]!r}, not train, validation, test or nothing."
+            )
+        splits.append(Split(*(np.sort(rows[parts == part]) for part in Split._fields)))
+        if not (len(splits[-1].train) and len(splits[-1].test)):
+            raise ValueError(f"{path}: {name!r} needs both train and test rows.")
+    return splits
+
+
+def _match_rows(path: Path, table: pd.DataFrame, data: Dataset) -> np.ndarray:
+    if len(table) != n_rows(data):
+        raise ValueError(f"{path} has {len(table)} rows, but the data has {n_rows(data)}.")
+    if "id" in table and data.ids is not None and len(set(data.ids)) == n_rows(data):
+        key = "id"
+        positions = {name: i for i, name in enumerate(data.ids)}
+        positions |= {as_text_cell(name): i for i, name in enumerate(data.ids)}
+    elif "row" in table:
+        key, positions = "row", {str(i): i for i in range(n_rows(data))}
+    else:
+        raise ValueError(f"{path} goes by id, but the data has no ids. Name them with --id.")
+    rows = table[key].map(positions)
+    if (wrong := rows.isna() | rows.duplicated()).any():
+        raise ValueError(
+            f"{path}: the {key} {table[key][wrong].iloc[0]!r} is not in the data, or comes twice."
+            + " Rows count from 0." * (key == "row")
+        )
+    return rows.to_numpy(np.intp)
