@@ -64,10 +64,11 @@ def test_hsic_of_two_vectors_is_their_squared_covariance():
         (svt, ([[1.0]], np.nan), "threshold must be"),
         (svt, ([[1.0]], "1"), "threshold must be"),
         (svt, ([[np.nan]], 1), "matrix contains NaN"),
-        (svt, ([1.0, 2.0], 1), "Expected 2D array"),
+        (svt, ([1.0, 2.0], 1), r"shape \(2,\)"),
+        (svt, ([[1j]], 1), "complex128"),
         (hsic, ([1, 2], [1, 2, 3]), "have 2 and 3 rows"),
-        (hsic, ([1, 2], [1, np.inf]), "b contains infinity"),
-        (hsic, ([], []), "0 sample"),
+        (hsic, ([1, 2], [1, np.inf]), "b contains NaN or infinity"),
+        (hsic, ([], []), "non-empty"),
     ],
 )
 def test_bad_input_is_named(function, arguments, message):

@@ -46,6 +46,7 @@ class Coupling {
   const linalg::Blas& blas_;
   const Problem& problem_;
   const std::vector<Family*> families_;
+  std::vector<Family*> stack_;
   Matrix stacked_maps_, stacked_images_;
 };
 

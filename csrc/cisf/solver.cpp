@@ -70,8 +70,9 @@ class Solver {
         terms_(views_),
         hsic_(views_, views_),
         exclusivity_(views_, views_),
+        covariances_(views_ * views_),
         svt_(blas),
-        mixing_values_(labels_) {
+        mixing_values_(labels_, 1.0) {
     correlation_.set_identity(labels_);
     for (Index i = 0; i < views_; ++i) terms_[i].explained = dot(target(i), target(i));
     if (uses_multipliers_) multipliers_.emplace(blas, problem, options.alpha, coupling_, common_);
@@ -104,6 +105,8 @@ class Solver {
 
   const Matrix& target(Index i) const { return problem_.views[i].target; }
 
+  Matrix& covariance(Index i, Index j) { return covariances_[i * views_ + j]; }
+
   std::vector<Family*> coupled_families() {
     std::vector<Family*> families;
     if (uses_hsic_ || uses_multipliers_) families.push_back(&common_);
@@ -122,7 +125,7 @@ class Solver {
   // Returns whether the sweep moved everything by less than the tolerance.
   bool sweep() {
     double moved = 0;
-    if (options_.individual) decompose_correlation();
+    if (correlated_) decompose_correlation();
     // No B depends on a new D, and D_i on no B but B_i. So this order gives the result of updating
     // every B first, and one visit serves both.
     for_each_view([&](Index i) {
@@ -179,8 +182,11 @@ class Solver {
     for (Index j = 0; j < views_; ++j) {
       if (j == i) continue;
       const Matrix& other = common_.images[j];
-      multiply(blas_, own, other.t(), square_.reshape(labels_, labels_));
-      multiply(blas_, square_, other, image_, 2 * options_.alpha / nu_ * weights_[j], 1);
+      // Neither view has moved since the last sweep measured them, if view j comes later.
+      const bool known = j > i && covariance(j, i).size() > 0;
+      if (!known) multiply(blas_, own, other.t(), square_.reshape(labels_, labels_));
+      multiply(blas_, known ? covariance(j, i).t() : square_, other, image_,
+               2 * options_.alpha / nu_ * weights_[j], 1);
     }
     coupling_.add_back(i, image_, step_);
   }
@@ -191,13 +197,19 @@ class Solver {
     eigh(blas_, mixing_basis_, mixing_values_.data());
   }
 
+  // out = by map, for S, O or their transposes, which are all I until S is first updated.
+  void mix(MatrixRef by, const Matrix& map, Matrix& out) const {
+    if (correlated_)
+      multiply(blas_, by, map, out.reshape(labels_, map.cols()));
+    else
+      out = map;
+  }
+
   // Solves for D_i = W_i L_i exactly. Row a of O' W_i L_i^-T is that of O' N, divided by
   // s_a L_i'L_i + eta / (V mu_i).
   void update_unmixed(Index i) {
     const WhitenedView& view = problem_.views[i];
-    const Index rank = view.target.cols();
-    multiply(blas_, correlation_.t(), remainder(i, common_.maps[i], next_),
-             step_.reshape(labels_, rank));
+    mix(correlation_.t(), remainder(i, common_.maps[i], next_), step_);
     if (uses_exclusivity_) {
       image_.set_zero(labels_, coupling_.own(unmixed_, i).cols());
       for (Index j = 0; j < views_; ++j)
@@ -205,19 +217,20 @@ class Solver {
       coupling_.add_back(i, image_, step_);
     }
 
-    multiply(blas_, mixing_basis_, step_, next_);
+    mix(mixing_basis_, step_, next_);
     const double shrinkage = options_.eta / (views_ * weights_[i]);
     divide_shifted(next_, view.variance, mixing_values_, shrinkage, image_);
     multiply(next_, view.variance, step_);  // O' D_i
     terms_[i].individual_norm = dot(step_, next_);
-    multiply(blas_, mixing_basis_.t(), step_, unmixed_.maps[i]);
+    mix(mixing_basis_.t(), step_, unmixed_.maps[i]);
   }
 
   // The earlier views' maps are final for this sweep, and their images are still at hand.
   void measure_pairs(Index i) {
     for (Index j = 0; j < i; ++j) {
       if (uses_hsic_)
-        hsic_(i, j) = centred_hsic(blas_, coupling_.own(common_, i), common_.images[j], square_);
+        hsic_(i, j) =
+            centred_hsic(blas_, coupling_.own(common_, i), common_.images[j], covariance(i, j));
       if (uses_exclusivity_)
         exclusivity_(i, j) = dot(coupling_.own(unmixed_, i), unmixed_.images[j]);
     }
@@ -232,12 +245,12 @@ class Solver {
       gram(blas_, unmixed_.maps[i], square_, weights_[i], 1);
     });
     if (!divide_by_positive(blas_, square_, correlation_)) throw std::domain_error(kOverflow);
+    correlated_ = true;
   }
 
   // E_i = S D_i. Returns |change in E_i|^2.
   double update_individual(Index i) {
-    multiply(blas_, correlation_, unmixed_.maps[i],
-             next_.reshape(labels_, unmixed_.maps[i].cols()));
+    mix(correlation_, unmixed_.maps[i], next_);
     std::swap(individual_[i], next_);
     return squared_distance(individual_[i], next_);
   }
@@ -311,9 +324,11 @@ class Solver {
   std::optional<Multipliers> multipliers_;
 
   std::vector<Terms> terms_;
-  Matrix hsic_, exclusivity_;  // of each pair of views, below the diagonal
+  Matrix hsic_, exclusivity_;        // of each pair of views, below the diagonal
+  std::vector<Matrix> covariances_;  // B_i G_ij B_j', likewise
 
   linalg::Svt svt_;
+  bool correlated_ = false;
   Matrix mixing_basis_;                // O'
   std::vector<double> mixing_values_;  // s
   Matrix step_, next_, image_, square_;

@@ -4,7 +4,6 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_array
 
 from . import _core
 
@@ -28,7 +27,7 @@ def svt(matrix: ArrayLike, threshold: float) -> np.ndarray:
     """
     if not (isinstance(threshold, Real) and float(threshold) >= 0):
         raise ValueError(f"threshold must be a number of at least 0, got {threshold!r}.")
-    return _core.svt(check_array(matrix, dtype=np.float64, input_name="matrix"), float(threshold))
+    return _core.svt(_read(matrix, "matrix", dimensions=(2,)), float(threshold))
 
 
 def hsic(a: ArrayLike, b: ArrayLike) -> float:
@@ -44,12 +43,21 @@ def hsic(a: ArrayLike, b: ArrayLike) -> float:
     a : (n_samples, p) or (n_samples,)
     b : (n_samples, q) or (n_samples,)
     """
-    a, b = _columns(a, "a"), _columns(b, "b")
+    a, b = _read(a, "a", dimensions=(1, 2)), _read(b, "b", dimensions=(1, 2))
     if len(a) != len(b):
         raise ValueError(f"a and b need one row a sample, but have {len(a)} and {len(b)} rows.")
     return _core.hsic(a, b)
 
 
-def _columns(values: ArrayLike, name: str) -> np.ndarray:
-    checked = check_array(values, dtype=np.float64, ensure_2d=False, input_name=name)
-    return checked.reshape(len(checked), -1)
+def _read(values: ArrayLike, name: str, dimensions: tuple[int, ...]) -> np.ndarray:
+    """scikit-learn's check_array would take several times as long as a small problem does."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf" or array.ndim not in dimensions or array.size == 0:
+        raise ValueError(
+            f"{name} must be a dense, non-empty matrix of real numbers, but has the shape "
+            f"{array.shape} and the type {array.dtype}."
+        )
+    array = array.astype(np.float64, copy=False)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array.reshape(len(array), -1)

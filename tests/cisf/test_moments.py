@@ -22,13 +22,14 @@ def data():
     return stack_views(views)[0], Y
 
 
+@pytest.mark.parametrize("rare", [False, True])
 @pytest.mark.parametrize("thin", [False, True])
-def test_moments_over_many_blocks_of_sorted_rows_far_from_zero(thin):
+def test_moments_over_many_blocks_of_sorted_rows_far_from_zero(thin, rare):
     rng = np.random.default_rng(0)
     drifting = np.sort(rng.normal(1e6, 1, (20_000, 3)), axis=0)
     other = sparse.random_array((20_000, 4), density=0.01 if thin else 0.5, format="csr", rng=rng)
-    Y = np.sort(rng.random((20_000, 2)) > 0.5, axis=0)
-    moments, rows = Moments.of([drifting, other], Y), np.hstack([drifting, other.toarray(), Y])
+    Y = np.sort(rng.random((20_000, 2)) > (0.99 if rare else 0.5), axis=0)
+    moments, rows = Moments.of([other, drifting], Y), np.hstack([other.toarray(), drifting, Y])
     assert_allclose(moments.mean, rows.mean(axis=0), rtol=1e-13)
     assert_allclose(np.triu(moments.scatter), np.triu(np.cov(rows.T) * 19_999), atol=1e-7)
 

@@ -124,7 +124,7 @@ def test_every_sweep_matches_the_reference(form, solver, settings, shape):
 def test_stops_where_the_reference_does(solver):
     views, Y = make_problem()
     sweeps = ORACLES[solver](reference.Problem(views, Y)).run()
-    assert 1 < CISFClassifier(solver=solver).fit(views, Y).n_iter_ == sweeps < 100
+    assert 1 < CISFClassifier(solver=solver).fit(views, Y).n_iter_ == sweeps < 50
 
 
 @pytest.mark.parametrize("alpha", [0.1, 1, 3])

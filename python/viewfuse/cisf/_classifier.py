@@ -73,7 +73,7 @@ class CISFClassifier(BaseCISF):
     form : {"auto", "statistics", "samples"}, default="auto"
         Whether `fit` works on covariances or on the samples. The model is the same, and "auto"
         takes the cheaper that fits in memory. `partial_fit` and Dask always use statistics.
-    max_iter : int, default=100
+    max_iter : int, default=50
         The most sweeps. Reaching it gives a `ConvergenceWarning`.
     tol : float, default=1e-4
         Stop once a sweep changes the view weights, and the maps relative to their size, by less.
@@ -128,7 +128,7 @@ class CISFClassifier(BaseCISF):
         n_components: int = 1024,
         solver: str = "bcd",
         form: str = "auto",
-        max_iter: int = 100,
+        max_iter: int = 50,
         tol: float = 1e-4,
         random_state: Any = None,
     ) -> None:

@@ -1,8 +1,8 @@
 """All that a linear fit needs to know of its rows, in memory that does not grow with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, combinations_with_replacement, pairwise
+from itertools import accumulate, combinations_with_replacement, compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -29,9 +29,8 @@ class Moments:
     @classmethod
     def of(cls, views: Sequence[Matrix], labels: np.ndarray) -> Self:
         parts = [*views, labels]
-        thin = any(sparse.issparse(v) and v.nnz < _THIN * v.shape[0] * v.shape[1] for v in views)
         # Products of [rows - shift, 1]. Their last column corrects the shift to the exact mean.
-        shift, products = _products_by_pairs(parts) if thin else _products_by_blocks(parts)
+        shift, products = _shifted_products(parts, len(labels))
         sums = products[:, -1:].copy()
         _core.add_gram(sums, products, -1 / len(labels))
         mean = shift + sums[:-1, 0] / len(labels)
@@ -65,7 +64,7 @@ class Moments:
         return cls(tuple(state["widths"]), state["count"], state["mean"], scatter)
 
 
-def _spans(widths: Sequence[int]) -> list[slice]:
+def _spans(widths: Iterable[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
@@ -73,37 +72,65 @@ def _upper_triangle(order: int) -> np.ndarray:
     return np.tri(order, dtype=bool).T
 
 
-def _products_by_blocks(parts: Sequence[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-    """One pass, in blocks that are converted, shifted and multiplied while in the cache."""
-    spans = _spans([part.shape[1] for part in parts])
-    n_rows, width = parts[0].shape[0], spans[-1].stop + 1
+def _shifted_products(parts: Sequence[Matrix], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    thin = [_is_thin(part) for part in parts]
+    dense_parts = [part for part, is_thin in zip(parts, thin, strict=True) if not is_thin]
+    if not any(thin):
+        return _dense_products(dense_parts, n_rows, None)[:2]
+
+    rows = sparse.hstack([sparse.csr_array(part) for part in compress(parts, thin)], format="csr")
+    scaling = Scaling.near_zero(*column_statistics(rows), np.ones(rows.shape[1]))
+    rows = scaling(rows)
+    dense_shift, dense, mixed = _dense_products(dense_parts, n_rows, rows)
+
+    # Put the two kinds of column back in order. That keeps each kind's upper triangle upper.
+    widths, thin = [*(part.shape[1] for part in parts), 1], [*thin, False]
+    sources = {
+        (False, False): dense,
+        (False, True): mixed.T,
+        (True, False): mixed,
+        (True, True): matmul(rows.T, rows),
+    }
+    places = _spans(widths)
+    origins = {kind: _spans(np.equal(thin, kind) * widths) for kind in (False, True)}
+    products = np.zeros((sum(widths), sum(widths)))
+    for i, j in combinations_with_replacement(range(len(widths)), 2):
+        source = sources[thin[i], thin[j]]
+        products[places[i], places[j]] = source[origins[thin[i]][i], origins[thin[j]][j]]
+    shift, in_thin = np.empty(sum(widths) - 1), np.repeat(thin, widths)[:-1]
+    shift[in_thin], shift[~in_thin] = scaling.shift, dense_shift
+    return shift, products
+
+
+def _is_thin(part: Matrix) -> bool:
+    """Counting the entries of a dense matrix is only worth its time for the labels."""
+    limit = _THIN * part.shape[0] * part.shape[1]
+    if sparse.issparse(part):
+        return part.nnz < limit
+    return part.dtype == bool and np.count_nonzero(part) < limit
+
+
+def _dense_products(
+    parts: Sequence[Matrix], n_rows: int, thin: Matrix | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A shift, and the products of [rows - shift, 1] with themselves and with `thin`.
+
+    It takes one pass, in blocks that are converted, shifted and multiplied while in the cache.
+    """
+    spans = _spans([*(part.shape[1] for part in parts), 1])
+    width = spans[-1].stop
     block_rows = max(256, 2**16 // width) if width < 1024 else 1024
     buffer = np.ones((min(n_rows, block_rows), width))
     shift, products = np.zeros(width), np.zeros((width, width))
+    mixed = np.zeros((0 if thin is None else thin.shape[1], width))
     for rows in row_blocks(n_rows, block_rows):
         block = buffer[: rows.stop - rows.start]
-        for part, span in zip(parts, spans, strict=True):
+        for part, span in zip(parts, spans, strict=False):
             block[:, span] = part[rows].toarray() if sparse.issparse(part) else part[rows]
         if rows.start == 0:
             shift[:-1] = block.mean(axis=0)[:-1]
         block -= shift
         _core.add_gram(block.T, products)
-    return shift[:-1], products
-
-
-def _products_by_pairs(parts: Sequence[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-    """One product for each pair of views, in which a sparse view stays sparse."""
-    shifts = [Scaling.near_zero(*column_statistics(p), np.ones(p.shape[1])) for p in parts]
-    spans = _spans([*(part.shape[1] for part in parts), 1])
-    products = np.zeros((spans[-1].stop, spans[-1].stop))
-    for rows in row_blocks(parts[0].shape[0], 4096):
-        blocks = [shift(part[rows]) for shift, part in zip(shifts, parts, strict=True)]
-        blocks.append(np.ones((rows.stop - rows.start, 1)))
-        for i, j in combinations_with_replacement(range(len(blocks)), 2):
-            total = products[spans[i], spans[j]]
-            if sparse.issparse(blocks[i]) and sparse.issparse(blocks[j]):
-                product = (blocks[i].T @ blocks[j]).tocoo()
-                total[product.coords] += product.data
-            else:
-                total += matmul(blocks[i].T, blocks[j])
-    return np.concatenate([shift.shift for shift in shifts]), products
+        if thin is not None:
+            mixed += thin[rows].T @ block
+    return shift[:-1], products, mixed

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, ParameterGrid, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
-from .._views import is_view_list
+from .._views import Matrix, is_view_list
 from ..metrics import ranking_average_precision
 from ._base import BaseCISF
 from ._classifier import CISFClassifier
@@ -23,6 +24,8 @@ from ._solve import solve
 
 _DEFAULT_GRID = {"alpha": [0.001, 0.01, 0.1, 1.0], "gamma": [0.01, 0.05, 0.1, 0.5]}
 _DEFAULT_FOLDS = 5
+
+Judge = Callable[[Model, Settings], float]
 
 
 class CISFClassifierCV(BaseCISF):
@@ -82,7 +85,7 @@ class CISFClassifierCV(BaseCISF):
         n_components: int = 1024,
         solver: str = "bcd",
         form: str = "auto",
-        max_iter: int = 100,
+        max_iter: int = 50,
         tol: float = 1e-4,
         random_state: Any = None,
     ) -> None:
@@ -128,7 +131,8 @@ class CISFClassifierCV(BaseCISF):
             y = np.asarray(labels, dtype=int) if self._multilabel else np.ravel(np.asarray(y))
             splits = self._splits(views[0], y, labels, groups)
             folds = Folds(views, labels, splits)
-            self._record(grid, *self._evaluate(candidates, folds, splits, X, y))
+            judge = partial(self._judge, X, views, y)
+            self._record(grid, *_evaluate(candidates, folds, splits, judge))
             best = candidates[self.best_index_]
             self._solve(folds.whole_problem(best), best)
         return self
@@ -157,32 +161,17 @@ class CISFClassifierCV(BaseCISF):
             )
         return splits
 
-    def _evaluate(
-        self, candidates: list[Settings], folds: Folds, splits: list[Split], X: Any, y: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, (n_candidates, n_splits), and whether each candidate always converged."""
-        scorer = self._scorer()
-        scores = np.empty((len(candidates), len(splits)))
-        converged = np.ones(len(candidates), dtype=bool)
-        sharing = defaultdict(list)
-        for index, settings in enumerate(candidates):
-            sharing[settings.set_up].append(index)
-        for group in sharing.values():
-            for k, problem in enumerate(folds.problems(candidates[group[0]], len(group))):
-                test = splits[k][1]
-                X_test, y_test = _take_rows(X, test), y[test]
-                for index in group:
-                    model = solve(problem, candidates[index])
-                    scores[index, k] = scorer(self._wrap(model, candidates[index]), X_test, y_test)
-                    converged[index] &= model.converged
-        return scores, converged
-
-    def _scorer(self) -> Callable[..., float]:
+    def _judge(self, X: Any, views: list[Matrix], y: np.ndarray, test: np.ndarray) -> Judge:
+        """A function that scores a candidate on the rows `test`."""
+        y_test = y[test]
         if self.scoring is None and self._multilabel:
-            return lambda model, X, y: ranking_average_precision(y, model.decision_function(X))
+            # Checking these rows again for each candidate would cost as much as a small solve.
+            rows = [view[test] for view in views]
+            return lambda model, _: ranking_average_precision(y_test, model.scores(rows) - 0.5)
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one name or one callable, got {self.scoring!r}.")
-        return check_scoring(self, self.scoring)
+        scorer, X_test = check_scoring(self, self.scoring), _take_rows(X, test)
+        return lambda model, settings: scorer(self._wrap(model, settings), X_test, y_test)
 
     def _wrap(self, model: Model, settings: Settings) -> CISFClassifier:
         """A fitted classifier for a scorer to question."""
@@ -228,6 +217,28 @@ class CISFClassifierCV(BaseCISF):
     def _restore_fitted_state(self, state: dict[str, Any]) -> None:
         super()._restore_fitted_state(state)
         self._record(state["candidates"], state["test_scores"], state["converged"])
+
+
+def _evaluate(
+    candidates: list[Settings],
+    folds: Folds,
+    splits: list[Split],
+    judge_on: Callable[[np.ndarray], Judge],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores, (n_candidates, n_splits), and whether each candidate always converged."""
+    scores = np.empty((len(candidates), len(splits)))
+    converged = np.ones(len(candidates), dtype=bool)
+    sharing = defaultdict(list)
+    for index, settings in enumerate(candidates):
+        sharing[settings.set_up].append(index)
+    for group in sharing.values():
+        for k, problem in enumerate(folds.problems(candidates[group[0]], len(group))):
+            judge = judge_on(splits[k][1])
+            for index in group:
+                model = solve(problem, candidates[index])
+                scores[index, k] = judge(model, candidates[index])
+                converged[index] &= model.converged
+    return scores, converged
 
 
 def _take_rows(X: Any, rows: np.ndarray) -> Any:

@@ -109,7 +109,7 @@ class Solver:
         self.S = self.identity
         self.update_weights()
 
-    def run(self, max_iter: int = 100, tol: float = 1e-4) -> int:
+    def run(self, max_iter: int = 50, tol: float = 1e-4) -> int:
         """Sweep until nothing moves, and return the number of sweeps."""
         scale = sum(np.vdot(view.T, view.T) for view in self.views)
         for sweeps in range(1, max_iter + 1):
