@@ -45,6 +45,8 @@ def test_hugging_face_trainer(logits_dtypes, dtype):
     assert logits_dtypes == {dtype}
 
 
-@pytest.mark.parametrize("name", ["numpy_training", "jax_training"])
+@pytest.mark.parametrize(
+    "name", ["jax_training", "numpy_training", "onnx_export", "scikit_learn_search"]
+)
 def test_example(name):
     assert main_of(name)() > 0.8

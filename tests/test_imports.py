@@ -12,6 +12,7 @@ MAY_IMPORT = {
     "cli": {"_model_file", "_views", "cisf", "datasets", "metrics", "plot", "trusted"},
     "_model_file": set(),  # it imports an estimator by the name in the file
     "trusted": {"_views", "metrics", "nn", "ops"},
+    "onnx": {"_model_file", "trusted"},
     "nn": {"ops"},
     "ops": {"_core", "_cpp", "kernels", "reference"},
     "cisf": {"_core", "_views", "linalg", "metrics"},
@@ -58,7 +59,9 @@ def test_only_what_is_used_is_loaded(code, loaded, tmp_path):
     assert HEAVY & set(modules.split()) == loaded
 
 
-@pytest.mark.parametrize(("module", "package"), [("jax", "jax"), ("plot", "matplotlib")])
+@pytest.mark.parametrize(
+    ("module", "package"), [("jax", "jax"), ("onnx", "onnxscript"), ("plot", "matplotlib")]
+)
 def test_a_missing_extra_is_named(module, package):
     script = f"import sys; sys.modules['{package}'] = None; import viewfuse.{module}"
     run = subprocess.run([sys.executable, "-c", script], text=True, capture_output=True)

@@ -27,10 +27,10 @@ _HOMES = {
     "save": "_model_file",
     "stack_views": "_views",
 }
-_MODULES = ("datasets", "jax", "linalg", "metrics", "nn", "numpy", "ops", "plot")
+_MODULES = ("datasets", "jax", "linalg", "metrics", "nn", "numpy", "onnx", "ops", "plot")
 
 if TYPE_CHECKING:
-    from . import datasets, jax, linalg, metrics, nn, numpy, ops, plot  # noqa: F401
+    from . import datasets, jax, linalg, metrics, nn, numpy, onnx, ops, plot  # noqa: F401
     from ._model_file import load, save
     from ._opinion import Opinion
     from ._views import stack_views

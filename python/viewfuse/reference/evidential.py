@@ -89,7 +89,7 @@ def activate(logits: Tensor, mask: Tensor, activation: str | None) -> tuple[Tens
     if activation == "relu":
         evidence = evidence.relu()
     elif activation == "softplus":
-        evidence = torch.nn.functional.softplus(evidence, threshold=40)
+        evidence = _softplus(evidence)
     elif activation == "exp":
         evidence = evidence.clamp(max=EXP_LIMIT).exp()
     valid = (evidence >= 0) & (evidence < math.inf)
@@ -124,7 +124,7 @@ def log_loss(log_alpha: Tensor, is_target: Tensor) -> Tensor:
     """log S - log alpha_y, as log(1 + odds against y)."""
     lowest = torch.finfo(log_alpha.dtype).min
     log_odds = log_alpha.masked_fill(is_target, lowest).logsumexp(-1) - _pick(log_alpha, is_target)
-    return torch.nn.functional.softplus(log_odds, threshold=40)
+    return _softplus(log_odds)
 
 
 def digamma_loss(log_alpha: Tensor, is_target: Tensor) -> Tensor:
@@ -191,6 +191,11 @@ def _gamma_remainder(log_x: Tensor, offset: int) -> Tensor:
         factor = 1 / (2 * n - 1) + 1 - offset * inverse
         series = series + bernoulli / (2 * n) * inverse ** (2 * n - 1) * factor
     return torch.where(is_small, direct, series)
+
+
+def _softplus(z: Tensor) -> Tensor:
+    """Written out, since onnxruntime has no float64 Softplus."""
+    return z.masked_fill(z <= 0, 0) + torch.where(z > 0, -z, z).exp().log1p()
 
 
 def _probability(evidence: Tensor) -> Tensor:
