@@ -1,0 +1,132 @@
+"""The experiments of the CISF paper, on any data set with several labels a row."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import ParameterGrid
+from sklearn.multiclass import OneVsRestClassifier
+
+from bench.experiments.common import Report, argument_parser, read_data, standardised
+from viewfuse import CISFClassifier, plot
+from viewfuse.cli._protocols import cisf_splits, label_set_scores, summarize
+
+PAPER_GRID = {"alpha": np.logspace(-3, 2, 6), "gamma": [0.01, 0.05, 0.1, 0.5, 1, 5, 10]}
+ABLATIONS = {
+    "all parts": ({}, {}),
+    # Only eta then limits the fit.
+    "nC: no common part": ({"common": False}, {"eta": np.logspace(-3, 0, 4)}),
+    "nI: no individual part": ({"individual": False}, {}),
+    "nL: no label correlation": ({"label_correlation": False}, {}),
+    "alpha = gamma = 0": ({"alpha": 0, "gamma": 0}, {}),
+    "gain = 1": ({"gain": 1}, {}),
+}
+
+
+class CentredKernelRidge(KernelRidge):
+    """With the labels' mean as its intercept, which the other methods have too."""
+
+    def fit(self, X, y):
+        self.mean_ = y.mean(axis=0)
+        return super().fit(X, y - self.mean_)
+
+    def predict(self, X):
+        return super().predict(X) + self.mean_
+
+
+def decision(model, X):
+    """Scores that are positive for a label."""
+    if hasattr(model, "decision_function"):
+        return model.decision_function(X)
+    return model.predict(X) - 0.5
+
+
+class Experiments:
+    def __init__(self, data, X, options):
+        self.X, self.Y = X, data.y.astype(int)
+        self.splits = cisf_splits(len(self.Y), n_runs=options.runs)
+        self.cisf = partial(CISFClassifier, data.view_sizes, random_state=0)
+        self.preset = CISFClassifier.from_preset("cisf", view_sizes=data.view_sizes)
+
+    def methods(self):
+        """Each with the grid that the validation rows choose from."""
+        logistic = OneVsRestClassifier(LogisticRegression(max_iter=1000))
+        return {
+            "CISF, preset, tuned": (self.preset, PAPER_GRID),
+            "CISF, defaults": (self.cisf(), {}),
+            "CISF, rbf": (self.cisf(kernel="rbf"), {}),
+            "ridge": (standardised(Ridge(), self.X), {"ridge__alpha": np.logspace(0, 5, 11)}),
+            "logistic regression": (
+                standardised(logistic, self.X),
+                {"onevsrestclassifier__estimator__C": np.logspace(-3, 1, 9)},
+            ),
+            "kernel ridge": (
+                standardised(CentredKernelRidge(kernel="rbf"), self.X),
+                {
+                    "centredkernelridge__alpha": [0.1, 0.3, 1, 3],
+                    "centredkernelridge__gamma": np.array([0.5, 1, 2]) / self.X.shape[1],
+                },
+            ),
+        }
+
+    def summary(self, model, grid):
+        runs = []
+        for train, validation, test in self.splits:
+
+            def scores(fitted, rows):
+                return label_set_scores(self.Y[rows], decision(fitted, self.X[rows]))
+
+            candidates = (
+                clone(model).set_params(**settings).fit(self.X[train], self.Y[train])
+                for settings in ParameterGrid(grid)
+            )
+            judged = ((scores(one, validation)["average_precision"], one) for one in candidates)
+            runs.append(scores(max(judged, key=lambda pair: pair[0])[1], test))
+        return summarize(runs)
+
+    def row(self, model, grid):
+        return {
+            score.replace("_", " "): f"{mean:.3f} ± {deviation:.3f}"
+            for score, (mean, deviation) in self.summary(model, grid).items()
+        }
+
+    def draw_sensitivity(self, axes, name):
+        values = PAPER_GRID[name]
+        precision = [self.summary(self.cisf(**{name: v}), {})["average_precision"] for v in values]
+        axes.errorbar(values, *zip(*precision, strict=True), marker="o", capsize=3)
+        axes.set(xscale="log", xlabel=name, ylabel="Average precision")
+
+    def draw_convergence(self, axes, model):
+        train = self.splits[0].train
+        plot.convergence(model.fit(self.X[train], self.Y[train]).objective_history_, ax=axes)
+
+    def write(self, report):
+        report.table(
+            f"Test scores over {len(self.splits)} splits",
+            {name: self.row(*method) for name, method in self.methods().items()},
+        )
+        report.table(
+            "The defaults with one change",
+            {name: self.row(self.cisf(**part), grid) for name, (part, grid) in ABLATIONS.items()},
+        )
+        panels = {f"Varying {name}": name for name in PAPER_GRID}
+        report.figure("Sensitivity of the defaults", "sensitivity", self.draw_sensitivity, panels)
+        panels = {"preset": self.preset, "defaults": self.cisf()}
+        report.figure("Convergence", "convergence", self.draw_convergence, panels)
+
+
+def main(arguments=None):
+    parser = argument_parser(__doc__, runs=5)
+    options = parser.parse_args(arguments)
+    data, X = read_data(parser, options, multilabel=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # at the far ends of the grids
+        Experiments(data, X, options).write(Report(options.output, "CISF's experiments"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""What both papers' experiments share: arguments, the data and the written report."""
+
+import argparse
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from scipy import sparse
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import viewfuse
+
+
+def argument_parser(description, *, runs):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("files", nargs="+", type=Path, help="one data set, as datasets.load reads")
+    parser.add_argument("--output", type=Path, required=True, help="folder for report.md and plots")
+    parser.add_argument("--runs", type=int, default=runs, help="random splits")
+    return parser
+
+
+def read_data(parser, options, *, multilabel):
+    """Return the data set, and its views as one matrix."""
+    data = viewfuse.datasets.load(*options.files)
+    if data.y is None or (data.y.ndim == 2) != multilabel:
+        parser.error(
+            f"This experiment needs {'several labels' if multilabel else 'a class'} a row."
+        )
+    return data, viewfuse.stack_views(data.views)[0]
+
+
+def standardised(model, X):
+    """A rival on all the features joined."""
+    return make_pipeline(SimpleImputer(), StandardScaler(with_mean=not sparse.issparse(X)), model)
+
+
+class Report:
+    """report.md in the output folder, rewritten as each experiment ends."""
+
+    def __init__(self, folder, title):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.parts = folder, [f"# {title}"]
+
+    def table(self, title, rows):
+        """`rows` maps a row's name to its cells, by column."""
+        columns = list(next(iter(rows.values())))
+        lines = [["", *columns], ["---"] * (len(columns) + 1)]
+        lines += [[name, *cells.values()] for name, cells in rows.items()]
+        self._add(title, "\n".join(f"| {' | '.join(line)} |" for line in lines))
+
+    def figure(self, title, name, draw, panels):
+        """Call draw(axes, item) for each item of `panels`, side by side under its key."""
+        figure = Figure(figsize=(5.5 * len(panels), 3.8), layout="constrained")
+        row = figure.subplots(1, len(panels), squeeze=False)[0]
+        for axes, (heading, item) in zip(row, panels.items(), strict=True):
+            draw(axes, item)
+            axes.set_title(heading)
+        figure.savefig(self.folder / f"{name}.png", dpi=90)
+        self._add(title, f"![{title}]({name}.png)")
+
+    def _add(self, title, body):
+        self.parts.append(f"## {title}\n\n{body}")
+        print(self.parts[-1], end="\n\n", flush=True)
+        (self.folder / "report.md").write_text("\n\n".join(self.parts) + "\n", "utf-8")

@@ -1,0 +1,34 @@
+"""The experiment commands run from a file to a report."""
+
+import re
+
+import numpy as np
+import pytest
+
+from bench.experiments import cisf, trusted
+from viewfuse.datasets._synthetic import make_multiclass, make_multilabel
+
+
+def report_of(experiment, make, folder, *flags):
+    views, y = make(150, (6, 4), 3)
+    np.savez(folder / "data.npz", view0=views[0], view1=views[1], y=y)
+    experiment.main([str(folder / "data.npz"), "--output", str(folder), "--runs", "2", *flags])
+    report = (folder / "report.md").read_text("utf-8")
+    images = re.findall(r"\((\w+\.png)\)", report)
+    assert len(images) == 2
+    assert all((folder / image).exists() for image in images)
+    assert "nan" not in report
+    return report
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # three epochs leave the presets untrained
+def test_trusted(tmp_path):
+    report = report_of(trusted, make_multiclass, tmp_path, "--epochs", "3", "--search")
+    assert float(re.search(r"\| logistic regression \| (\S+)", report)[1]) > 50
+    assert "| fusion=dempster |" in report
+
+
+def test_cisf(tmp_path):
+    report = report_of(cisf, make_multilabel, tmp_path)
+    assert float(re.search(r"\| CISF, defaults .* (\S+) ± \S+ \|", report)[1]) > 0.7
+    assert "| nC: no common part |" in report
