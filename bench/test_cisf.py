@@ -6,26 +6,31 @@ otherwise: `Ridge` then computes in float32, and CISF still in float64.
 """
 
 import os
+import time
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import Ridge
+from sklearn.base import clone
+from sklearn.linear_model import Ridge, RidgeClassifierCV
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from bench.fresh_process import cost_in_fresh_process
 from bench.plain_cisf import NumPySolver
-from viewfuse import CISFClassifier, CISFClassifierCV
+from tests.cisf.problems import twenty_splits
+from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
 from viewfuse._views import split_views
 from viewfuse.cisf._moments import Moments
 from viewfuse.cisf._problem import Problem
 from viewfuse.cisf._settings import Settings
 from viewfuse.cisf._solve import _run_core
 from viewfuse.datasets._synthetic import make_multilabel
-from viewfuse.metrics import ranking_average_precision
+from viewfuse.metrics import hamming_loss, ranking_average_precision, ranking_loss
 from viewfuse.reference import cisf as reference
 
 slow = pytest.mark.slow
@@ -248,3 +253,41 @@ def test_time_and_memory_of_partial_fit(measure_once, threads, contender, n_chun
         contender=contender,
         peak_mb=cost.peak_mb,
     )
+
+
+VARIANTS = {
+    "viewfuse": CISFClassifier(),
+    "rbf": CISFClassifier(kernel="rbf", random_state=0),
+    "gain=1": CISFClassifier(gain=1),
+    "preset": CISFClassifier.from_preset("cisf"),
+    "nC": CISFClassifier(common=False),
+    "nC, eta=0.01": CISFClassifier(common=False, eta=0.01),
+    "nI": CISFClassifier(individual=False),
+    "nL": CISFClassifier(label_correlation=False),
+    "alpha=0, gamma=0": CISFClassifier(alpha=0, gamma=0),
+    "RidgeClassifierCV": make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(-2, 5, 15))),
+}
+
+
+@slow
+@pytest.mark.parametrize("contender", VARIANTS)
+@pytest.mark.parametrize("name", ["emotions", "scene"])
+def test_accuracy(measure_once, real_data, name, contender):
+    """The table of docs/cisf.md."""
+    views, Y = real_data(name)
+    X, sizes = stack_views([view.astype(np.float64) for view in views])
+    Y, model = Y.astype(int), clone(VARIANTS[contender])
+    if isinstance(model, CISFClassifier):
+        model.set_params(view_sizes=sizes)
+    rows = []
+    for train, test in twenty_splits(len(Y)):
+        start = time.perf_counter()
+        scores = model.fit(X[train], Y[train]).decision_function(X[test])
+        seconds = time.perf_counter() - start
+        losses = hamming_loss(Y[test], scores > 0), ranking_loss(Y[test], scores)
+        rows.append([seconds, *losses, ranking_average_precision(Y[test], scores)])
+    seconds, *means = np.mean(rows, axis=0).tolist()
+    figures = dict(zip(["hamming_loss", "ranking_loss", "average_precision"], means, strict=True))
+    assert figures["average_precision"] > 0.7
+    print(f"\n{name}, {contender}: HL, RL, AP = {np.round(means, 3)}")
+    measure_once(seconds, group=f"CISF accuracy | {name.title()}", contender=contender, **figures)

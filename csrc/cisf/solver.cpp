@@ -48,6 +48,13 @@ std::vector<Matrix> starting_maps(const Problem& problem, bool at_target) {
   return maps;
 }
 
+// Sets `map` to `next`, and returns the squared distance that it moved.
+double move_to(const Matrix& next, Matrix& map) {
+  const double moved = squared_distance(next, map);
+  map = next;
+  return moved;
+}
+
 class Solver {
  public:
   Solver(const Blas& blas, const Problem& problem, const Options& options,
@@ -171,8 +178,7 @@ class Solver {
 
     const double cap = std::sqrt(nu_), threshold = options_.gamma * cap / (views_ * curvature);
     terms_[i].nuclear_norm = svt_(step_, threshold, cap, next_.reshape(labels_, step_.cols()));
-    std::swap(common_.maps[i], next_);
-    return squared_distance(common_.maps[i], next_);
+    return move_to(next_, common_.maps[i]);
   }
 
   // step += (2 alpha / nu) sum_j mu_j (B_i G_ij B_j') B_j G_ji
@@ -251,8 +257,7 @@ class Solver {
   // E_i = S D_i. Returns |change in E_i|^2.
   double update_individual(Index i) {
     mix(correlation_, unmixed_.maps[i], next_);
-    std::swap(individual_[i], next_);
-    return squared_distance(individual_[i], next_);
+    return move_to(next_, individual_[i]);
   }
 
   // Returns the largest change in a weight.

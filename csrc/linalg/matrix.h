@@ -40,7 +40,7 @@ class Matrix {
   Matrix& reshape(Index rows, Index cols) {
     rows_ = rows;
     cols_ = cols;
-    if (static_cast<Index>(entries_.size()) < size()) entries_.resize(size());
+    entries_.resize(size());
     return *this;
   }
   Matrix& set_zero(Index rows, Index cols) {

@@ -38,6 +38,13 @@ def make_sparse_problem(n_rows, widths, density, seed=0):
     return views, (margins + rng.normal(0, 0.1, margins.shape) > 0).astype(int)
 
 
+def twenty_splits(n_rows):
+    """The splits of every published figure: 70% to train and 20% to test."""
+    for seed in range(20):
+        order = np.random.default_rng(seed).permutation(n_rows)
+        yield order[: int(0.7 * n_rows)], order[int(0.8 * n_rows) :]
+
+
 def assert_same_scores(model, other, X, atol=1e-9):
     np.testing.assert_allclose(
         model.decision_function(X), other.decision_function(X), rtol=0, atol=atol

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.cisf.problems import twenty_splits
 from viewfuse import CISFClassifier, stack_views
 from viewfuse.metrics import ranking_average_precision
 
@@ -20,9 +21,7 @@ def test_average_precision(real_data, name, kernel, target):
     views, Y = real_data(name)
     X, sizes = stack_views(views)
     precisions = []
-    for seed in range(20):
-        order = np.random.default_rng(seed).permutation(len(Y))
-        train, test = order[: int(0.7 * len(Y))], order[int(0.8 * len(Y)) :]
+    for train, test in twenty_splits(len(Y)):
         model = CISFClassifier(sizes, kernel=kernel, random_state=0).fit(X[train], Y[train])
         precisions.append(ranking_average_precision(Y[test], model.decision_function(X[test])))
     assert np.mean(precisions) >= target
