@@ -124,3 +124,9 @@ def test_views_by_widths(write):
     for sizes in ([2, 2], [0, 3], 3):
         with pytest.raises(ValueError, match="view_sizes"):
             load(path, view_sizes=sizes)
+
+
+def test_a_remark_that_never_varies_is_not_the_class(frame, write):
+    with pytest.warns(UserWarning, match="'remarks'"):
+        data = load(write(frame.assign(remarks="checked")))
+    assert data.y.tolist() == frame["genre"].tolist()

@@ -170,7 +170,7 @@ def _check_nominal_values(table: Table, features: list[Feature]) -> None:
 
 
 def _settle_by_width(table: Table, hints: Hints, with_labels: bool) -> Hints:
-    """A table with no column to spare has no labels, whatever its last column looks like."""
+    """Where no numeric column is to spare, none is a label, whatever the last one looks like."""
     if hints.views is not None or hints.labels is not None or not hints.view_sizes:
         return hints
     id_at, stated = id_and_labels(table, hints, (), guess=False)
@@ -180,7 +180,8 @@ def _settle_by_width(table: Table, hints: Hints, with_labels: bool) -> Hints:
         choices.append(numeric)  # the first column may only look like an id
     for columns in choices:
         if len(table.features_of(columns)) == sum(hints.view_sizes):
-            return replace(hints, views=[(None, columns)], labels=(with_labels and stated) or False)
+            labels: Labels = (stated or None) if with_labels else False  # None may find text
+            return replace(hints, views=[(None, columns)], labels=labels)
     return hints
 
 

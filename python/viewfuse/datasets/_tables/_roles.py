@@ -69,6 +69,7 @@ def guess_labels(table: Table, free: list[int]) -> list[int]:
     """Labels known only by their values and their place at either end."""
     free = [j for j in free if not is_id_like(table, j) and not table.is_blank(j)]
     texts = [j for j in free if j in table.text and table.is_categorical(j)]
+    texts = [j for j in texts if len(set(table.written(j))) > 1] or texts  # not a fixed remark
     free = [j for j in free if j not in table.text or j in texts]
     if not free:
         return []
