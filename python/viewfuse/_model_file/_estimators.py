@@ -93,7 +93,7 @@ def notes_of(model: Any) -> dict[str, Any]:
     return notes if view_sizes is model.view_sizes_ else {}
 
 
-def _estimator_class(name: str) -> type:
+def _estimator_class(name: str) -> Any:
     return getattr(import_module(_HOMES[name]), name)
 
 

@@ -26,6 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
         say(f"error: {describe_error(error)}")
         return 1
+    except TypeError as error:
+        if not getattr(args, "settings", None):
+            raise
+        say(f"error: {describe_error(error)} (Check the values of --set.)")
+        return 1
     except KeyboardInterrupt:
         say("interrupted")
         return 130

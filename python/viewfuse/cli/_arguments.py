@@ -25,10 +25,10 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             joined[-1] += f"={word}"
         else:
             joined.append(word)
-    return build_parser().parse_args(joined or ["--help"])
+    return _build_parser().parse_args(joined or ["--help"])
 
 
-def build_parser() -> argparse.ArgumentParser:
+def _build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="viewfuse",
         description="Classify samples that come as several views, and say how far to trust "

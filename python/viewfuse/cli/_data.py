@@ -1,6 +1,8 @@
 """Read the files that a command names, choose rows, and say what was found."""
 
 import hashlib
+import re
+import warnings
 from argparse import Namespace
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -13,12 +15,26 @@ from .._model_file import is_model_file, notes_of
 from .._views import Matrix, count_nan
 from ..datasets import Dataset, load
 from ..datasets._for_model import load_for_model
+from ..datasets._names import key
 from ._terminal import Report, say
 
 
 def read(args: Namespace) -> Dataset:
     _refuse_model_files(args)
-    return load(*args.files, view_sizes=args.view_sizes, **_options(reading_flags(args)))
+    data = load(*args.files, view_sizes=args.view_sizes, **_options(reading_flags(args)))
+    if data.y is not None and data.y.dtype.kind in "OU":
+        _warn_of_spellings(sorted(set(map(str, data.y))))
+    return data
+
+
+def _warn_of_spellings(classes: list[str]) -> None:
+    first: dict[str, str] = {}
+    pairs = [(first.setdefault(key(name).rstrip("."), name), name) for name in classes]
+    if alike := [f"{one!r} and {other!r}" for one, other in pairs if one != other]:
+        warnings.warn(
+            f"Some classes differ only in spelling, and stay apart: {'; '.join(alike[:3])}.",
+            stacklevel=2,
+        )
 
 
 def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset:
@@ -28,6 +44,11 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
         raise ValueError(f"The model's views have widths {model.view_sizes_}: drop --view-sizes.")
     given = reading_flags(args)
     flags = notes_of(model).get("reading", {}) | given
+    if "view" not in given and _counts_from_the_end(flags.get("view", [])):
+        # Those positions move when a file lacks the labels.
+        if not (names := names_of(model)["feature_names"]):
+            raise ValueError("The --view of fit counted from the end. Give --view for these files.")
+        flags["view"] = [[None, columns] for columns in names]
     # New rows may come without the labels, or without the ids if there is nothing to join.
     optional = ["labels"] * (not with_labels) + ["id"] * (len(args.files) == 1)
     optional = [name for name in optional if name in flags and name not in given]
@@ -51,6 +72,11 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
                     f"{error} (Read with the {' and '.join(reused)} of fit.)"
                 ) from error
             raise
+
+
+def _counts_from_the_end(views: list[Any]) -> bool:
+    selectors = [selector for _, columns in views for selector in np.atleast_1d(columns)]
+    return any(re.match(r"(\d*:)?-\d", selector) for selector in selectors)
 
 
 def reading_flags(args: Namespace) -> dict[str, Any]:
@@ -179,7 +205,7 @@ def fingerprint(data: Dataset) -> str:
     """A digest of the features, by which `evaluate` knows the rows that a model was fitted on."""
     digest = hashlib.sha256()
     for view in data.views:
-        digest.update(np.ascontiguousarray(view.data if sparse.issparse(view) else view))
+        digest.update(np.ascontiguousarray(view.data if sparse.issparse(view) else view).data)
         if sparse.issparse(view):
             digest.update(view.indices.astype(np.int64))
     return digest.hexdigest()

@@ -20,9 +20,9 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _BLOCK_CELLS = 2**18
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+def check_outputs(outputs: Sequence[Path | None], in_use: Sequence[Path | None]) -> None:
     """Refuse now what would fail after a long fit, or would overwrite a file that is in use."""
-    taken = [path.resolve() for path in inputs if path]
+    taken = [path.resolve() for path in in_use if path]
     for path in filter(None, outputs):
         if path.is_dir():
             raise ValueError(f"{path} is a folder. Name a file to write.")

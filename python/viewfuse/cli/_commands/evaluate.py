@@ -30,7 +30,7 @@ _FITTING_FLAGS = {
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output, args.save_splits], [*args.files, args.splits])
+    check_outputs([args.output, args.save_splits], [*args.files, args.splits, args.plots])
     check_plots(args.plots)
     report = _score_saved_model(args) if is_model_file(args.files[0]) else _run_protocol(args)
     runs = report["runs"]
@@ -76,7 +76,7 @@ def _warn_of_training_rows(model: Any, whole: Dataset, scored: Dataset) -> None:
     suspects = [whole] if scored is whole else [whole, scored]
     if scored.test_mask is not None and not scored.test_mask.all():
         suspects.append(take(scored, np.flatnonzero(~scored.test_mask)))
-    if notes_of(model).get("fingerprint") in map(fingerprint, suspects):
+    if notes_of(model).get("fingerprint") in set(map(fingerprint, suspects)):
         warnings.warn(
             "The model was fitted on these rows, so the scores flatter it. For a fair score, "
             "give new rows, or run evaluate without the model.",

@@ -16,7 +16,7 @@ from .._training import build_estimator, describe_model, fit, fit_on_split
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output], args.files)
+    check_outputs([args.output], [*args.files, args.plots])
     check_plots(args.plots)
     data = read(args)
     estimator = build_estimator(args, data)

@@ -17,7 +17,7 @@ def run(args: Namespace) -> Report:
     return report | {
         "labels": report["labels"] or {"kind": "none"},
         "features": [name for names in data.feature_names or () for name in names],
-        "ids": None if data.ids is None else data.ids[:3].tolist(),
+        "first_ids": None if data.ids is None else data.ids[:3].tolist(),
     }
 
 

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from viewfuse.cli import _protocols
+
+
+@pytest.mark.parametrize("n_rows", [10, 30, 90, 593, 2407])
+def test_cisf_splits_take_whole_tenths(n_rows):
+    for split in _protocols.cisf_splits(n_rows):
+        assert len(split.train) == 7 * n_rows // 10
+        assert len(split.test) == n_rows - 8 * n_rows // 10
+        assert sorted(np.concatenate(split)) == list(range(n_rows))
+
+
+def test_stratified_splits_keep_shares_and_train_on_a_class_s_only_row():
+    y = np.repeat(["a", "b", "c"], [40, 1, 10])
+    splits = _protocols.tmdl_oa_splits(y)
+    for split in splits:
+        assert y[split.test].tolist() == ["a"] * 8 + ["c"] * 2
+        assert sorted(np.concatenate(split)) == list(range(51))
+    assert len({tuple(split.test) for split in splits}) == 10
+
+
+def test_a_class_unknown_to_the_model_is_wrong_in_every_score():
+    probability = np.array([[0.75, 0.25], [0.25, 0.75], [0.25, 0.75], [0.75, 0.25]])
+    scores = _protocols.class_scores(np.array([0, 1, 5, 5]), probability.argmax(1), probability)
+    assert scores == pytest.approx({"accuracy": 0.5, "macro_f1": 4 / 9, "calibration_error": 0.25})
