@@ -143,6 +143,16 @@ def test_multipliers_need_no_matrix_of_samples_by_samples():
     assert_same_scores(by_samples, CISFClassifier(solver="alm").fit(views, Y), views)
 
 
+@forms
+def test_one_repeated_row_does_not_make_a_wide_view_interpolate(form):
+    views, Y = make_problem(60, (90, 5))
+    rows = [0, *range(60)]
+    repeated = [view[rows] for view in views], Y[rows]
+    ridges = CISFClassifier(form=form).fit(*repeated).ridge_
+    assert_allclose(ridges, [view.ridge for view in reference.Problem(*repeated).views])
+    assert ridges[0] >= CISFClassifier().fit(views, Y).ridge_[0] / 2 > 1e-3
+
+
 def test_the_preset_is_the_papers_program():
     views, Y = make_problem()
     oracle = reference.MultiplierSolver(reference.Problem(views, Y, ridge=1e-9, unit_length=True))

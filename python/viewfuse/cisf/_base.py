@@ -176,8 +176,7 @@ class BaseCISF(ClassifierMixin, BaseEstimator):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _fitted_state(self) -> dict[str, Any]:

@@ -49,7 +49,8 @@ class DaskRows:
     def label_code(self, classes: Any) -> LabelCode:
         if self._y.ndim == 2 and self._y.shape[1] > 1:
             return LabelCode.of(np.empty((0, self._y.shape[1])))
-        return LabelCode.of(np.unique(self._y).compute() if classes is None else np.unique(classes))
+        # NumPy hands `unique` of a Dask array to Dask, so only the classes are computed here.
+        return LabelCode.of(np.asarray(np.unique(self._y if classes is None else classes)))
 
     def moments(self, view_sizes: Sequence[int], code: LabelCode, unit_length: bool) -> Moments:
         from dask import delayed

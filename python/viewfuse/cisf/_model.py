@@ -1,7 +1,7 @@
 """A solved model, and how it scores rows in which views may be missing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -90,4 +90,4 @@ class Model:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"kernel": state["kernel"] and Kernel.from_state(state["kernel"])})
+        return replace(cls(**state), kernel=state["kernel"] and Kernel.from_state(state["kernel"]))

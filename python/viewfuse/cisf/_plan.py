@@ -53,11 +53,11 @@ class Size:
         n, q, widths = self.n_rows, self.n_labels, self.widths
         total, pairs = sum(widths), list(combinations(widths, 2))
         cross = sum(a * b for a, b in pairs)
-        set_up = n * total**2 + sum(2 * a * b * (a + b) for a, b in pairs)
+        set_up: float = n * total**2 + sum(2 * a * b * (a + b) for a, b in pairs)
         set_up += _EIGH_FLOPS * sum(width**3 for width in widths)
-        entries = n_scatters * (total + q) ** 2 + cross + sum(width**2 for width in widths)
+        entries: float = n_scatters * (total + q) ** 2 + cross + sum(width**2 for width in widths)
         entries += 2 * max(widths) ** 2
-        sweep = 8 * q * cross + 4 * q * q * (len(widths) - 1) * total
+        sweep: float = 8 * q * cross + 4 * q * q * (len(widths) - 1) * total
         if self.multipliers:  # they run on a factor of G, as if it were samples
             sweep, held = self._sample_sweep(min(n, total), total)
             set_up += total**3 / 3

@@ -177,7 +177,8 @@ class CISFClassifierCV(BaseCISF):
         """A fitted classifier for a scorer to question."""
         fitted = CISFClassifier(self.view_sizes, **vars(settings))
         shared = ("classes_", "_multilabel", "view_sizes_", "n_features_in_", "feature_names_in_")
-        vars(fitted).update({name: getattr(self, name) for name in shared if hasattr(self, name)})
+        for name in set(shared) & set(vars(self)):
+            setattr(fitted, name, getattr(self, name))
         fitted._model, fitted._moments, fitted._unit_length = model, None, model.unit_length
         return fitted
 

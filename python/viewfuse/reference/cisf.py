@@ -55,7 +55,10 @@ class View:
 
         def score(ridge: float) -> float:
             error = np.sum(Y**2) / n - np.sum(energy * (values + 2 * ridge) / (values + ridge) ** 2)
-            return max(error, 0) / (n - 1 - np.sum(values / (values + ridge))) ** 2
+            freedom = n - 1 - np.sum(values / (values + ridge))
+            if len(values) < n - 1 and freedom < 0.1 * (n - 1):
+                return np.inf
+            return max(error, 0) / freedom**2
 
         return min((10 ** (k / 4) for k in range(-24, 5)), key=score)
 
