@@ -18,9 +18,7 @@ _NO_EVIDENCE = 1e-6
 def warn_of_faults(job: Job, classes: np.ndarray) -> None:
     """Look at the trained networks' evidence on some training rows of every class."""
     model, training = job.model, job.training
-    order = np.argsort(training.target, kind="stable")
-    rank = np.arange(len(order)) - np.searchsorted(training.target[order], training.target[order])
-    chosen = training[order[rank < _ROWS_A_CLASS]]
+    chosen = training.first_of_each_class(_ROWS_A_CLASS)
     uncertainty, most = 0.0, np.zeros(len(classes))
     for block in chosen.blocks(model.values_per_row):
         features, present = model.scaler(block.features())
@@ -52,4 +50,4 @@ def warn_of_faults(job: Job, classes: np.ndarray) -> None:
 
 
 def _warn(message: str, category: type[Warning]) -> None:
-    warnings.warn(message, category, stacklevel=5)
+    warnings.warn(message, category, stacklevel=6)

@@ -29,7 +29,7 @@ class Dropout:
         views = len(networks.first)
         self._shifts = table.put(np.arange(views))[:, None]
         self._units = [
-            _factors(uniform(BANK_SIZE + views, weight.shape[2]), recipe.dropout)
+            _factors(uniform(BANK_SIZE + views, weight.shape[3]), recipe.dropout)
             for weight in (networks.later if recipe.dropout else ())
         ]
         # These rates differ from job to job, so the bank holds the numbers, not yet the masks.

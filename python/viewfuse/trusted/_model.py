@@ -81,11 +81,11 @@ class TrustedModel(nn.Module):
             complete = (present == self.learned).all(1, keepdim=True)
             mask = torch.cat([present, complete], dim=1)
         if len(self.discounts) > 0:
-            evidence = evidence * self._discount(features)[..., None]
+            evidence = evidence * self._discount(features, evidence.argmax(2))[..., None]
 
         own = ops.opinion(evidence[:, :views], fusion=self.fusion, mask=present)
         if self.agreement is not None:
-            weights, all_sound = self.agreement.weights(own.view_probability, present)
+            weights, all_sound = self.agreement.weights(own, present)
             if self.has_joined_view:
                 weights = torch.cat([weights, all_sound], dim=1)
             fused = self.agreement.fuse(evidence, weights, mask)
@@ -101,10 +101,10 @@ class TrustedModel(nn.Module):
             view_uncertainty=own.view_uncertainty,
         )
 
-    def _discount(self, features: Tensor) -> Tensor:
+    def _discount(self, features: Tensor, answers: Tensor) -> Tensor:
         """(N, networks) factors. The joined network is as doubtful as its worst view."""
-        views = zip(self.discounts, features.split(self.view_sizes, dim=1), strict=True)
-        factors = torch.stack([discount(view) for discount, view in views], dim=1)
+        views = enumerate(zip(self.discounts, features.split(self.view_sizes, dim=1), strict=True))
+        factors = torch.stack([discount(x, answers[:, v]) for v, (discount, x) in views], dim=1)
         if not self.has_joined_view:
             return factors
         return torch.cat([factors, factors.amin(1, keepdim=True)], dim=1)

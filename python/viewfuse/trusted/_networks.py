@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,8 +12,8 @@ from torch import Tensor, nn
 class Networks(nn.Module):
     """V perceptrons that differ only in input width, so all later layers are one batched product.
 
-    `first` holds an (M, width, H) tensor a view. `later` holds an (M, V, H, H') tensor and `biases`
-    an (M, V, 1, H) tensor a layer. A fitted model has M = 1.
+    `first` holds an (M, width, H) tensor a view. `later` holds an (M, V, outputs, inputs) tensor
+    and `biases` an (M, V, 1, outputs) tensor a layer. A fitted model has M = 1.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Networks(nn.Module):
         views, units = len(input_sizes), layer_sizes[0]
         first = [draw(size, size, units) for size in input_sizes]
         biases = [torch.stack([draw(size, 1, units) for size in input_sizes], dim=1)]
-        later = [draw(fan_in, views, fan_in, out) for fan_in, out in pairwise(layer_sizes)]
+        later = [draw(fan_in, views, out, fan_in) for fan_in, out in pairwise(layer_sizes)]
         biases += [draw(fan_in, views, 1, out) for fan_in, out in pairwise(layer_sizes)]
         return cls(first, later, biases, layer_norm)
 
@@ -73,8 +73,31 @@ class Networks(nn.Module):
         values = torch.stack(products, dim=1).add_(self.biases[0])
         for layer, weight in enumerate(self.later):
             if self.layer_norm:
-                values = nn.functional.layer_norm(values, weight.shape[2:3])
+                # On the CPU, torch's kernel is the faster for being given a scale and a shift.
+                ones = values.new_ones(weight.shape[3])
+                values = nn.functional.layer_norm(values, ones.shape, ones, torch.zeros_like(ones))
             # No factor is negative, so dropout can go first and the ReLU work in place.
             values = (values * dropout[layer] if dropout else values).relu_()
-            values = values @ weight + self.biases[layer + 1]
+            product = _Product.apply if values.requires_grad else _product
+            values = product(values, weight) + self.biases[layer + 1]
         return values.transpose(1, 2).flatten(0, 1)
+
+
+def _product(values: Tensor, weight: Tensor) -> Tensor:
+    """values @ weight.mT. BLAS is much faster with the few classes as its result's rows."""
+    return (weight @ values.mT).mT
+
+
+class _Product(torch.autograd.Function):
+    """Autograd's own rule would hand the values a transposed gradient, which costs a copy."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(values, weight)
+        return _product(values, weight)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        values, weight = ctx.saved_tensors
+        gradient = gradient.contiguous()
+        return gradient @ weight, gradient.mT @ values

@@ -8,20 +8,18 @@ import torch
 
 from .._options import MAX_VIEWS
 from ._agreement import Agreement
-from ._discount import Discount, fit_discounts
+from ._discount import fit_discounts
 from ._job import Job, Recipe
 from ._model import TrustedModel
 from ._networks import Networks
 from ._samples import Samples
-from ._scaling import Scaler, fit_scaler
+from ._scaling import fit_scaler
 
 if TYPE_CHECKING:
     from ._base import BaseTrusted
 
 _FEWEST_EPOCHS = 30
 _FEWEST_STEPS = 400
-_DISCOUNT_ROWS = (256, 4096)  # the fewest and the most that discounts are fitted on
-_DISCOUNT_VALUES = 2**25
 
 
 def plan_job(
@@ -53,41 +51,42 @@ def plan_job(
         dropout_seed=seed + 1,
         shuffle_seed=seed + 2,
     )
-    sizes = np.array(settings.view_sizes_)
-    rates = np.repeat(0.5 * np.maximum(0, 1 - len(training) / sizes), sizes) * (
-        settings.dropout > 0
-    )
+    rates = _feature_dropout(settings.view_sizes_, len(training)) * (settings.dropout > 0)
     model = _first_model(settings, training, seed)
     return Job(model, recipe, training, validation, learning_rate, consistency_weight, rates)
 
 
+def _feature_dropout(view_sizes: tuple[int, ...], n_rows: int) -> np.ndarray:
+    """(D,) rates, which rise from 0 towards a half as a view grows wider than the rows are many."""
+    return np.repeat([max(0.0, 1 - n_rows / size) / 2 for size in view_sizes], view_sizes)
+
+
 def _first_model(settings: "BaseTrusted", training: Samples, seed: int) -> TrustedModel:
-    sizes = settings.view_sizes_
+    sizes, n_classes = settings.view_sizes_, len(settings.classes_)
     scaler = fit_scaler(training, sizes, settings.scaling)
     joined = [sum(sizes)] if settings.joined_view and 1 < len(sizes) < MAX_VIEWS else []
-    layers = [*settings.hidden_layer_sizes, len(settings.classes_)]
+    layers = [*settings.hidden_layer_sizes, n_classes]
     rng = np.random.default_rng(seed + 3)
     networks = Networks.random([*sizes, *joined], layers, bool(settings.layer_norm), rng)
     model = TrustedModel(
         view_sizes=sizes,
         scaler=scaler,
         networks=networks,
-        discounts=_fit_discounts(training, scaler, sizes, rng) if settings.discount else [],
+        discounts=fit_discounts(training, scaler, sizes, n_classes, rng)
+        if settings.discount
+        else [],
         learned=torch.from_numpy(training.present.any(axis=0)),
         activation=settings.activation,
         fusion=settings.fusion,
-        agreement=Agreement() if settings.agreement else None,
+        agreement=Agreement(_log_prior(training, n_classes)) if settings.agreement else None,
     )
     return model.to(training.table.device)
 
 
-def _fit_discounts(
-    training: Samples, scaler: Scaler, sizes: tuple[int, ...], rng: np.random.Generator
-) -> list[Discount]:
-    count = np.clip(_DISCOUNT_VALUES // sum(sizes), *_DISCOUNT_ROWS)
-    chosen = training[rng.permutation(len(training))[:count]]
-    features = torch.cat([scaler(block.features())[0] for block in chosen.blocks()])
-    return fit_discounts(features, chosen.table.put(chosen.present), sizes, rng)
+def _log_prior(training: Samples, n_classes: int) -> torch.Tensor:
+    frequency = np.bincount(training.target, training.weight, n_classes) / training.weight.sum()
+    floor = 0.5 / len(training)  # for a class that has next to no weight
+    return torch.from_numpy(np.log(n_classes * frequency.clip(min=floor))).float()
 
 
 def _hold_out(

@@ -47,6 +47,12 @@ class Samples:
         """Runs of rows that stay small at the table's width, and at `width`."""
         return (self[block] for block in row_blocks(len(self), max(width, self.table.width)))
 
+    def first_of_each_class(self, count: int) -> "Samples":
+        """Up to `count` rows a class, sorted by class."""
+        by_class = self[np.argsort(self.target, kind="stable")]
+        rank = np.arange(len(self)) - np.searchsorted(by_class.target, by_class.target)
+        return by_class[rank < count]
+
     def weighted(self, class_weight: dict | str | None, classes: np.ndarray) -> "Samples":
         """Apply class weights, and leave out the rows that can teach nothing."""
         if not self.present.any():

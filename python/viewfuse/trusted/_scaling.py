@@ -37,11 +37,15 @@ class Scaler(nn.Module):
         """(..., D) -> float32 features (..., D), and which views are present (..., V)."""
         known = torch.eq(X, X).float()
         present = known @ self.membership > 0
-        # In X's own precision, since float32 may not resolve a feature beside its offset.
-        scaled = (X - self.offset.to(X.dtype)) * self.factor.to(X.dtype)
-        scaled = scaled.clamp(-_LIMIT, _LIMIT).float().nan_to_num()
+        scaled = self.scale(X).nan_to_num()
         stray = present.float() @ self.membership.T - known
         return torch.addcmul(scaled, stray, self.fill), present
+
+    def scale(self, X: Tensor) -> Tensor:
+        """The features alone, with every NaN left as it is."""
+        # In X's own precision, since float32 may not resolve a feature beside its offset.
+        scaled = (X - self.offset.to(X.dtype)).mul_(self.factor.to(X.dtype))
+        return scaled.clamp_(-_LIMIT, _LIMIT).float()
 
     @classmethod
     def stack(cls, view_sizes: Sequence[int], members: Sequence["Scaler"]) -> Self:

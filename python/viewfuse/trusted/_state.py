@@ -18,8 +18,7 @@ from ._networks import Networks
 from ._scaling import Scaler
 
 _SCALER = ("offset", "factor", "fill")
-_DISCOUNT = ("centre", "axes", "precision", "steepness")
-_AGREEMENT = ("prior_odds", "redundancy")
+_DISCOUNT = ("centre", "axes", "precision", "radii", "steepness")
 
 
 def model_to_state(model: TrustedModel) -> dict[str, Any]:
@@ -33,14 +32,19 @@ def model_to_state(model: TrustedModel) -> dict[str, Any]:
     return {
         "scaler": arrays(model.scaler, _SCALER),
         "first_weights": layers(networks.first),  # (width, units) a network
-        "later_weights": layers(networks.later),  # (networks, inputs, units) a layer
+        "later_weights": layers(networks.later),  # (networks, units, inputs) a layer
         "biases": layers(networks.biases),  # (networks, 1, units) a layer
         "layer_norm": networks.layer_norm,
         "learned_views": model.learned.numpy(),
         "discounts": [arrays(discount, _DISCOUNT) for discount in model.discounts],
         "activation": model.activation,
         "fusion": model.fusion,
-        "agreement": agreement and {name: getattr(agreement, name) for name in _AGREEMENT},
+        "agreement": agreement
+        and {
+            "log_prior": agreement.log_prior.numpy(),
+            "outlier_odds": agreement.outlier_odds,
+            "redundancy": agreement.redundancy,
+        },
     }
 
 
@@ -64,7 +68,10 @@ def model_from_state(state: dict[str, Any], view_sizes: Sequence[int]) -> Truste
         learned=_tensor(state["learned_views"]),
         activation=state["activation"],
         fusion=state["fusion"],
-        agreement=agreement and Agreement(*(agreement[name] for name in _AGREEMENT)),
+        agreement=agreement
+        and Agreement(
+            _tensor(agreement["log_prior"]), agreement["outlier_odds"], agreement["redundancy"]
+        ),
     )
     return model.requires_grad_(False).eval()
 

@@ -23,6 +23,7 @@ class Table:
         self.device = device
         self.width = matrix.shape[1]
         self.is_sparse = sparse.issparse(matrix)
+        self.has_nan = bool(np.isnan((matrix.data if self.is_sparse else matrix).min(initial=0)))
         if not self.is_sparse:
             self._values = torch.from_numpy(np.require(matrix, requirements=["C", "W"])).to(device)
             return

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ._cuda_graph import GraphedStep
 from ._job import Job
@@ -85,8 +86,9 @@ def train(jobs: Sequence[Job], *, verbose: bool) -> list[Progress]:
     run: Callable[[], None] = GraphedStep(step, device) if device.type == "cuda" else step
     last_layer = step.networks.biases[-1].detach()
     progress = [Progress(job) for job in jobs]
-    with tqdm(range(recipe.n_epochs), unit="epoch", disable=not verbose) as epochs:
-        for epoch in epochs:
+    # Even a disabled bar would start a thread and make a lock between processes.
+    with tqdm(total=recipe.n_epochs, unit="epoch") if verbose else nullcontext() as bar:
+        for epoch in range(recipe.n_epochs):
             step.start_epoch(epoch)
             for _ in range(recipe.n_batches):
                 run()
@@ -95,8 +97,9 @@ def train(jobs: Sequence[Job], *, verbose: bool) -> list[Progress]:
             for own, own_means, own_largest in zip(progress, means, largest, strict=True):
                 if not own.stopped:
                     own.end_epoch(own_means, own_largest)
-            if verbose:
-                epochs.set_postfix(loss=min(own["loss"] for own in means), refresh=False)
+            if bar is not None:
+                bar.set_postfix(loss=min(own["loss"] for own in means), refresh=False)
+                bar.update()
             if all(own.stopped for own in progress):
                 break
     for own in progress:
