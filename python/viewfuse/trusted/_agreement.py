@@ -23,22 +23,31 @@ class Agreement(nn.Module):
         The odds, before a look at the views, that one of them is unrelated to the sample's class.
     redundancy : float
         n opinions count as n ** (1 - redundancy) independent ones.
+    prior_power : float
+        How many times over an opinion holds the prior. A network that fits its training rows
+        closely favours the common classes by more than their frequency.
     """
 
     log_prior: Tensor
 
     def __init__(
-        self, log_prior: Tensor, outlier_odds: float = 0.5, redundancy: float = 2 / 3
+        self,
+        log_prior: Tensor,
+        outlier_odds: float = 0.5,
+        redundancy: float = 2 / 3,
+        prior_power: float = 2.0,
     ) -> None:
         super().__init__()
         self.register_buffer("log_prior", log_prior)
         self.outlier_odds = outlier_odds
         self.redundancy = redundancy
+        self.prior_power = prior_power
 
     def weights(self, views: Opinion[Tensor], present: Tensor) -> tuple[Tensor, Tensor]:
         """The chance that each view is sound, (N, V), and that all are, (N, 1)."""
         prior = self.log_prior
-        likelihood = views.view_probability.log() - (1 - views.view_uncertainty)[..., None] * prior
+        held = self.prior_power * (1 - views.view_uncertainty)
+        likelihood = views.view_probability.log() - held[..., None] * prior
         own = (prior + likelihood).log_softmax(2)
         others = (prior + likelihood.sum(1, keepdim=True) - likelihood).log_softmax(2)
         # How much likelier it is that view v and the rest speak of one class than by chance.
@@ -56,5 +65,5 @@ class Agreement(nn.Module):
         total = evidence.sum(2)
         priors_held = (exponent * total / (total + evidence.shape[2])).sum(1, keepdim=True)
         log_alpha = (exponent[..., None] * evidence.log1p()).sum(1)
-        log_alpha = log_alpha - (priors_held - 1).clamp(min=0) * self.log_prior
+        log_alpha = log_alpha - self.prior_power * (priors_held - 1).clamp(min=0) * self.log_prior
         return ops.opinion(torch.expm1(log_alpha.clamp(0, _LARGEST_LOG))[:, None])

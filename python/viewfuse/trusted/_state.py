@@ -19,6 +19,7 @@ from ._scaling import Scaler
 
 _SCALER = ("offset", "factor", "fill")
 _DISCOUNT = ("centre", "axes", "precision", "radii", "steepness")
+_AGREEMENT = ("outlier_odds", "redundancy", "prior_power")
 
 
 def model_to_state(model: TrustedModel) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def model_to_state(model: TrustedModel) -> dict[str, Any]:
     def layers(weights: Iterable[Tensor]) -> list[np.ndarray]:
         return [weight.detach()[0].numpy() for weight in weights]
 
-    networks, agreement = model.networks, model.agreement
+    networks = model.networks
     return {
         "scaler": arrays(model.scaler, _SCALER),
         "first_weights": layers(networks.first),  # (width, units) a network
@@ -39,12 +40,7 @@ def model_to_state(model: TrustedModel) -> dict[str, Any]:
         "discounts": [arrays(discount, _DISCOUNT) for discount in model.discounts],
         "activation": model.activation,
         "fusion": model.fusion,
-        "agreement": agreement
-        and {
-            "log_prior": agreement.log_prior.numpy(),
-            "outlier_odds": agreement.outlier_odds,
-            "redundancy": agreement.redundancy,
-        },
+        "agreement": None if model.agreement is None else _agreement_to_state(model.agreement),
     }
 
 
@@ -57,7 +53,6 @@ def model_from_state(state: dict[str, Any], view_sizes: Sequence[int]) -> Truste
 
     for name in ("activation", "fusion"):
         check_choice(name, state[name])
-    agreement = state["agreement"]
     model = TrustedModel(
         view_sizes=view_sizes,
         scaler=Scaler(view_sizes, *tensors(state["scaler"], _SCALER)),
@@ -68,12 +63,18 @@ def model_from_state(state: dict[str, Any], view_sizes: Sequence[int]) -> Truste
         learned=_tensor(state["learned_views"]),
         activation=state["activation"],
         fusion=state["fusion"],
-        agreement=agreement
-        and Agreement(
-            _tensor(agreement["log_prior"]), agreement["outlier_odds"], agreement["redundancy"]
-        ),
+        agreement=None if state["agreement"] is None else _agreement_from_state(state["agreement"]),
     )
     return model.requires_grad_(False).eval()
+
+
+def _agreement_to_state(agreement: Agreement) -> dict[str, Any]:
+    numbers = {name: getattr(agreement, name) for name in _AGREEMENT}
+    return {"log_prior": agreement.log_prior.numpy(), **numbers}
+
+
+def _agreement_from_state(state: dict[str, Any]) -> Agreement:
+    return Agreement(_tensor(state["log_prior"]), *(state[name] for name in _AGREEMENT))
 
 
 def _tensor(array: np.ndarray) -> Tensor:

@@ -1,0 +1,32 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from viewfuse import TrustedClassifier, stack_views
+from viewfuse.datasets._demo import digit_views
+from viewfuse.datasets._synthetic import make_multiclass
+
+
+@pytest.fixture
+def small():
+    """150 rows of three views and three classes, and a maker of quick models for them."""
+    views, y = make_multiclass(150, (6, 4, 5), 3)
+    views = [view + 3 * np.eye(3, view.shape[1], dtype=np.float32)[y] for view in views]
+    X, sizes = stack_views(views)
+
+    def model(estimator=TrustedClassifier, **settings):
+        quick = {"hidden_layer_sizes": (16,), "max_epochs": 5, "batch_size": 50, "random_state": 0}
+        return estimator(**{"view_sizes": sizes, "device": "cpu"} | quick | settings)
+
+    return SimpleNamespace(views=views, X=X, y=y, sizes=sizes, model=model)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """The default model, fitted on two thirds of the digits, and the other third."""
+    views, y = digit_views()
+    X, sizes = stack_views(views)
+    test = np.arange(len(y)) % 3 == 0
+    model = TrustedClassifier(sizes, random_state=0).fit(X[~test], y[~test])
+    return SimpleNamespace(model=model, X=X[test], y=y[test], X_train=X[~test], y_train=y[~test])
