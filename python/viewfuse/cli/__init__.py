@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
         say(f"error: {describe_error(error)}")
         return 1
-    except TypeError as error:
+    except (TypeError, IndexError) as error:  # from scikit-learn, for a cv or a grid gone wrong
         if not getattr(args, "settings", None):
             raise
         say(f"error: {describe_error(error)} (Check the values of --set.)")
