@@ -211,8 +211,8 @@ class Solver {
       out = map;
   }
 
-  // Solves for D_i = W_i L_i exactly. Row a of O' W_i L_i^-T is that of O' N, divided by
-  // s_a L_i'L_i + eta / (V mu_i).
+  // Minimises J over D_i = W_i L_i, where W_i = Wd_i U_i. Each row of the right-hand side, turned
+  // by O', is divided by s_a L_i'L_i + eta / (V mu_i) and then multiplied by L_i'L_i.
   void update_unmixed(Index i) {
     const WhitenedView& view = problem_.views[i];
     mix(correlation_.t(), remainder(i, common_.maps[i], next_), step_);

@@ -1,5 +1,6 @@
 import os
 import runpy
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from tests.cisf.problems import assert_same_scores, make_problem
 from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
+from viewfuse.cisf._moments import Moments
 
 SIZES = (5, 3, 8)
 
@@ -21,16 +23,7 @@ def data():
 
 def test_on_a_cluster_of_two_processes(data, pytestconfig, tmp_path):
     X, Y = data
-    client_process = os.getpid()
-
-    class WorkersOnly(np.ndarray):
-        """Rows that fail the test if they are ever sent to the client."""
-
-        def __setstate__(self, state):
-            assert os.getpid() != client_process
-            super().__setstate__(state)
-
-    rows = da.from_array(X, chunks=(70, -1)).map_blocks(lambda block: block.view(WorkersOnly))
+    rows, labels = da.from_array(X, chunks=(70, -1)), da.from_array(Y, chunks=(200, 2))
     example = runpy.run_path(pytestconfig.rootpath / "docs/examples/dask_cluster.py")
     cluster = LocalCluster(
         n_workers=2,
@@ -42,8 +35,10 @@ def test_on_a_cluster_of_two_processes(data, pytestconfig, tmp_path):
         local_directory=tmp_path,
     )
     with cluster, Client(cluster) as client:
-        assert len(set(client.run(os.getpid).values()) - {client_process}) == 2
-        model = CISFClassifier(SIZES).fit(rows, da.from_array(Y, chunks=(200, 2)))
+        assert len(set(client.run(os.getpid).values()) - {os.getpid()}) == 2
+        # With these gone from this process, only the workers can take and merge the moments.
+        with mock.patch.multiple(Moments, of=None, __add__=None):
+            model = CISFClassifier(SIZES).fit(rows, labels)
         assert example["fit_and_score"](n_blocks=3, block_rows=2000) > 0.9
     assert_same_scores(model, CISFClassifier(SIZES).fit(X, Y), X)
 
