@@ -1,0 +1,160 @@
+"""The four launchers, with the signatures of those in viewfuse.ops._cpp_backend.
+
+Evidence has stride 1 over classes. Weights and a loss's upstream gradient have any stride, and
+every other tensor is contiguous. Nothing here reads a tensor's values or waits for the device.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+import triton
+from torch import Tensor
+
+from ._loss_kernel import loss_kernel
+from ._opinion_kernel import opinion_kernel
+from ._spec import WARP, Spec, make_spec
+
+Weights = tuple[Tensor | float, ...]  # of the consistency term, the views' losses and KL
+
+WARP_SIZE = 2 * WARP if torch.version.hip else WARP
+
+
+class LossOptions(Protocol):
+    @property
+    def activation(self) -> str | None: ...
+    @property
+    def fusion(self) -> str: ...
+    @property
+    def loss(self) -> str: ...
+    @property
+    def consistency(self) -> str: ...
+    @property
+    def average_opinions(self) -> bool: ...
+    @property
+    def ignore_index(self) -> int: ...
+    @property
+    def reduction(self) -> str: ...
+
+
+def loss_forward(
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+    *,
+    with_gradient: bool,
+    with_weight_gradient: bool,
+) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+    """Return the reduced loss, the count () of rows not ignored, and two optional gradients.
+
+    Both are of each row's own loss: by the evidence (N, V, K), and by the weights (N, 3).
+    """
+    spec = _loss_spec(evidence, target, mask, weights, options)
+    rows, dtype = evidence.shape[0], torch.promote_types(evidence.dtype, torch.float32)
+    subtotals = evidence.new_empty((2, _programs(evidence, spec)), dtype=dtype)
+    losses = subtotals.new_empty(rows) if options.reduction == "none" else None
+    by_weights = subtotals.new_empty((rows, len(weights))) if with_weight_gradient else None
+    task = _task(target, weights, options)
+    _launch(loss_kernel, evidence, mask, *task, None, 0, None, subtotals, losses, by_weights, spec)
+
+    # Summed here, since atomic additions in the kernel would come in no fixed order.
+    count, total = subtotals.sum(1).unbind()
+    if losses is None:
+        losses = total / count if options.reduction == "mean" else total.clone()
+    gradient = None
+    if with_gradient:
+        gradient = loss_backward(count.new_ones(()), evidence, target, mask, weights, options)
+    return losses, count, gradient, by_weights
+
+
+def loss_backward(
+    upstream: Tensor,
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+) -> Tensor:
+    """Return each row's gradient times `upstream`, () or (N,). The reduction plays no part."""
+    spec = _loss_spec(evidence, target, mask, weights, options)
+    gradient = evidence.new_empty(evidence.shape)
+    task = *_task(target, weights, options), upstream, _stride(upstream)
+    _launch(loss_kernel, evidence, mask, *task, gradient, None, None, None, spec)
+    return gradient
+
+
+def opinion_forward(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    fields: Sequence[Tensor | None],
+) -> None:
+    """Fill those of the six fields that are given, in the order of the reference's."""
+    spec = _spec(evidence, mask, activation, fusion)
+    _launch(opinion_kernel, evidence, mask, *fields, None, spec)
+
+
+def opinion_backward(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    upstream: Sequence[Tensor | None],
+) -> Tensor:
+    """Return the evidence's gradient, from the gradients of any of the six fields."""
+    spec = _spec(evidence, mask, activation, fusion)
+    gradient = evidence.new_empty(evidence.shape)
+    _launch(opinion_kernel, evidence, mask, *upstream, gradient, spec)
+    return gradient
+
+
+def _spec(evidence: Tensor, mask: Tensor | None, activation: str | None, *terms: Any) -> Spec:
+    _, views, classes = evidence.shape
+    double = evidence.dtype == torch.float64
+    return make_spec(views, classes, double, activation, mask is not None, *terms)
+
+
+def _loss_spec(
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+) -> Spec:
+    """A term whose weight is the float 0 is left out of the kernel."""
+    has_pairs, view_losses, kl = (isinstance(w, Tensor) or w != 0 for w in weights)
+    consistency = options.consistency if has_pairs and evidence.shape[1] > 1 else None
+    if target is None:
+        return _spec(evidence, mask, options.activation, "sum", None, consistency)
+    terms = options.fusion, options.loss, consistency, view_losses, kl, options.average_opinions
+    return _spec(evidence, mask, options.activation, *terms)
+
+
+def _task(target: Tensor | None, weights: Weights, options: LossOptions) -> list[Any]:
+    arguments: list[Any] = [target, options.ignore_index]
+    for weight in weights:
+        arguments += (weight, _stride(weight), 0.0) if isinstance(weight, Tensor) else (None, 0, weight)
+    return arguments
+
+
+def _stride(values: Tensor) -> int:
+    return values.stride(0) if values.dim() else 0
+
+
+def _programs(evidence: Tensor, spec: Spec) -> int:
+    return -(-evidence.shape[0] // spec.rows)
+
+
+def _launch(kernel: triton.JITFunction, evidence: Tensor, mask: Tensor | None, *rest: Any) -> None:
+    """`rest` is the kernel's own arguments, which end with its Spec."""
+    spec = rest[-1]
+    programs = _programs(evidence, spec)
+    if programs == 0:
+        return
+    batch = evidence, mask, evidence.shape[0], *evidence.stride()[:2]
+    # A CPU tensor, under the interpreter, has device number -1, for which this does nothing.
+    with torch.cuda.device(evidence.get_device()):
+        kernel[(programs,)](*batch, *rest, num_warps=spec.rows * spec.lanes // WARP_SIZE, enable_fp_fusion=True)

@@ -1,0 +1,279 @@
+"""The whole loss of each row, or its gradient.
+
+Passes over a row's classes: one for the strengths, one for the sums that each term needs, and in
+backward one for the gradient.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from ._consistency import disagreement, disagreement_slopes, products_fit
+from ._evidence import (
+    Chunk,
+    Dirichlet,
+    Strength,
+    Totals,
+    find_totals,
+    fused_opinion,
+    read_chunk,
+    revisit,
+    spread_to_views,
+    view_opinions,
+)
+from ._expectation import expectation_sums, gradient_through_probability
+from ._kl import kl_gradient, kl_sums, kl_value
+from ._math import at_least
+from ._prediction_loss import prediction_gradient, prediction_sums, prediction_value
+from ._spec import Spec, runtime_kernel
+from ._tile import (
+    Block,
+    add_each,
+    locate_block,
+    store_classes,
+    sum_lanes,
+    sum_where,
+    zeros,
+)
+
+
+class Task(NamedTuple):
+    """What is asked of each row."""
+
+    label: tl.tensor  # -1 where the target is out of range
+    counted: tl.tensor  # false for an ignored row
+    consistency_weight: tl.tensor
+    view_loss_weight: tl.tensor
+    kl_weight: tl.tensor
+    per_pair: tl.tensor  # 1 / (V - 1)
+    per_opinion: tl.tensor  # 1 / (1 + view_loss_weight * V) if opinions are averaged, else 1
+
+
+@runtime_kernel
+def loss_kernel(
+    evidence: tl.tensor,
+    mask: tl.tensor,
+    batch_size: tl.int64,
+    row_stride: tl.int64,
+    view_stride: tl.int64,
+    target: tl.tensor,
+    ignore_index: tl.int64,
+    consistency_weights: tl.tensor,
+    consistency_stride: tl.int64,
+    consistency_constant: tl.float64,
+    view_loss_weights: tl.tensor,
+    view_loss_stride: tl.int64,
+    view_loss_constant: tl.float64,
+    kl_weights: tl.tensor,
+    kl_stride: tl.int64,
+    kl_constant: tl.float64,
+    upstream: tl.tensor,
+    upstream_stride: tl.int64,
+    gradient: tl.tensor,
+    subtotals: tl.tensor,
+    losses: tl.tensor,
+    weight_gradient: tl.tensor,
+    spec: tl.constexpr,
+) -> None:
+    """Writes `gradient` if it is given. Otherwise `subtotals`, and the last two if they are given.
+
+    `subtotals` is (2, programs): each program's count of rows, and the sum of their losses.
+    """
+    block = locate_block(evidence, mask, batch_size, row_stride, view_stride, spec)
+    first = read_chunk(0, block, spec)
+    label, counted = _read_target(target, ignore_index, block, spec)
+    view_loss_weight = _read_weight(
+        view_loss_weights, view_loss_stride, view_loss_constant, block, spec
+    )
+    averaged_views = block.present_count * spec.average_opinions
+    task = Task(
+        label,
+        counted,
+        _read_weight(consistency_weights, consistency_stride, consistency_constant, block, spec),
+        view_loss_weight,
+        _read_weight(kl_weights, kl_stride, kl_constant, block, spec),
+        1 / at_least(block.present_count - 1, 1),
+        1 / (1 + view_loss_weight * averaged_views),
+    )
+    totals = find_totals(first, label, block, spec)
+    poison = tl.where(label < 0, float("nan"), totals.poison)
+
+    if gradient is not None:
+        scale = tl.load(upstream + block.row * upstream_stride) * poison
+        _write_gradient(gradient, scale, first, totals, task, block, spec)
+    else:
+        loss, by_weights = _evaluate(first, totals, task, block, spec)
+        loss = tl.where(counted, loss * poison, 0)
+        if losses is not None:
+            tl.store(losses + block.row, loss, block.leads)
+        if weight_gradient is not None:
+            for i in tl.static_range(3):
+                by_weight = tl.where(counted, by_weights[i] * poison, 0)
+                tl.store(weight_gradient + block.row * 3 + i, by_weight, block.leads)
+        subtotals += tl.program_id(0)
+        tl.store(subtotals, _sum_rows(counted.to(spec.dtype), block))
+        tl.store(subtotals + tl.num_programs(0), _sum_rows(loss, block))
+
+
+@triton.jit
+def _sum_rows(x: tl.tensor, block: Block) -> tl.tensor:
+    return tl.sum(tl.where(block.leads, x, 0))
+
+
+@triton.jit
+def _read_target(target: tl.tensor, ignore_index: tl.tensor, block: Block, spec: Spec) -> tl.tuple:
+    if target is None:
+        return tl.full((), 0, tl.int32), tl.full((), True, tl.int1)
+    else:
+        label = tl.load(target + block.row)
+        in_range = (label >= 0) & (label < spec.classes)
+        return tl.where(in_range, label.to(tl.int32), -1), label != ignore_index
+
+
+@triton.jit
+def _read_weight(
+    weights: tl.tensor, stride: tl.tensor, constant: tl.tensor, block: Block, spec: Spec
+) -> tl.tensor:
+    if weights is None:
+        return tl.full((), constant, spec.dtype)
+    else:
+        return tl.load(weights + block.row * stride)
+
+
+@triton.jit
+def _is_wrong(tile: Chunk, task: Task) -> tl.tensor:
+    return tile.is_class & (tile.index != task.label)
+
+
+@triton.jit
+def _add_sums(sums: tl.tuple, opinion: Dirichlet, tile: Chunk, task: Task, spec: Spec) -> tl.tuple:
+    is_target, is_wrong = tile.is_class & (tile.index == task.label), _is_wrong(tile, task)
+    prediction, kl = sums
+    prediction = add_each(prediction, prediction_sums(opinion, is_target, is_wrong, spec))
+    if spec.kl:
+        kl = add_each(kl, kl_sums(opinion, is_wrong))
+    return prediction, kl
+
+
+@triton.jit
+def _opinion_sums(
+    of_views: tl.constexpr, first: Chunk, totals: Totals, task: Task, block: Block, spec: Spec
+) -> tl.tuple:
+    """The sums of the prediction loss and those of KL, for the fused opinion or for each view."""
+    zero = zeros(spec.padded_views if of_views else 1, spec)
+    prediction, kl = (zero, zero, zero, zero), (zero, zero)
+    for chunk in range(spec.chunks):
+        tile = revisit(chunk, first, block, spec)
+        opinion = view_opinions(tile, totals) if of_views else fused_opinion(tile, totals, spec)
+        prediction, kl = _add_sums((prediction, kl), opinion, tile, task, spec)
+    return [sum_lanes(x, spec) for x in prediction], [sum_lanes(x, spec) for x in kl]
+
+
+@triton.jit
+def _opinion_loss(
+    sums: tl.tuple, strength: Strength, scaled: tl.constexpr, task: Task, spec: Spec
+) -> tl.tuple:
+    """The prediction loss with the weighted KL, and KL alone."""
+    loss = prediction_value(sums[0], strength, scaled, spec)
+    if spec.kl:
+        kl = kl_value(sums[1], strength, spec)
+        return loss + task.kl_weight * kl, kl
+    else:
+        return loss, tl.full(loss.shape, 0, spec.dtype)
+
+
+@triton.jit
+def _opinion_gradient(
+    sums: tl.tuple, opinion: Dirichlet, scaled: tl.constexpr, tile: Chunk, task: Task, spec: Spec
+) -> tl.tensor:
+    is_wrong = _is_wrong(tile, task)
+    gradient = prediction_gradient(sums[0], opinion, is_wrong, scaled, spec)
+    if spec.kl:
+        gradient += task.kl_weight * kl_gradient(sums[1], opinion, is_wrong, scaled, spec)
+    return gradient
+
+
+@triton.jit
+def _evaluate(first: Chunk, totals: Totals, task: Task, block: Block, spec: Spec) -> tl.tuple:
+    """Each row's loss, and its derivatives by the three weights."""
+    consistency, prediction = zeros(1, spec), zeros(1, spec)
+    view_losses, kl = zeros(1, spec), zeros(1, spec)
+    if spec.consistency is not None:
+        fits = products_fit(totals, spec)
+        for chunk in range(spec.chunks):
+            tile = revisit(chunk, first, block, spec)
+            p = view_opinions(tile, totals).probability
+            consistency += sum_where(tile.is_class, disagreement(p, fits, totals, block, spec), 0)
+        consistency = at_least(sum_lanes(consistency, spec), 0) * task.per_pair
+    if spec.loss is not None:
+        sums = _opinion_sums(False, first, totals, task, block, spec)
+        prediction, kl = _opinion_loss(sums, totals.fused, spec.fusion == "dempster", task, spec)
+    if spec.view_losses:
+        sums = _opinion_sums(True, first, totals, task, block, spec)
+        view_losses, view_kl = _opinion_loss(sums, totals.views, False, task, spec)
+        view_losses = sum_where(block.present, view_losses, 1)
+        prediction += task.view_loss_weight * view_losses
+        kl += task.view_loss_weight * sum_where(block.present, view_kl, 1)
+    prediction *= task.per_opinion
+    if spec.average_opinions:
+        view_losses -= block.present_count * prediction
+    by_weights = consistency, task.per_opinion * view_losses, task.per_opinion * kl
+    return prediction + task.consistency_weight * consistency, by_weights
+
+
+@triton.jit
+def _write_gradient(
+    out: tl.tensor,
+    scale: tl.tensor,
+    first: Chunk,
+    totals: Totals,
+    task: Task,
+    block: Block,
+    spec: Spec,
+) -> None:
+    careful: tl.constexpr = spec.activation == "exp"  # whose slope is the evidence itself
+    if spec.loss is not None:
+        fused_sums = _opinion_sums(False, first, totals, task, block, spec)
+    if spec.view_losses:
+        view_sums = _opinion_sums(True, first, totals, task, block, spec)
+    if spec.consistency is not None:
+        fits = products_fit(totals, spec)
+        zero = zeros(spec.padded_views, spec)
+        sums, by_certainty = (zero, zero, zero), zero
+        by_probability = tl.full(first.evidence.shape, 0, spec.dtype)
+        for chunk in range(spec.chunks):
+            tile = revisit(chunk, first, block, spec)
+            views = view_opinions(tile, totals)
+            by_probability, parts = disagreement_slopes(views.probability, fits, totals, block, spec)
+            sums = add_each(sums, expectation_sums(by_probability, views, tile.is_class, careful))
+            by_certainty += sum_where(tile.is_class, parts, 0)
+        sums = [sum_lanes(x, spec) for x in sums]
+        by_log_strength = zero
+        if spec.consistency == "conflict":
+            by_log_strength = sum_lanes(by_certainty, spec) * spec.classes * totals.views.inverse
+
+    for chunk in range(spec.chunks):
+        tile = revisit(chunk, first, block, spec)
+        views = view_opinions(tile, totals)
+        if spec.loss is None:
+            gradient = zeros(1, spec) * scale
+        else:
+            fused = fused_opinion(tile, totals, spec)
+            by_fused = _opinion_gradient(
+                fused_sums, fused, spec.fusion == "dempster", tile, task, spec
+            )
+            gradient = spread_to_views(by_fused * (scale * task.per_opinion), tile, block, spec)
+        if spec.view_losses:
+            weight = scale * task.per_opinion * task.view_loss_weight
+            gradient += weight * _opinion_gradient(view_sums, views, False, tile, task, spec)
+        if spec.consistency is not None:
+            h = by_probability
+            if spec.chunks > 1:
+                h = disagreement_slopes(views.probability, fits, totals, block, spec)[0]
+            weight = scale * task.consistency_weight * task.per_pair
+            gradient += weight * gradient_through_probability(
+                h, by_log_strength, sums, views, careful
+            )
+        gradient = tl.where(block.present & task.counted, gradient * tile.slope, 0)
+        store_classes(out, spec.views, chunk, gradient, block, spec)

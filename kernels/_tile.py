@@ -1,0 +1,180 @@
+"""Tiles: where a program's rows are, how they are read and written, and sums over them.
+
+Every tensor has the axes (step, view, thread), with size 1 where it does not vary. A row has
+`lanes` adjacent threads, and its class k is at step k // lanes in lane k % lanes. Steps and views
+lie in a thread's own registers, so the compiler decides any comparison on those two axes: padding
+them to powers of two costs nothing, and picking a view takes no instruction.
+
+Triton lays threads along the axis in which a load's addresses are adjacent, so no load here may
+have adjacent addresses in another. Results never depend on the layout, but speed does.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from ._spec import Spec
+
+
+class Block(NamedTuple):
+    """The rows of one program."""
+
+    row: tl.tensor  # int64. Past the end of the batch, the last row is repeated
+    leads: tl.tensor  # true in one lane of each row of the batch
+    batch_size: tl.tensor
+    source: tl.tensor  # the address of class 0 in each view
+    present: tl.tensor  # false for missing views, and for padding
+    present_count: tl.tensor
+
+
+@triton.jit
+def locate_block(
+    evidence: tl.tensor,
+    mask: tl.tensor,
+    batch_size: tl.tensor,
+    row_stride: tl.tensor,
+    view_stride: tl.tensor,
+    spec: Spec,
+) -> Block:
+    row = _first_row(spec) + _thread(spec) // spec.lanes
+    leads = (row < batch_size) & (_thread(spec) % spec.lanes == 0)
+    row = tl.minimum(row, batch_size - 1)
+    view = view_index(spec.padded_views)
+    source = evidence + row * row_stride + view.to(tl.int64) * view_stride
+    present = view < spec.views
+    present_count = tl.full((), spec.views, spec.dtype)
+    if spec.masked:
+        present &= load_views(mask + row * spec.views, spec.views, 1)
+        present_count = sum_views(present.to(spec.dtype), spec)
+    return Block(row, leads, batch_size, source, present, present_count)
+
+
+@triton.jit
+def _first_row(spec: Spec) -> tl.tensor:
+    return tl.program_id(0).to(tl.int64) * spec.rows
+
+
+@triton.jit
+def _thread(spec: Spec) -> tl.tensor:
+    return tl.arange(0, spec.rows * spec.lanes)[None, None, :]
+
+
+@triton.jit
+def view_index(size: tl.constexpr) -> tl.tensor:
+    return tl.arange(0, size)[None, :, None]
+
+
+@triton.jit
+def class_index(chunk: tl.tensor, spec: Spec) -> tl.tensor:
+    step = chunk * spec.steps + tl.arange(0, spec.steps)[:, None, None]
+    return step * spec.lanes + _thread(spec) % spec.lanes
+
+
+@triton.jit
+def zeros(views: tl.constexpr, spec: Spec) -> tl.tensor:
+    """The start of a sum over steps."""
+    return tl.full((1, views, spec.rows * spec.lanes), 0, spec.dtype)
+
+
+@triton.jit
+def sum_where(keep: tl.tensor, x: tl.tensor, axis: tl.constexpr) -> tl.tensor:
+    # The compiler may drop an addition of -0, but not one of +0.
+    nothing = tl.full((), 0, x.dtype) * -1
+    return tl.sum(tl.where(keep, x, nothing), axis, keep_dims=True)
+
+
+@triton.jit
+def sum_views(x: tl.tensor, spec: Spec) -> tl.tensor:
+    return sum_where(view_index(spec.padded_views) < spec.views, x, 1)
+
+
+@triton.jit
+def sum_lanes(x: tl.tensor, spec: Spec) -> tl.tensor:
+    """The one sum that crosses threads. Loops over chunks sum steps, and leave this to the end."""
+    x = _split_threads(tl.where(view_index(x.shape[1]) < spec.views, x, 0), spec)
+    return _join_threads(tl.sum(x, 3, keep_dims=True), spec)
+
+
+@triton.jit
+def max_lanes(x: tl.tensor, spec: Spec) -> tl.tensor:
+    return _join_threads(tl.max(_split_threads(x, spec), 3, keep_dims=True), spec)
+
+
+@triton.jit
+def _split_threads(x: tl.tensor, spec: Spec) -> tl.tensor:
+    return tl.reshape(x, (x.shape[0], x.shape[1], spec.rows, spec.lanes))
+
+
+@triton.jit
+def _join_threads(x: tl.tensor, spec: Spec) -> tl.tensor:
+    x = tl.broadcast_to(x, (1, x.shape[1], spec.rows, spec.lanes))
+    return tl.reshape(x, (1, x.shape[1], spec.rows * spec.lanes))
+
+
+@triton.jit
+def add_each(first: tl.tuple, second: tl.tuple) -> tl.tuple:
+    sums = ()
+    for i in tl.static_range(len(first)):
+        sums += (first[i] + second[i],)
+    return sums
+
+
+@triton.jit
+def pick_view(x: tl.tensor, view: tl.tensor) -> tl.tensor:
+    return sum_where(view_index(x.shape[1]) == view, x, 1)
+
+
+@triton.jit
+def other_view(x: tl.tensor, turn: tl.tensor) -> tl.tensor:
+    """In each view's place another view. It meets all the others in turns 0 to V - 2."""
+    return tl.where(view_index(x.shape[1]) > turn, pick_view(x, turn), pick_view(x, turn + 1))
+
+
+@triton.jit
+def load_views(address: tl.tensor, count: tl.constexpr, stride: tl.constexpr) -> tl.tensor:
+    """Read `count` values from each thread's `address` on, one at a time, into the view axis."""
+    values = tl.load(address)
+    for view in tl.static_range(1, count):
+        is_view = view_index(triton.next_power_of_2(count)) == view
+        values = tl.where(is_view, tl.load(address + view * stride), values)
+    return values
+
+
+@triton.jit
+def store_views(address: tl.tensor, count: tl.constexpr, x: tl.tensor, block: Block) -> None:
+    """Write `count` adjacent values at each row's `address`."""
+    view = view_index(x.shape[1])
+    tl.store(address + view, x, block.leads & (view < count))
+
+
+@triton.jit
+def load_classes(
+    start: tl.tensor, count: tl.constexpr, chunk: tl.tensor, block: Block, spec: Spec
+) -> tl.tensor:
+    """Read a chunk of a contiguous (N, count, K) array."""
+    view, index = view_index(triton.next_power_of_2(count)), class_index(chunk, spec)
+    address = start + block.row * (count * spec.classes) + view * spec.classes + index
+    return tl.load(address, (view < count) & (index < spec.classes), 0)
+
+
+@triton.jit
+def store_classes(
+    start: tl.tensor, count: tl.constexpr, chunk: tl.tensor, x: tl.tensor, block: Block, spec: Spec
+) -> None:
+    """Write a chunk of a contiguous (N, count, K) array."""
+    view, index = view_index(x.shape[1]), class_index(chunk, spec)
+    x = tl.where((view < count) & (index < spec.classes), x, 0).to(start.dtype.element_ty)
+    row = _thread(spec) // spec.lanes
+    if spec.lanes < 32:
+        # So few lanes would write memory in scraps. The tile first changes hands, through shared
+        # memory, so that neighbouring threads hold all the classes of a view.
+        width: tl.constexpr = spec.steps * spec.lanes
+        x = tl.permute(_split_threads(x, spec), (1, 2, 0, 3))
+        x = tl.reshape(x, (1, x.shape[0], spec.rows * width))
+        place = tl.arange(0, spec.rows * width)[None, None, :]
+        row, index = place // width, chunk * width + place % width
+    start += _first_row(spec) * (count * spec.classes)
+    rows_left = tl.minimum(block.batch_size - _first_row(spec), spec.rows).to(tl.int32)
+    inside = (row < rows_left) & (view < count) & (index < spec.classes)
+    tl.store(start + row * (count * spec.classes) + index + view * spec.classes, x, inside)
