@@ -11,24 +11,15 @@ import triton.language as tl
 from ._evidence import Totals
 from ._math import LN2, log2, reciprocal, weighted_log1p
 from ._spec import Spec
-from ._tile import Block, other_view, sum_where
-
-
-@triton.constexpr_function
-def _group_size(views: int) -> int:
-    """Pairs that share a logarithm. Each can halve the product, and so cost one bit of it."""
-    groups = -(-(views - 1) // 6)
-    return -(-(views - 1) // groups)
+from ._tile import Block, negative_zeros, other_view, pick_view, sum_where, view_index
 
 
 @triton.jit
 def products_fit(totals: Totals, spec: Spec) -> tl.tensor:
-    """Whether no group's product can overflow. Each of its factors is less than S."""
-    if spec.views == 2:
-        return True
-    else:
-        limit: tl.constexpr = 2.0 ** ((spec.dtype.exponent_bias - 1) // _group_size(spec.views))
-        return tl.max(tl.max(totals.views.value, 1)) <= limit
+    """Whether no product in this program's rows can overflow. Each factor is less than S."""
+    limit: tl.constexpr = 2.0 ** ((spec.dtype.exponent_bias - 1) // spec.pairs_per_log)
+    # A maximum of integers is one instruction, whose result is known to be the same across a warp.
+    return tl.max(tl.max((totals.views.value > limit).to(tl.int32), 1)) == 0
 
 
 @triton.jit
@@ -52,7 +43,8 @@ def _ratio(p: tl.tensor, q: tl.tensor) -> tl.tensor:
 @triton.jit
 def _weighted_log_ratio(p: tl.tensor, excess: tl.tensor) -> tl.tensor:
     """2p log(1 + excess / 2p). Between views that agree, the leading terms cancel exactly."""
-    return weighted_log1p(p + p, excess * reciprocal(p + p), excess)
+    x = excess * reciprocal(p + p)
+    return weighted_log1p(p + p, x, excess, log2(1 + x))
 
 
 @triton.jit
@@ -65,46 +57,66 @@ def _unless_missing(
 
 
 @triton.jit
-def _entropy_of_group(
-    p: tl.tensor, start: tl.tensor, size: tl.constexpr, slope: tl.constexpr, block: Block, spec: Spec
-) -> tl.tensor:
-    """log2 of the product over `size` turns if `slope` is set, and else 2p times its logarithm."""
-    if slope:
-        product = _unless_missing(_ratio(p, other_view(p, start)), 1, start, block, spec)
-        for i in tl.static_range(1, size):
-            product *= _unless_missing(_ratio(p, other_view(p, start + i)), 1, start + i, block, spec)
-        return log2(product)
-    else:
-        # The value is of second order in the gaps, so it follows excess = 2p (product - 1).
-        inverse = reciprocal(p + p)
-        excess = _unless_missing(other_view(p, start) - p, 0, start, block, spec)
-        for i in tl.static_range(1, size):
-            gap = _unless_missing(other_view(p, start + i) - p, 0, start + i, block, spec)
-            excess = excess * (gap * inverse + 1) + gap
-        return _weighted_log_ratio(p, excess)
+def _gap(p: tl.tensor, turn: tl.tensor, block: Block, spec: Spec) -> tl.tensor:
+    if spec.views > 16:
+        gap = other_view(p, turn) - p
+    else:  # the same, but a pair's two views share one subtraction, which waits in a register
+        is_later = view_index(spec.padded_views) > turn
+        gap = tl.where(is_later, (p - pick_view(p, turn)) * -1, pick_view(p, turn + 1) - p)
+    return _unless_missing(gap, 0, turn, block, spec)
 
 
 @triton.jit
-def _entropy_of_all(
-    p: tl.tensor, fits: tl.tensor, slope: tl.constexpr, block: Block, spec: Spec
-) -> tl.tensor:
-    others: tl.constexpr = spec.views - 1
-    size: tl.constexpr = _group_size(spec.views)
-    if fits:
-        total = _entropy_of_group(p, 0, size, slope, block, spec)
-        for start in tl.static_range(size, others, size):
-            total += _entropy_of_group(p, start, min(size, others - start), slope, block, spec)
+def _factor(p: tl.tensor, turn: tl.tensor, block: Block, spec: Spec) -> tl.tensor:
+    return _unless_missing(_ratio(p, other_view(p, turn)), 1, turn, block, spec)
+
+
+@triton.jit
+def _log_product(p: tl.tensor, block: Block, spec: Spec) -> tl.tensor:
+    """-h, accurate in absolute terms, which is all that the rounding of p leaves to a gradient."""
+    size: tl.constexpr = spec.pairs_per_log
+    total = negative_zeros(p)
+    if size == 1:
+        for turn in range(spec.views - 1):
+            total += log2(_factor(p, turn, block, spec))
     else:
-        total = tl.full(p.shape, 0, spec.dtype)
-        for turn in range(others):
-            total += _entropy_of_group(p, turn, 1, slope, block, spec)
+        for start in tl.static_range(0, spec.views - 1, size):
+            product = _factor(p, start, block, spec)
+            for turn in tl.static_range(start + 1, min(start + size, spec.views - 1)):
+                product *= _factor(p, turn, block, spec)
+            total += log2(product)
     return total
+
+
+@triton.jit
+def _weighted_log_product(p: tl.tensor, block: Block, spec: Spec) -> tl.tensor:
+    """2p log(product). These cancel to second order, so it follows excess = 2p (product - 1)."""
+    size: tl.constexpr = spec.pairs_per_log
+    total = negative_zeros(p)
+    if size == 1:
+        for turn in range(spec.views - 1):
+            total += _weighted_log_ratio(p, _gap(p, turn, block, spec))
+        return total
+    else:
+        inverse = reciprocal(p + p)
+        for start in tl.static_range(0, spec.views - 1, size):
+            part = _gap(p, start, block, spec)
+            for turn in tl.static_range(start + 1, min(start + size, spec.views - 1)):
+                gap = _gap(p, turn, block, spec)
+                part = part * (gap * inverse + 1) + gap
+            product = part * inverse + 1
+            total += log2(product)
+            if start == 0:  # noqa: SIM108
+                excess = part
+            else:  # may overflow, and is then not used
+                excess = excess * product + part
+        return weighted_log1p(p + p, excess * inverse, excess, total)
 
 
 @triton.jit
 def _conflict(p: tl.tensor, certainty: tl.tensor, spec: Spec) -> tl.tuple:
     """sum_v |p - p_v| (1 - u_v), and its derivative by p. A missing view has u = 1."""
-    distance, signs = tl.full(p.shape, 0, spec.dtype), tl.full(p.shape, 0, spec.dtype)
+    distance, signs = negative_zeros(p), negative_zeros(p)
     for turn in tl.static_range(spec.views - 1):
         q, weight = other_view(p, turn), other_view(certainty, turn)
         distance += tl.abs(p - q) * weight
@@ -113,12 +125,10 @@ def _conflict(p: tl.tensor, certainty: tl.tensor, spec: Spec) -> tl.tuple:
 
 
 @triton.jit
-def disagreement(
-    p: tl.tensor, fits: tl.tensor, totals: Totals, block: Block, spec: Spec
-) -> tl.tensor:
+def disagreement(p: tl.tensor, totals: Totals, block: Block, spec: Spec) -> tl.tensor:
     """Each class's part in the sum over ordered pairs of present views."""
     if spec.consistency == "entropy":
-        parts = _entropy_of_all(p, fits, False, block, spec)
+        parts = _weighted_log_product(p, block, spec)
         return sum_where(block.present, parts, 1) * (-0.5 / LN2)
     else:
         parts = _conflict(p, totals.certainty, spec)[0] * totals.certainty
@@ -126,13 +136,10 @@ def disagreement(
 
 
 @triton.jit
-def disagreement_slopes(
-    p: tl.tensor, fits: tl.tensor, totals: Totals, block: Block, spec: Spec
-) -> tl.tuple:
+def disagreement_slopes(p: tl.tensor, totals: Totals, block: Block, spec: Spec) -> tl.tuple:
     """That sum's derivative by p, and each class's part in its derivative by 1 - u."""
     if spec.consistency == "entropy":
-        by_probability = _entropy_of_all(p, fits, True, block, spec) * -1
-        return by_probability, tl.full(p.shape, 0, spec.dtype)
+        return _log_product(p, block, spec) * -1, tl.full(p.shape, 0, spec.dtype)
     else:
         distance, signs = _conflict(p, totals.certainty, spec)
         return signs * totals.certainty, distance

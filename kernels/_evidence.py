@@ -83,10 +83,11 @@ def _activate(z: tl.tensor, spec: Spec) -> tl.tuple:
         return at_least(z, 0), (z > 0).to(z.dtype)
     elif spec.activation == "softplus":
         small = exp2(tl.abs(z) * (-1 / LN2))
+        bits = log2(1 + small)
         # The losses add 1 to the evidence, which rounds off what log1p would have saved.
         is_loss: tl.constexpr = spec.loss is not None or spec.consistency is not None
-        bend = LN2 * log2(1 + small) if is_loss else log1p(small)
-        return at_least(z, 0) + bend, tl.where(z > 0, 1, small) * reciprocal(1 + small)
+        bend = LN2 * bits if is_loss else log1p(small)
+        return at_least(z, 0) + bend, exp2(at_most(z, 0) * (1 / LN2) - bits)
     elif spec.activation == "exp":
         evidence = exp2(at_most(z, EXP_LIMIT) * (1 / LN2))
         return evidence, tl.where(z <= EXP_LIMIT, evidence, 0)
@@ -112,10 +113,12 @@ def _view_share(block: Block, spec: Spec) -> tl.tensor:
 def _fuse_by_dempster(evidence: tl.tensor, spec: Spec) -> tl.tuple:
     """1 + e/K = prod_v (1 + e_v/K), exact to a rounding a view. Returns e and its exponent."""
     parts = evidence * (1 / spec.classes)
-    excess, exponent = pick_view(parts, 0), _no_exponent()  # e/K = excess * 2^exponent
-    for view in tl.static_range(spec.views):
-        if view > 0:
-            excess += pick_view(parts, view) * (excess + power_of_two(-exponent, spec.dtype))
+    excess = tl.full((spec.steps, 1, spec.rows * spec.lanes), 0, spec.dtype)
+    exponent = excess.to(tl.int32)  # e/K = excess * 2^exponent
+    # Unrolled, a long chain of views takes Triton many seconds to lay out.
+    unrolled: tl.constexpr = spec.views if spec.views <= 16 else 1
+    for view in tl.range(spec.views, loop_unroll_factor=unrolled):
+        excess += pick_view(parts, view) * (excess + power_of_two(-exponent, spec.dtype))
         growth = tl.maximum(exponent_of(excess), 0)
         excess *= power_of_two(-growth, spec.dtype)
         exponent += growth

@@ -32,6 +32,7 @@ def expectation_sums(
 def gradient_through_probability(
     h: tl.tensor,
     by_log_strength: tl.tensor,
+    weight: tl.tensor,
     sums: tl.tuple,
     opinion: Dirichlet,
     careful: tl.constexpr,
@@ -41,4 +42,4 @@ def gradient_through_probability(
     if careful:
         h -= sums[0]
         rest -= sums[0] * sums[1]
-    return opinion.log_strength_slope * (h - rest)
+    return weight * opinion.log_strength_slope * (h - rest)

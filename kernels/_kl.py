@@ -40,7 +40,9 @@ def kl_gradient(
     whole_excess = whole_belief * trigamma_excess(whole_inverse)
 
     inverse, belief = inverse_and_belief(opinion.evidence, opinion.exponent, 1)
-    alpha = _to_common_scale(opinion.evidence + power_of_two(-opinion.exponent, spec.dtype), opinion)
+    alpha = _to_common_scale(
+        opinion.evidence + power_of_two(-opinion.exponent, spec.dtype), opinion
+    )
     share = alpha * reciprocal(total + spec.classes * power_of_two(-top, spec.dtype))
     by_log_alpha = share * (spec.classes * belief - whole_excess) - whole_belief
     by_log_alpha += belief * trigamma_excess(inverse)

@@ -17,8 +17,6 @@ from ._spec import WARP, Spec, make_spec
 
 Weights = tuple[Tensor | float, ...]  # of the consistency term, the views' losses and KL
 
-WARP_SIZE = 2 * WARP if torch.version.hip else WARP
-
 
 class LossOptions(Protocol):
     @property
@@ -136,7 +134,9 @@ def _loss_spec(
 def _task(target: Tensor | None, weights: Weights, options: LossOptions) -> list[Any]:
     arguments: list[Any] = [target, options.ignore_index]
     for weight in weights:
-        arguments += (weight, _stride(weight), 0.0) if isinstance(weight, Tensor) else (None, 0, weight)
+        arguments += (
+            (weight, _stride(weight), 0.0) if isinstance(weight, Tensor) else (None, 0, weight)
+        )
     return arguments
 
 
@@ -157,4 +157,6 @@ def _launch(kernel: triton.JITFunction, evidence: Tensor, mask: Tensor | None, *
     batch = evidence, mask, evidence.shape[0], *evidence.stride()[:2]
     # A CPU tensor, under the interpreter, has device number -1, for which this does nothing.
     with torch.cuda.device(evidence.get_device()):
-        kernel[(programs,)](*batch, *rest, num_warps=spec.rows * spec.lanes // WARP_SIZE, enable_fp_fusion=True)
+        kernel[(programs,)](
+            *batch, *rest, num_warps=spec.rows * spec.lanes // WARP, enable_fp_fusion=True
+        )

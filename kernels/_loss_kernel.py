@@ -26,7 +26,7 @@ from ._expectation import expectation_sums, gradient_through_probability
 from ._kl import kl_gradient, kl_sums, kl_value
 from ._math import at_least
 from ._prediction_loss import prediction_gradient, prediction_sums, prediction_value
-from ._spec import Spec, runtime_kernel
+from ._spec import Spec, pair_by_pair, runtime_kernel
 from ._tile import (
     Block,
     add_each,
@@ -101,7 +101,10 @@ def loss_kernel(
 
     if gradient is not None:
         scale = tl.load(upstream + block.row * upstream_stride) * poison
-        _write_gradient(gradient, scale, first, totals, task, block, spec)
+        if spec.pairs_per_log == 1 or products_fit(totals, spec):
+            _write_gradient(gradient, scale, first, totals, task, block, spec)
+        else:
+            _write_gradient(gradient, scale, first, totals, task, block, pair_by_pair(spec))
     else:
         loss, by_weights = _evaluate(first, totals, task, block, spec)
         loss = tl.where(counted, loss * poison, 0)
@@ -195,17 +198,27 @@ def _opinion_gradient(
 
 
 @triton.jit
+def _sum_disagreement(first: Chunk, totals: Totals, block: Block, spec: Spec) -> tl.tensor:
+    total = zeros(1, spec)
+    for chunk in range(spec.chunks):
+        tile = revisit(chunk, first, block, spec)
+        p = view_opinions(tile, totals).probability
+        # With many views, the pairs of all steps at once would fill the registers.
+        if spec.views <= 8:
+            total += sum_where(tile.is_class, disagreement(p, totals, block, spec), 0)
+        else:
+            for step in tl.static_range(p.shape[0]):
+                is_step = tl.arange(0, spec.steps)[:, None, None] == step
+                parts = disagreement(sum_where(is_step, p, 0), totals, block, spec)
+                total += sum_where(is_step & tile.is_class, parts, 0)
+    return total
+
+
+@triton.jit
 def _evaluate(first: Chunk, totals: Totals, task: Task, block: Block, spec: Spec) -> tl.tuple:
     """Each row's loss, and its derivatives by the three weights."""
     consistency, prediction = zeros(1, spec), zeros(1, spec)
     view_losses, kl = zeros(1, spec), zeros(1, spec)
-    if spec.consistency is not None:
-        fits = products_fit(totals, spec)
-        for chunk in range(spec.chunks):
-            tile = revisit(chunk, first, block, spec)
-            p = view_opinions(tile, totals).probability
-            consistency += sum_where(tile.is_class, disagreement(p, fits, totals, block, spec), 0)
-        consistency = at_least(sum_lanes(consistency, spec), 0) * task.per_pair
     if spec.loss is not None:
         sums = _opinion_sums(False, first, totals, task, block, spec)
         prediction, kl = _opinion_loss(sums, totals.fused, spec.fusion == "dempster", task, spec)
@@ -218,6 +231,12 @@ def _evaluate(first: Chunk, totals: Totals, task: Task, block: Block, spec: Spec
     prediction *= task.per_opinion
     if spec.average_opinions:
         view_losses -= block.present_count * prediction
+    if spec.consistency is not None:
+        if spec.pairs_per_log == 1 or products_fit(totals, spec):
+            consistency = _sum_disagreement(first, totals, block, spec)
+        else:
+            consistency = _sum_disagreement(first, totals, block, pair_by_pair(spec))
+        consistency = at_least(sum_lanes(consistency, spec), 0) * task.per_pair
     by_weights = consistency, task.per_opinion * view_losses, task.per_opinion * kl
     return prediction + task.consistency_weight * consistency, by_weights
 
@@ -238,14 +257,15 @@ def _write_gradient(
     if spec.view_losses:
         view_sums = _opinion_sums(True, first, totals, task, block, spec)
     if spec.consistency is not None:
-        fits = products_fit(totals, spec)
         zero = zeros(spec.padded_views, spec)
         sums, by_certainty = (zero, zero, zero), zero
-        by_probability = tl.full(first.evidence.shape, 0, spec.dtype)
+        by_probability = tl.full(
+            (spec.steps, spec.padded_views, spec.rows * spec.lanes), 0, spec.dtype
+        )
         for chunk in range(spec.chunks):
             tile = revisit(chunk, first, block, spec)
             views = view_opinions(tile, totals)
-            by_probability, parts = disagreement_slopes(views.probability, fits, totals, block, spec)
+            by_probability, parts = disagreement_slopes(views.probability, totals, block, spec)
             sums = add_each(sums, expectation_sums(by_probability, views, tile.is_class, careful))
             by_certainty += sum_where(tile.is_class, parts, 0)
         sums = [sum_lanes(x, spec) for x in sums]
@@ -270,10 +290,10 @@ def _write_gradient(
         if spec.consistency is not None:
             h = by_probability
             if spec.chunks > 1:
-                h = disagreement_slopes(views.probability, fits, totals, block, spec)[0]
+                h = disagreement_slopes(views.probability, totals, block, spec)[0]
             weight = scale * task.consistency_weight * task.per_pair
-            gradient += weight * gradient_through_probability(
-                h, by_log_strength, sums, views, careful
+            gradient += gradient_through_probability(
+                h, by_log_strength, weight, sums, views, careful
             )
         gradient = tl.where(block.present & task.counted, gradient * tile.slope, 0)
         store_classes(out, spec.views, chunk, gradient, block, spec)

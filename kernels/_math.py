@@ -48,20 +48,21 @@ def log2(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def weighted_log1p(weight: tl.tensor, x: tl.tensor, product: tl.tensor) -> tl.tensor:
-    """weight * log(1 + x). For small x it leans on `product`, weight * x, which may be exact."""
-    if x.dtype == tl.float64:
-        rounded = 1 + x
-        return weight * (tl.log(rounded) + (x - (rounded - 1)) / rounded)
-    else:
-        series = -1 / 2 + x * (1 / 3 + x * (-1 / 4 + x * (1 / 5 - x * (1 / 6))))
-        near = product + product * x * series
-        return tl.where(tl.abs(x) < 1 / 8, near, weight * LN2 * log2(1 + x))
+def weighted_log1p(
+    weight: tl.tensor, x: tl.tensor, product: tl.tensor, rough_log2: tl.tensor
+) -> tl.tensor:
+    """weight * log(1 + x), from `product` = weight * x if x is small, else from log2(1 + x)."""
+    terms: tl.constexpr = 10 if x.dtype == tl.float64 else 6
+    reach: tl.constexpr = 1 / 32 if x.dtype == tl.float64 else 1 / 8
+    series = tl.full((), -1 / terms, x.dtype)
+    for n in tl.static_range(1, terms - 1):
+        series = series * x + (-1) ** (n + 1) / (terms - n)
+    return tl.where(tl.abs(x) < reach, product + product * x * series, weight * LN2 * rough_log2)
 
 
 @triton.jit
 def log1p(x: tl.tensor) -> tl.tensor:
-    return weighted_log1p(1.0, x, x)
+    return weighted_log1p(1.0, x, x, log2(1 + x))
 
 
 @triton.jit

@@ -69,7 +69,9 @@ def opinion_kernel(
                 value = _belief(view_opinions(tile, totals)) * totals.poison
                 store_classes(view_belief, spec.views, chunk, value, block, spec)
         if uncertainty is not None:
-            store_views(uncertainty + block.row, 1, _uncertainty(totals.fused, spec) * totals.poison, block)
+            store_views(
+                uncertainty + block.row, 1, _uncertainty(totals.fused, spec) * totals.poison, block
+            )
         if view_uncertainty is not None:
             by_view = _uncertainty(totals.views, spec) * totals.poison
             store_views(view_uncertainty + block.row * spec.views, spec.views, by_view, block)
@@ -86,7 +88,9 @@ def opinion_kernel(
             by_fused = zeros(1, spec)
             if belief is not None or uncertainty is not None:
                 h = _by_probability(belief, None, 1, chunk, opinion, block, spec)
-                by_fused = gradient_through_probability(h, fused_sums[3], fused_sums, opinion, True)
+                by_fused = gradient_through_probability(
+                    h, fused_sums[3], 1, fused_sums, opinion, True
+                )
             if fused is not None:
                 by_fused += _from_evidence(load_classes(fused, 1, chunk, block, spec), tile, spec)
             total = spread_to_views(by_fused, tile, block, spec)
@@ -94,7 +98,7 @@ def opinion_kernel(
                 h = last
                 if spec.chunks > 1:
                     h = _by_probability(view_belief, pairs, spec.views, chunk, views, block, spec)
-                total += gradient_through_probability(h, view_sums[3], view_sums, views, True)
+                total += gradient_through_probability(h, view_sums[3], 1, view_sums, views, True)
             total = tl.where(block.present, total * tile.slope * totals.poison, 0)
             store_classes(gradient, spec.views, chunk, total, block, spec)
 

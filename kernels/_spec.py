@@ -5,12 +5,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+import torch
 import triton
 import triton.language as tl
 
-THREADS = 128  # of a program, unless one row needs more
+WARP = 64 if torch.version.hip else 32
 MOST_LANES = 256
-WARP = 32
+MOST_PAIRS_PER_LOG = 6  # each can halve their product, and so cost one of its bits
 
 
 class Spec(NamedTuple):
@@ -27,6 +28,7 @@ class Spec(NamedTuple):
     view_losses: bool
     kl: bool
     average_opinions: bool
+    pairs_per_log: int  # in the opinion entropy
     # A tile has shape (steps, padded_views, rows * lanes), and `chunks` tiles cover the classes.
     steps: int
     padded_views: int
@@ -56,14 +58,26 @@ def make_spec(
     average_opinions: bool = False,
 ) -> Spec:
     # Inputs that a thread can hold without running out of registers.
-    room = 48
-    if double or kl or loss is None and consistency is None:
-        room = 24
+    is_opinion = loss is None and consistency is None
+    room = (36 if kl or is_opinion else 48) // (3 if double else 1)
     lanes, steps, chunks = _cover_classes(views, classes, room)
     dtype = tl.float64 if double else tl.float32
     terms = fusion, loss, consistency, view_losses, kl, average_opinions
-    tile = steps, triton.next_power_of_2(views), max(THREADS // lanes, 1), lanes, chunks
-    return Spec(views, classes, dtype, activation, masked, *terms, *tile)
+    pairs_per_log = 1
+    if consistency == "entropy":
+        pairs_per_log = triton.cdiv(views - 1, triton.cdiv(views - 1, MOST_PAIRS_PER_LOG))
+    # A program of one warp waits at no barrier, but must have enough work to be worth starting.
+    threads = max(lanes, WARP if views * steps >= 16 else 4 * WARP)
+    tile = steps, triton.next_power_of_2(views), threads // lanes, lanes, chunks
+    return Spec(views, classes, dtype, activation, masked, *terms, pairs_per_log, *tile)
+
+
+@triton.constexpr_function
+def pair_by_pair(spec: Spec) -> Spec:
+    """For evidence so large that products of pairs overflow. One step at a time, so that this
+    rare path adds little to a kernel's registers and its time to compile."""
+    spec = Spec(*spec)  # the interpreter hands it over as a plain tuple
+    return spec._replace(pairs_per_log=1, steps=1, chunks=triton.cdiv(spec.classes, spec.lanes))
 
 
 def _cover_classes(views: int, classes: int, room: int) -> tuple[int, int, int]:
@@ -76,5 +90,5 @@ def _cover_classes(views: int, classes: int, room: int) -> tuple[int, int, int]:
         if steps == 1 or views * steps <= limit:
             return lanes, triton.next_power_of_2(steps), 1
         lanes *= 2
-    steps = max(16 // triton.next_power_of_2(views), 1)
+    steps = max(32 // triton.next_power_of_2(views), 1)
     return MOST_LANES, steps, triton.cdiv(classes, steps * MOST_LANES)

@@ -78,10 +78,14 @@ def zeros(views: tl.constexpr, spec: Spec) -> tl.tensor:
 
 
 @triton.jit
+def negative_zeros(like: tl.tensor) -> tl.tensor:
+    """The compiler may drop an addition of -0, but not one of +0."""
+    return tl.full(like.shape, 0, like.dtype) * -1
+
+
+@triton.jit
 def sum_where(keep: tl.tensor, x: tl.tensor, axis: tl.constexpr) -> tl.tensor:
-    # The compiler may drop an addition of -0, but not one of +0.
-    nothing = tl.full((), 0, x.dtype) * -1
-    return tl.sum(tl.where(keep, x, nothing), axis, keep_dims=True)
+    return tl.sum(tl.where(keep, x, negative_zeros(x)), axis, keep_dims=True)
 
 
 @triton.jit
@@ -134,10 +138,10 @@ def other_view(x: tl.tensor, turn: tl.tensor) -> tl.tensor:
 @triton.jit
 def load_views(address: tl.tensor, count: tl.constexpr, stride: tl.constexpr) -> tl.tensor:
     """Read `count` values from each thread's `address` on, one at a time, into the view axis."""
-    values = tl.load(address)
-    for view in tl.static_range(1, count):
-        is_view = view_index(triton.next_power_of_2(count)) == view
-        values = tl.where(is_view, tl.load(address + view * stride), values)
+    size: tl.constexpr = triton.next_power_of_2(count)
+    values = tl.broadcast_to(tl.load(address), (1, size, address.shape[2]))
+    for view in range(1, count):
+        values = tl.where(view_index(size) == view, tl.load(address + view * stride), values)
     return values
 
 

@@ -1,8 +1,13 @@
+import os
+
 import pytest
 import torch
 
-from tests.ops.backends import BACKENDS, Backend
+from tests.ops.backends import BACKENDS, HAS_GPU, Backend
 from viewfuse import _cpp
+
+# Without it, deterministic mode refuses a matrix product on a GPU.
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 
 
 @pytest.fixture(params=BACKENDS)
@@ -11,6 +16,10 @@ def backend(request, monkeypatch):
     name, _, instruction_set = request.param.partition("-")
     if instruction_set:
         monkeypatch.setattr(_cpp, "INSTRUCTION_SET", instruction_set)
+    if name == "triton" and not HAS_GPU:
+        from tests.ops import interpreter
+
+        interpreter.adapt(monkeypatch)
     return Backend(name)
 
 

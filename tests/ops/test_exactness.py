@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.ops import mpmath_oracle as oracle
-from tests.ops.backends import assert_gradients, assert_values, kl_floor, upstream_for
+from tests.ops.backends import REFERENCE, assert_gradients, assert_values, kl_floor, upstream_for
 from viewfuse import ops
 
 FUSIONS = ["sum", "mean", "dempster"]
@@ -116,6 +116,26 @@ def test_entropy_of_views_that_all_but_agree(backend):
         expected = torch.tensor([float(oracle.disagreement(*pair, "entropy")) for pair in pairs])
     assert_values(backend(ops.pairwise_opinion_entropy, close)[:, 0, 1], expected)
     assert_values(backend(ops.opinion_entropy_loss, close, reduction="none"), 2 * expected)
+
+
+def test_entropy_of_many_views_that_nearly_agree(backend):
+    spread = torch.logspace(-2, 0, 16)[:, None, None]
+    close = 100 * torch.rand(16, 1, 4) * (spread * torch.randn(16, 12, 4)).exp()
+    truth = REFERENCE(ops.opinion_entropy_loss, close.double(), reduction="none")
+    assert_values(backend(ops.opinion_entropy_loss, close, reduction="none"), truth)
+
+
+@pytest.mark.parametrize("size", [1e6, 1e7, 1e30])
+def test_entropy_of_many_opposed_views(backend, size):
+    """Pairs share a logarithm, and here their product is about to overflow, or does."""
+    evidence = torch.zeros(3, 7, 3)
+    evidence[:, 1:, 0] = evidence[:, 0, 1] = size
+    evidence[2] = torch.rand(7, 3)
+    options = {"mask": torch.arange(21).reshape(3, 7) != 9, "reduction": "none"}
+    value, gradient = backend.with_gradient(ops.opinion_entropy_loss, evidence, **options)
+    truth = REFERENCE.with_gradient(ops.opinion_entropy_loss, evidence.double(), **options)
+    assert_values(value, truth[0])
+    assert_gradients(gradient, truth[1], atol=1e-37)
 
 
 def test_entropy_is_never_negative(backend):

@@ -1,0 +1,73 @@
+"""What the compiler makes of the kernels. The interpreter accepts much that it does not."""
+
+import pytest
+
+from tests.kernels.ahead_of_time import TARGETS, compile_kernels
+
+pytest.importorskip("triton")
+
+SHAPES = [(6, 10), (2, 101), (3, 1000), (12, 100)]  # views and classes of the benchmarks
+LOSSES = {
+    "paper": {"activation": "softplus", "weights": [0.5, 0.0, 0.0]},
+    "tmc": {
+        "activation": "softplus",
+        "fusion": "dempster",
+        "loss": "digamma",
+        "weights": [0.0, 1.0, 0.5],
+    },
+    "ecml": {
+        "activation": "softplus",
+        "fusion": "mean",
+        "loss": "digamma",
+        "consistency": "conflict",
+        "average_opinions": True,
+        "weights": [1.0, 1.0, 0.5],
+    },
+}
+# With the losses above these take every branch: each option and dtype, and rows short and long.
+OTHER_CALLS = [
+    {
+        "shape": (5, 9, 3),
+        "dtype": "bfloat16",
+        "masked": True,
+        "activation": "exp",
+        "loss": "log",
+        "reduction": "none",
+        "weights": ["rows", "rows", 0.0],
+    },
+    LOSSES["ecml"] | {"shape": (5, 2, 2), "dtype": "float64", "fusion": "dempster"},
+    {"shape": (1, 2, 50_000), "activation": "relu", "labelled": False, "weights": [1.0, 0.0, 0.0]},
+    {"shape": (5, 3, 5), "dtype": "float16", "activation": "softplus", "fusion": "mean"},
+    {"shape": (1, 2, 2**20), "masked": True, "activation": None, "fusion": "dempster"},
+]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_kernel_compiles(target):
+    reports = compile_kernels(target, OTHER_CALLS)
+    assert len(reports) == len(OTHER_CALLS)
+    for report in sum(reports, ()):
+        assert report["binary_bytes"] > 0
+        assert report["shared_bytes"] <= 48 * 1024  # which every GPU has
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_benchmark_shapes_stay_in_registers(loss):
+    calls = [LOSSES[loss] | {"shape": (100, *shape)} for shape in SHAPES]
+    for (views, classes), reports in zip(SHAPES, compile_kernels("sm_90", calls), strict=True):
+        for report in reports:
+            assert report["spilled_bytes"] == 0
+            # No atomics, and the three instructions whose errors test_approximations.py allows.
+            assert report["ptx"] == [f"{name}.approx.ftz.f32" for name in ("ex2", "lg2", "rcp")]
+            # Views laid across threads, and not in registers, take several times as many.
+            per_input = report["instructions"] * report["lanes"] / (views * classes)
+            assert per_input < (150 if loss == "paper" else 400)
+
+
+def test_no_size_weight_or_alignment_makes_a_new_kernel():
+    calls = [
+        {"shape": (rows, 2, 4), "skip": skip, "weights": [weight, 0.0, 0.0], "ignore_index": ignore}
+        for rows, skip, weight, ignore in [(1, 0, 1.0, 1), (16, 1, 0.3, 16), (17, 12, 16.0, 2**40)]
+    ]
+    reports = compile_kernels("sm_90", calls)
+    assert len({(forward["hash"], backward["hash"]) for forward, backward in reports}) == 1
