@@ -45,10 +45,7 @@ def loss_forward(
     with_gradient: bool,
     with_weight_gradient: bool,
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
-    """Return the reduced loss, the count () of rows not ignored, and two optional gradients.
-
-    Both are of each row's own loss: by the evidence (N, V, K), and by the weights (N, 3).
-    """
+    """Return the loss, the rows that count (), and if asked gradients (N, V, K) and (N, 3)."""
     spec = _loss_spec(evidence, target, mask, weights, options)
     rows, dtype = evidence.shape[0], torch.promote_types(evidence.dtype, torch.float32)
     subtotals = evidence.new_empty((2, _programs(evidence, spec)), dtype=dtype)
@@ -155,8 +152,7 @@ def _launch(kernel: triton.JITFunction, evidence: Tensor, mask: Tensor | None, *
     if programs == 0:
         return
     batch = evidence, mask, evidence.shape[0], *evidence.stride()[:2]
+    warps = spec.rows * spec.lanes // WARP
     # A CPU tensor, under the interpreter, has device number -1, for which this does nothing.
     with torch.cuda.device(evidence.get_device()):
-        kernel[(programs,)](
-            *batch, *rest, num_warps=spec.rows * spec.lanes // WARP, enable_fp_fusion=True
-        )
+        kernel[(programs,)](*batch, *rest, num_warps=warps, enable_fp_fusion=True)

@@ -258,7 +258,7 @@ def _write_gradient(
         view_sums = _opinion_sums(True, first, totals, task, block, spec)
     if spec.consistency is not None:
         zero = zeros(spec.padded_views, spec)
-        sums, by_certainty = (zero, zero, zero), zero
+        sums, by_certainty = [zero, zero, zero], zero
         by_probability = tl.full(
             (spec.steps, spec.padded_views, spec.rows * spec.lanes), 0, spec.dtype
         )

@@ -186,7 +186,7 @@ def _gradient_sums(
     """
     count: tl.constexpr = spec.views if of_views else 1
     by_inverse = zeros(spec.padded_views if of_views else 1, spec)
-    sums = (by_inverse, by_inverse, by_inverse)
+    sums = [by_inverse, by_inverse, by_inverse]
     h = tl.full(first.evidence.shape if of_views else first.fused.shape, 0, spec.dtype)
     if by_belief is not None or by_pairs is not None:
         for chunk in range(spec.chunks):

@@ -22,9 +22,9 @@ class Spec(NamedTuple):
     dtype: tl.dtype  # of the arithmetic
     activation: str | None
     masked: bool
-    fusion: str | None  # None where the fused opinion is not needed, and so on below
-    loss: str | None
-    consistency: str | None
+    fusion: str
+    loss: str | None  # None without a target
+    consistency: str | None  # None without that term
     view_losses: bool
     kl: bool
     average_opinions: bool
@@ -50,15 +50,15 @@ def make_spec(
     double: bool,
     activation: str | None,
     masked: bool,
-    fusion: str | None,
+    fusion: str,
     loss: str | None = None,
     consistency: str | None = None,
     view_losses: bool = False,
     kl: bool = False,
     average_opinions: bool = False,
 ) -> Spec:
-    # Inputs that a thread can hold without running out of registers.
     is_opinion = loss is None and consistency is None
+    # Inputs that a thread can hold without running out of registers.
     room = (36 if kl or is_opinion else 48) // (3 if double else 1)
     lanes, steps, chunks = _cover_classes(views, classes, room)
     dtype = tl.float64 if double else tl.float32
@@ -74,8 +74,10 @@ def make_spec(
 
 @triton.constexpr_function
 def pair_by_pair(spec: Spec) -> Spec:
-    """For evidence so large that products of pairs overflow. One step at a time, so that this
-    rare path adds little to a kernel's registers and its time to compile."""
+    """The path for evidence so large that products of pairs would overflow.
+
+    It reads one step at a time, and so adds little to a kernel's registers and time to compile.
+    """
     spec = Spec(*spec)  # the interpreter hands it over as a plain tuple
     return spec._replace(pairs_per_log=1, steps=1, chunks=triton.cdiv(spec.classes, spec.lanes))
 
@@ -87,7 +89,8 @@ def _cover_classes(views: int, classes: int, room: int) -> tuple[int, int, int]:
         steps = triton.cdiv(classes, lanes)
         # Registers are filled to the brim only to keep a row in one warp, or in one tile.
         limit = room if lanes in (WARP, MOST_LANES) else room * 2 // 3
-        if steps == 1 or views * steps <= limit:
+        # Under 8 lanes each read takes only part of a 32-byte sector, which suits short rows alone.
+        if steps == 1 or (views * steps <= limit and (lanes >= 8 or steps <= 8)):
             return lanes, triton.next_power_of_2(steps), 1
         lanes *= 2
     steps = max(32 // triton.next_power_of_2(views), 1)

@@ -118,7 +118,7 @@ def _join_threads(x: tl.tensor, spec: Spec) -> tl.tensor:
 
 @triton.jit
 def add_each(first: tl.tuple, second: tl.tuple) -> tl.tuple:
-    sums = ()
+    sums: tl.tuple = ()
     for i in tl.static_range(len(first)):
         sums += (first[i] + second[i],)
     return sums
