@@ -10,14 +10,14 @@ import triton.language as tl
 
 from ._evidence import Totals
 from ._math import LN2, log2, reciprocal, weighted_log1p
-from ._spec import Spec
+from ._spec import Spec, real
 from ._tile import Block, negative_zeros, other_view, pick_view, sum_where, view_index
 
 
 @triton.jit
 def products_fit(totals: Totals, spec: Spec) -> tl.tensor:
     """Whether no product in this program's rows can overflow. Each factor is less than S."""
-    limit: tl.constexpr = 2.0 ** ((spec.dtype.exponent_bias - 1) // spec.pairs_per_log)
+    limit: tl.constexpr = 2.0 ** ((real(spec).exponent_bias - 1) // spec.pairs_per_log)
     # A maximum of integers is one instruction, whose result is known to be the same across a warp.
     return tl.max(tl.max((totals.views.value > limit).to(tl.int32), 1)) == 0
 
@@ -52,7 +52,7 @@ def _unless_missing(
     x: tl.tensor, neutral: tl.constexpr, turn: tl.tensor, block: Block, spec: Spec
 ) -> tl.tensor:
     if spec.masked:
-        x = tl.where(other_view(block.present.to(spec.dtype), turn) != 0, x, neutral)
+        x = tl.where(other_view(block.present.to(real(spec)), turn) != 0, x, neutral)
     return x
 
 
@@ -139,7 +139,7 @@ def disagreement(p: tl.tensor, totals: Totals, block: Block, spec: Spec) -> tl.t
 def disagreement_slopes(p: tl.tensor, totals: Totals, block: Block, spec: Spec) -> tl.tuple:
     """That sum's derivative by p, and each class's part in its derivative by 1 - u."""
     if spec.consistency == "entropy":
-        return _log_product(p, block, spec) * -1, tl.full(p.shape, 0, spec.dtype)
+        return _log_product(p, block, spec) * -1, tl.full(p.shape, 0, real(spec))
     else:
         distance, signs = _conflict(p, totals.certainty, spec)
         return signs * totals.certainty, distance

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from ._math import LN2, at_least, at_most, exp2, exponent_of, log1p, log2, power_of_two, reciprocal
-from ._spec import Spec
+from ._spec import Spec, real
 from ._tile import Block, class_index, max_lanes, pick_view, sum_lanes, sum_views, sum_where, zeros
 
 EXP_LIMIT = tl.constexpr(10.0)
@@ -60,7 +60,7 @@ class Dirichlet(NamedTuple):
 def read_chunk(chunk: tl.tensor, block: Block, spec: Spec) -> Chunk:
     index = class_index(chunk, spec)
     is_class = index < spec.classes
-    logits = tl.load(block.source + index, block.present & is_class).to(spec.dtype)
+    logits = tl.load(block.source + index, block.present & is_class).to(real(spec))
     evidence, slope = _activate(logits, spec)
     evidence = tl.where(block.present & is_class, evidence, 0)
     if spec.fusion == "dempster":
@@ -106,21 +106,21 @@ def _view_share(block: Block, spec: Spec) -> tl.tensor:
     if spec.fusion == "mean":
         return 1 / at_least(block.present_count, 1)
     else:
-        return tl.full((), 1, spec.dtype)
+        return tl.full((), 1, real(spec))
 
 
 @triton.jit
 def _fuse_by_dempster(evidence: tl.tensor, spec: Spec) -> tl.tuple:
     """1 + e/K = prod_v (1 + e_v/K), exact to a rounding a view. Returns e and its exponent."""
     parts = evidence * (1 / spec.classes)
-    excess = tl.full((spec.steps, 1, spec.rows * spec.lanes), 0, spec.dtype)
+    excess = tl.full((spec.steps, 1, spec.rows * spec.lanes), 0, real(spec))
     exponent = excess.to(tl.int32)  # e/K = excess * 2^exponent
     # Unrolled, a long chain of views takes Triton many seconds to lay out.
     unrolled: tl.constexpr = spec.views if spec.views <= 16 else 1
     for view in tl.range(spec.views, loop_unroll_factor=unrolled):
-        excess += pick_view(parts, view) * (excess + power_of_two(-exponent, spec.dtype))
+        excess += pick_view(parts, view) * (excess + power_of_two(-exponent, real(spec)))
         growth = tl.maximum(exponent_of(excess), 0)
-        excess *= power_of_two(-growth, spec.dtype)
+        excess *= power_of_two(-growth, real(spec))
         exponent += growth
     return excess * spec.classes, exponent
 
@@ -145,7 +145,7 @@ def find_totals(first: Chunk, label: tl.tensor, block: Block, spec: Spec) -> Tot
     else:
         fused = _plain_strength(sum_views(total, spec) * _view_share(block, spec), spec)
     # 1/S must stay a normal number, also for the sum of 32 views.
-    is_sound = total <= 2.0 ** (spec.dtype.exponent_bias - 6)
+    is_sound = total <= 2.0 ** (real(spec).exponent_bias - 6)
     poison = 1 + sum_views(tl.where(is_sound, 0, total * float("nan")), spec)
     return Totals(views, fused, total * views.inverse, poison)
 
@@ -167,7 +167,7 @@ def _scaled_strength(
         tile = revisit(chunk, first, block, spec)
         strength += sum_where(tile.is_class, _rescaled_alpha(tile, top), 0)
     strength = sum_lanes(strength, spec)
-    return Strength(strength, top, wrong_top, reciprocal(strength) * power_of_two(-top, spec.dtype))
+    return Strength(strength, top, wrong_top, reciprocal(strength) * power_of_two(-top, real(spec)))
 
 
 @triton.jit
@@ -204,7 +204,7 @@ def spread_to_views(gradient: tl.tensor, tile: Chunk, block: Block, spec: Spec) 
     """Turn the fused opinion's gradient into one by each view's evidence."""
     if spec.fusion == "dempster":
         # d log(alpha) / d e_v = (e + K) / (alpha (e_v + K))
-        unit = power_of_two(-tile.fused_exponent, spec.dtype)
+        unit = power_of_two(-tile.fused_exponent, real(spec))
         gradient *= (tile.fused + spec.classes * unit) * reciprocal(tile.fused + unit)
         return gradient * reciprocal(tile.evidence + spec.classes)
     else:

@@ -9,7 +9,7 @@ import triton.language as tl
 from ._evidence import Dirichlet, Strength
 from ._gamma import gamma_remainder, inverse_and_belief, trigamma_excess
 from ._math import at_least, power_of_two, reciprocal
-from ._spec import Spec
+from ._spec import Spec, real
 from ._tile import sum_where
 
 
@@ -41,9 +41,9 @@ def kl_gradient(
 
     inverse, belief = inverse_and_belief(opinion.evidence, opinion.exponent, 1)
     alpha = _to_common_scale(
-        opinion.evidence + power_of_two(-opinion.exponent, spec.dtype), opinion
+        opinion.evidence + power_of_two(-opinion.exponent, real(spec)), opinion
     )
-    share = alpha * reciprocal(total + spec.classes * power_of_two(-top, spec.dtype))
+    share = alpha * reciprocal(total + spec.classes * power_of_two(-top, real(spec)))
     by_log_alpha = share * (spec.classes * belief - whole_excess) - whole_belief
     by_log_alpha += belief * trigamma_excess(inverse)
     return tl.where(is_wrong, by_log_alpha if scaled else by_log_alpha * inverse, 0)

@@ -26,7 +26,7 @@ from ._expectation import expectation_sums, gradient_through_probability
 from ._kl import kl_gradient, kl_sums, kl_value
 from ._math import at_least
 from ._prediction_loss import prediction_gradient, prediction_sums, prediction_value
-from ._spec import Spec, pair_by_pair, runtime_kernel
+from ._spec import Spec, pair_by_pair, real, runtime_kernel
 from ._tile import (
     Block,
     add_each,
@@ -115,7 +115,7 @@ def loss_kernel(
                 by_weight = tl.where(counted, by_weights[i] * poison, 0)
                 tl.store(weight_gradient + block.row * 3 + i, by_weight, block.leads)
         subtotals += tl.program_id(0)
-        tl.store(subtotals, _sum_rows(counted.to(spec.dtype), block))
+        tl.store(subtotals, _sum_rows(counted.to(real(spec)), block))
         tl.store(subtotals + tl.num_programs(0), _sum_rows(loss, block))
 
 
@@ -139,7 +139,7 @@ def _read_weight(
     weights: tl.tensor, stride: tl.tensor, constant: tl.tensor, block: Block, spec: Spec
 ) -> tl.tensor:
     if weights is None:
-        return tl.full((), constant, spec.dtype)
+        return tl.full((), constant, real(spec))
     else:
         return tl.load(weights + block.row * stride)
 
@@ -183,7 +183,7 @@ def _opinion_loss(
         kl = kl_value(sums[1], strength, spec)
         return loss + task.kl_weight * kl, kl
     else:
-        return loss, tl.full(loss.shape, 0, spec.dtype)
+        return loss, tl.full(loss.shape, 0, real(spec))
 
 
 @triton.jit
@@ -260,7 +260,7 @@ def _write_gradient(
         zero = zeros(spec.padded_views, spec)
         sums, by_certainty = [zero, zero, zero], zero
         by_probability = tl.full(
-            (spec.steps, spec.padded_views, spec.rows * spec.lanes), 0, spec.dtype
+            (spec.steps, spec.padded_views, spec.rows * spec.lanes), 0, real(spec)
         )
         for chunk in range(spec.chunks):
             tile = revisit(chunk, first, block, spec)

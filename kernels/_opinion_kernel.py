@@ -18,7 +18,7 @@ from ._evidence import (
 )
 from ._expectation import expectation_sums, gradient_through_probability
 from ._math import at_least, at_most, power_of_two
-from ._spec import Spec, runtime_kernel
+from ._spec import Spec, real, runtime_kernel
 from ._tile import (
     Block,
     add_each,
@@ -118,17 +118,17 @@ def _belief(opinion: Dirichlet) -> tl.tensor:
 @triton.jit
 def _uncertainty(strength: Strength, spec: Spec) -> tl.tensor:
     """Divided with correct rounding, so that it is 1 without evidence, and never more."""
-    classes = tl.full(strength.value.shape, spec.classes, spec.dtype)
-    if spec.dtype == tl.float32:
+    classes = tl.full(strength.value.shape, spec.classes, real(spec))
+    if real(spec) == tl.float32:
         quotient = tl.div_rn(classes, strength.value)
     else:
         quotient = classes / strength.value
-    return quotient * power_of_two(-strength.exponent, spec.dtype)
+    return quotient * power_of_two(-strength.exponent, real(spec))
 
 
 @triton.jit
 def _is_present(view: tl.tensor, block: Block, spec: Spec) -> tl.tensor:
-    return pick_view(block.present.to(spec.dtype), view) != 0
+    return pick_view(block.present.to(real(spec)), view) != 0
 
 
 @triton.jit
@@ -156,7 +156,7 @@ def _by_probability(
 ) -> tl.tensor:
     p = opinion.probability
     if by_belief is None:
-        h = tl.full(p.shape, 0, spec.dtype)
+        h = tl.full(p.shape, 0, real(spec))
     else:
         h = load_classes(by_belief, count, chunk, block, spec)
     if by_pairs is not None:
@@ -187,7 +187,7 @@ def _gradient_sums(
     count: tl.constexpr = spec.views if of_views else 1
     by_inverse = zeros(spec.padded_views if of_views else 1, spec)
     sums = [by_inverse, by_inverse, by_inverse]
-    h = tl.full(first.evidence.shape if of_views else first.fused.shape, 0, spec.dtype)
+    h = tl.full(first.evidence.shape if of_views else first.fused.shape, 0, real(spec))
     if by_belief is not None or by_pairs is not None:
         for chunk in range(spec.chunks):
             tile = revisit(chunk, first, block, spec)
@@ -208,7 +208,7 @@ def _gradient_sums(
 def _from_evidence(upstream: tl.tensor, tile: Chunk, spec: Spec) -> tl.tensor:
     """The fused evidence's gradient, in the fused opinion's convention."""
     if spec.fusion == "dempster":
-        unit = power_of_two(-tile.fused_exponent, spec.dtype)
+        unit = power_of_two(-tile.fused_exponent, real(spec))
         # An overflow matters only where the evidence is used.
         alpha = tl.where(upstream == 0, 0, _unscale(tile.fused + unit, tile.fused_exponent))
         upstream *= alpha

@@ -11,7 +11,7 @@ from ._evidence import Dirichlet, Strength
 from ._expectation import DOMINANT
 from ._gamma import coefficient, shift_for, terms_for, trigamma_excess
 from ._math import LN2, log1p, power_of_two, reciprocal
-from ._spec import Spec
+from ._spec import Spec, real
 from ._tile import sum_where
 
 
@@ -42,7 +42,7 @@ def prediction_value(
     else:
         q, r, loss = _target_share(sums, strength, scaled)
         if spec.loss == "digamma":
-            shift: tl.constexpr = shift_for(spec.dtype)
+            shift: tl.constexpr = shift_for(real(spec))
             loss -= log1p(shift * q * r * reciprocal(shift * w + 1))  # both moved by the shift
             loss += q * r * _gamma_gaps(r, w)[0]
         return loss

@@ -19,7 +19,7 @@ class Spec(NamedTuple):
 
     views: int
     classes: int
-    dtype: tl.dtype  # of the arithmetic
+    double: bool
     activation: str | None
     masked: bool
     fusion: str
@@ -35,6 +35,12 @@ class Spec(NamedTuple):
     rows: int
     lanes: int
     chunks: int
+
+
+@triton.constexpr_function
+def real(spec: Spec) -> tl.dtype:
+    """The dtype of the arithmetic. It is no field, since Triton's hooks write fields as JSON."""
+    return tl.float64 if Spec(*spec).double else tl.float32  # it may arrive as a plain tuple
 
 
 def runtime_kernel(function: Callable[..., None]) -> triton.JITFunction:
@@ -61,7 +67,6 @@ def make_spec(
     # Inputs that a thread can hold without running out of registers.
     room = (36 if kl or is_opinion else 48) // (3 if double else 1)
     lanes, steps, chunks = _cover_classes(views, classes, room)
-    dtype = tl.float64 if double else tl.float32
     terms = fusion, loss, consistency, view_losses, kl, average_opinions
     pairs_per_log = 1
     if consistency == "entropy":
@@ -69,7 +74,7 @@ def make_spec(
     # A program of one warp waits at no barrier, but must have enough work to be worth starting.
     threads = max(lanes, WARP if views * steps >= 16 else 4 * WARP)
     tile = steps, triton.next_power_of_2(views), threads // lanes, lanes, chunks
-    return Spec(views, classes, dtype, activation, masked, *terms, pairs_per_log, *tile)
+    return Spec(views, classes, double, activation, masked, *terms, pairs_per_log, *tile)
 
 
 @triton.constexpr_function
@@ -78,7 +83,7 @@ def pair_by_pair(spec: Spec) -> Spec:
 
     It reads one step at a time, and so adds little to a kernel's registers and time to compile.
     """
-    spec = Spec(*spec)  # the interpreter hands it over as a plain tuple
+    spec = Spec(*spec)
     return spec._replace(pairs_per_log=1, steps=1, chunks=triton.cdiv(spec.classes, spec.lanes))
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from ._spec import Spec
+from ._spec import Spec, real
 
 
 class Block(NamedTuple):
@@ -43,10 +43,10 @@ def locate_block(
     view = view_index(spec.padded_views)
     source = evidence + row * row_stride + view.to(tl.int64) * view_stride
     present = view < spec.views
-    present_count = tl.full((), spec.views, spec.dtype)
+    present_count = tl.full((), spec.views, real(spec))
     if spec.masked:
         present &= load_views(mask + row * spec.views, spec.views, 1)
-        present_count = sum_views(present.to(spec.dtype), spec)
+        present_count = sum_views(present.to(real(spec)), spec)
     return Block(row, leads, batch_size, source, present, present_count)
 
 
@@ -74,7 +74,7 @@ def class_index(chunk: tl.tensor, spec: Spec) -> tl.tensor:
 @triton.jit
 def zeros(views: tl.constexpr, spec: Spec) -> tl.tensor:
     """The start of a sum over steps."""
-    return tl.full((1, views, spec.rows * spec.lanes), 0, spec.dtype)
+    return tl.full((1, views, spec.rows * spec.lanes), 0, real(spec))
 
 
 @triton.jit

@@ -101,6 +101,7 @@ def main(target, calls):
         reports.append(describe(kernel) | {"lanes": arguments[-1].lanes})
 
     triton.JITFunction.run = compile_only
+    triton.knobs.runtime.jit_post_compile_hook = lambda **event: None  # as a profiler would set
     for call in calls:
         launch(**call)
     print(json.dumps(reports))

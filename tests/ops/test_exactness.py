@@ -16,7 +16,7 @@ LOSSES = ["mse", "digamma", "log"]
 
 @cache
 def extreme_evidence():
-    """(N, 2, 3) from 0 to 1e15, for target 0: all classes large, or the right one, or a wrong one."""
+    """(N, 2, 3) from 0 to 1e15, for target 0: all classes large, the right one, or a wrong one."""
     generator = torch.Generator().manual_seed(0)
     rows = [torch.zeros(2, 3)]
     for scale in (1e-6, 1e-2, 1, 30, 1e3, 1e6, 1e8, 1e15):
