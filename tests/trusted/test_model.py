@@ -1,5 +1,7 @@
 """What a fitted model says of clean, missing, noisy and contradicting views."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -117,13 +119,13 @@ def test_discount_spares_new_clean_rows_of_a_wide_view():
     assert model.discounts[0](2 * fresh, answer).max() < 0.01
 
 
-def test_a_contradicting_view_is_flagged_and_outvoted(digits, monkeypatch):
+def test_a_contradicting_view_is_flagged_and_outvoted(digits):
     donors = [np.flatnonzero(digits.y != own)[row // 2] for row, own in enumerate(digits.y)]
-    X, model = digits.X.copy(), digits.model
+    X, model = digits.X.copy(), deepcopy(digits.model)
     X[:, TOP] = digits.X[donors, TOP]
     assert auroc(model.predict_opinion(digits.X).conflict, model.predict_opinion(X).conflict) > 0.85
     with_agreement = model.score(X, digits.y)
-    monkeypatch.setattr(model._model, "agreement", None)
+    model._model.agreement = None
     assert with_agreement > model.score(X, digits.y) + 0.1
 
 
