@@ -1,4 +1,4 @@
-"""Fit CISF on rows that no one process ever holds: python -P docs/examples/dask_cluster.py
+"""Fit CISF on rows that no one process ever holds: python docs/examples/dask_cluster.py
 
 The rows are synthetic. For a real cluster, give `Client` its scheduler's address, and read X and Y
 with dask.array.from_zarr or the like. Every worker needs viewfuse installed.

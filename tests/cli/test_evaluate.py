@@ -142,3 +142,12 @@ def test_splits_that_do_not_fit_are_refused(edit, message, run, refused, moods):
 
 def test_labels_of_the_wrong_kind_are_refused(refused, model, moods):
     assert "predicts one class a row" in refused(f"evaluate {model} moods.csv --labels -3:")
+
+
+def test_labels_that_fit_took_by_position_are_found_by_name(run, songs):
+    songs["genre"] = np.arange(150) % 3
+    songs.to_csv("old.csv", index=False)
+    songs.assign(batch=np.arange(150) // 50).to_csv("new.csv", index=False)
+    run("fit old.csv -o m --method cisf --labels -1")
+    old, new = (run(f"evaluate m {name} --json").json["scores"] for name in ("old.csv", "new.csv"))
+    assert new == old

@@ -26,7 +26,7 @@ def test_two_gloo_processes_train_the_model_that_one_does(tmp_path):
         torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
         loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
         run = subprocess.run(
-            [*torchrun, *loopback, EXAMPLES / "distributed.py", path],
+            [*torchrun, *loopback, EXAMPLES / "data_parallel.py", path],
             env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
             capture_output=True,
             text=True,

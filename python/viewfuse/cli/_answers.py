@@ -11,8 +11,9 @@ from .._opinion import Opinion
 from ..datasets import Dataset
 from ..metrics import _lowest_confidence
 from ._blanks import fill_blanks
-from ._data import is_multilabel, labels_of, present_views
+from ._data import labels_of, present_views
 from ._protocols import class_scores, label_set_scores
+from ._reading import is_multilabel
 from ._terminal import Report
 from ._training import is_trusted
 

@@ -13,7 +13,8 @@ import viewfuse
 from .._model_file import replacing
 from ..datasets import Dataset, add_noise
 from ._answers import Answers
-from ._data import is_multilabel, n_rows, names_of, present_views, take
+from ._data import n_rows, present_views, take
+from ._reading import is_multilabel, names_of
 from ._terminal import printable
 from ._training import is_trusted
 

@@ -10,10 +10,11 @@ from tqdm import tqdm
 from ..._model_file import is_model_file, load, notes_of
 from ...datasets import Dataset
 from .._answers import Answers, acceptance_threshold
-from .._data import chosen_rows, describe, fingerprint, labels_of, read, read_for_model, take
+from .._data import chosen_rows, describe, fingerprint, labels_of, take
 from .._output import check_outputs, write_csv
 from .._plots import check_plots, write_plots
 from .._protocols import NO_ROWS, Split, cisf_splits, summarize, tmdl_oa_splits
+from .._reading import read, read_for_model
 from .._splits_file import read_splits, splits_as_columns
 from .._terminal import Report, shows_progress
 from .._training import as_settings, build_estimator, describe_model, fit_on_split, use_device
@@ -60,16 +61,14 @@ def _score_saved_model(args: Namespace) -> Report:
         accepted = answers.confidence >= threshold
         error = np.mean(~answers.correct[accepted]) if accepted.any() else np.nan
         scores |= {"accepted": float(accepted.mean()), "error_of_accepted": float(error)}
-    return (
-        describe(data)
-        | describe_model(model)
-        | {
-            "view_accuracy": answers.view_accuracy(),
-            "runs": [{"run": 0, **scores}],
-            "scores": scores,
-            "plots": args.plots and write_plots(args.plots, model, data, answers),
-        }
-    )
+    return {
+        **describe(data),
+        **describe_model(model),
+        "view_accuracy": answers.view_accuracy(),
+        "runs": [{"run": 0, **scores}],
+        "scores": scores,
+        "plots": args.plots and write_plots(args.plots, model, data, answers),
+    }
 
 
 def _warn_of_training_rows(model: Any, whole: Dataset, scored: Dataset) -> None:
@@ -104,23 +103,20 @@ def _run_protocol(args: Namespace) -> Report:
     if args.save_splits:
         write_csv(args.save_splits, splits_as_columns(splits, data))
     summary = summarize(scores)
-    return (
-        describe(data)
-        | describe_model(estimator)
-        | {
-            "protocol": protocol,
-            "view_accuracy": [
-                {"view": own[0]["view"], "accuracy": float(np.mean([r["accuracy"] for r in own]))}
-                for own in zip(*view_accuracy, strict=True)
-            ],
-            "runs": runs,
-            "scores": {name: mean for name, (mean, _) in summary.items()},
-            "standard_deviations": {n: d for n, (_, d) in summary.items()}
-            if len(runs) > 1
-            else None,
-            "plots": args.plots and write_plots(args.plots, first.model, data, first),
-        }
-    )
+    deviations = {name: deviation for name, (_, deviation) in summary.items()}
+    return {
+        **describe(data),
+        **describe_model(estimator),
+        "protocol": protocol,
+        "view_accuracy": [
+            {"view": own[0]["view"], "accuracy": float(np.mean([r["accuracy"] for r in own]))}
+            for own in zip(*view_accuracy, strict=True)
+        ],
+        "runs": runs,
+        "scores": {name: mean for name, (mean, _) in summary.items()},
+        "standard_deviations": deviations if len(runs) > 1 else None,
+        "plots": args.plots and write_plots(args.plots, first.model, data, first),
+    }
 
 
 def _choose_splits(args: Namespace, data: Dataset) -> tuple[str, list[Split]]:

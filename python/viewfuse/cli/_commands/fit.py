@@ -7,10 +7,11 @@ from typing import Any
 from ..._model_file import notes_of, save, set_notes
 from ...datasets import Dataset
 from .._answers import Answers
-from .._data import chosen_rows, describe, fingerprint, labels_of, n_rows, read, reading_flags, take
+from .._data import chosen_rows, describe, fingerprint, labels_of, n_rows, take
 from .._output import check_outputs
 from .._plots import check_plots, write_plots
 from .._protocols import random_split, stratified_split
+from .._reading import read, reading_flags
 from .._terminal import Report
 from .._training import build_estimator, describe_model, fit, fit_on_split
 

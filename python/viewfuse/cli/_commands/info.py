@@ -4,7 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 from ..._model_file import is_model_file, load, notes_of
-from .._data import describe, is_multilabel, names_of, read
+from .._data import describe
+from .._reading import is_multilabel, names_of, read
 from .._terminal import Report
 from .._training import describe_model
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..._model_file import load
 from .._answers import Answers, acceptance_threshold
-from .._data import chosen_rows, describe, is_multilabel, names_of, read_for_model, take
+from .._data import chosen_rows, describe, take
 from .._output import Columns, check_outputs, write_csv
+from .._reading import is_multilabel, names_of, read_for_model
 from .._splits_file import row_columns
 from .._terminal import Report, count, say
 from .._training import use_device

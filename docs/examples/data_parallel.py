@@ -1,6 +1,6 @@
 """Train through the fused loss on several processes, with DistributedDataParallel.
 
-    torchrun --standalone --nproc-per-node 2 docs/examples/distributed.py weights.pt
+    torchrun --standalone --nproc-per-node 2 docs/examples/data_parallel.py weights.pt
 
 Each process takes an equal share of every batch, so any number of them trains the same model, up to
 rounding. It uses NCCL if each process can have a GPU, and gloo on the CPU otherwise. The NCCL path
