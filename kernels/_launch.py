@@ -2,6 +2,9 @@
 
 Evidence has stride 1 over classes. Weights and a loss's upstream gradient have any stride, and
 every other tensor is contiguous. Nothing here reads a tensor's values or waits for the device.
+
+This folder has no __init__.py. With one, a program run from the checkout would take it for the
+package `kernels` that Hugging Face's libraries import. docs/gpu.md describes its layout.
 """
 
 from collections.abc import Sequence

@@ -1,10 +1,13 @@
 """Imports run one way, and the light parts of the package stay light."""
 
+import shutil
 import subprocess
 import sys
 
 import grimp
 import pytest
+
+import viewfuse
 
 SHARED = {"_extras", "_opinion", "_options"}
 MAY_IMPORT = {
@@ -25,12 +28,16 @@ MAY_IMPORT = {
 }
 
 
-def test_import_directions():
-    graph = grimp.build_graph("viewfuse", exclude_type_checking_imports=True, cache_dir=None)
-    parts = {module: module.split(".")[1] for module in graph.modules - {"viewfuse"}}
+def test_import_directions(tmp_path, monkeypatch):
+    # grimp passes over a folder without __init__.py, so it reads a copy that has one.
+    shutil.copytree(viewfuse.__path__[0], tmp_path / "staged")
+    (tmp_path / "staged" / "kernels" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    graph = grimp.build_graph("staged", exclude_type_checking_imports=True, cache_dir=None)
+    parts = {module: module.split(".")[1] for module in graph.modules - {"staged"}}
     assert set(parts.values()) == set(MAY_IMPORT)
     for module, part in parts.items():
-        imported = graph.find_modules_directly_imported_by(module) - {"viewfuse"}
+        imported = graph.find_modules_directly_imported_by(module) - {"staged"}
         assert {parts[name] for name in imported} <= MAY_IMPORT[part] | SHARED | {part}, module
 
 

@@ -34,6 +34,7 @@ SMALLEST = {
 @pytest.fixture(autouse=True)
 def offscreen():
     pyplot.switch_backend("agg")
+    pyplot.close("all")
     yield
     pyplot.close("all")
 

@@ -68,8 +68,8 @@ def launch(shape, *, dtype="float32", masked=False, skip=0, weights=None, **opti
     """Without weights, the opinion's kernels. A weight "rows" is a tensor."""
     import torch
 
-    from viewfuse import kernels
     from viewfuse._options import LossOptions
+    from viewfuse.kernels import _launch as kernels
 
     rows, views, classes = shape
     evidence = torch.empty(rows, views, classes + skip, dtype=getattr(torch, dtype))[..., skip:]

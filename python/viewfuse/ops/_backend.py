@@ -35,9 +35,9 @@ def launchers(backend: str, evidence: Tensor) -> ModuleType:
     if backend == "cpp" and evidence.is_cpu:
         return _cpp_backend
     if backend == "triton" and (evidence.is_cuda or os.environ.get("TRITON_INTERPRET") == "1"):
-        from .. import kernels
+        from ..kernels import _launch
 
-        return kernels
+        return _launch
     raise ValueError(f"backend={backend!r} cannot run on {evidence.device}: use backend='auto'.")
 
 

@@ -1,4 +1,4 @@
-"""Launchers of the C++ kernels. `viewfuse.kernels` has the same four for Triton.
+"""Launchers of the C++ kernels. `viewfuse.kernels._launch` has the same four for Triton.
 
 Evidence has stride 1 over classes. Weights and a loss's upstream gradient have any stride, and
 every other tensor is contiguous. All but the evidence and its gradient have the result dtype.

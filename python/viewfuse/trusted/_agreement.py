@@ -66,4 +66,4 @@ class Agreement(nn.Module):
         priors_held = (exponent * total / (total + evidence.shape[2])).sum(1, keepdim=True)
         log_alpha = (exponent[..., None] * evidence.log1p()).sum(1)
         log_alpha = log_alpha - self.prior_power * (priors_held - 1).clamp(min=0) * self.log_prior
-        return ops.opinion(torch.expm1(log_alpha.clamp(0, _LARGEST_LOG))[:, None])
+        return ops.opinion(torch.expm1(log_alpha.clamp(0.0, _LARGEST_LOG))[:, None])
