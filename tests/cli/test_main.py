@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ import pytest
 import torch
 
 import viewfuse
-from viewfuse.cli._arguments import parse_arguments
 from viewfuse.ops._backend import choose_backend
 
 VIEWFUSE = [sys.executable, "-m", "viewfuse"]
@@ -38,14 +36,6 @@ def test_the_flags_are_the_released_ones_and_are_documented(command, run):
     )
     page = (Path(__file__).parents[2] / "docs/command-line.md").read_text("utf-8")
     assert [flag for flag in released - {"-h"} if not re.search(rf"`{flag}\b", page)] == []
-
-
-def test_the_manual_s_commands_parse():
-    page = (Path(__file__).parents[2] / "docs/command-line.md").read_text("utf-8")
-    commands = re.findall(r"(?m)^viewfuse (.*)", page)
-    assert {parse_arguments(shlex.split(line, comments=True)).command for line in commands} == {
-        *RELEASED
-    }
 
 
 def test_help_loads_no_library():

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -50,13 +52,23 @@ def test_meka(option, columns, rows, write):
     assert data.view_sizes == (2,)
 
 
-@pytest.mark.parametrize("name", ["my-set.arff", "my-set-train.arff", "my-set_2.arff.txt"])
+@pytest.mark.parametrize(
+    "name", ["MY-SET.arff", "my-set-train.arff", "my-setTest-2.arff", "my-set_2.arff.txt"]
+)
 def test_mulan_hierarchy_is_found_by_its_stem(name, write):
     write(XML, "my-set.xml")
     data = load(write(f"@relation x\n{FLAGS}{SPARSE}", name))
     np.testing.assert_array_equal(data.views[0].toarray(), ROWS[:, [0, 2]])
     np.testing.assert_array_equal(data.y, ROWS[:, [1, 3]])
     assert data.label_names == ["b", "d e"]
+
+
+@pytest.mark.parametrize("written", ["Swainson's", r"Swainson\'s"])
+def test_a_label_with_an_apostrophe(written, write):
+    xml = write(XML.replace("d e", written), "a.xml")
+    flags = re.sub(r"['\"]d e['\"]", lambda _: r"'Swainson\'s'", FLAGS)
+    path = write(f"@relation x\n{flags}{DENSE}", "a.arff")
+    assert load(path).label_names == load(path, labels=xml).label_names == ["b", "Swainson's"]
 
 
 def test_mulan_without_its_xml(write):

@@ -91,6 +91,16 @@ LAYOUTS = {
     "images first": ({"X1": B.reshape(N, 4, 5, 1), "X2": A, "Y": y}, [B, A], y),
     "images last": ({"X1": B.T.reshape(4, 5, N), "X2": A, "Y": y}, [B, A], y),
     "stack of views": ({"X": np.stack([A, 2 * A]), "Y": y}, [A, 2 * A], y),
+    "views last": ({"X": np.stack([B, 2 * B], axis=2), "Y": y}, [B, 2 * B], y),
+    "views last, in columns": ({"X": np.stack([B.T, 2 * B.T], axis=2), "Y": y}, [B, 2 * B], y),
+    "kernels": ({"KH": np.stack([A @ A.T, B @ B.T], axis=2), "Y": y}, [A @ A.T, B @ B.T], y),
+    "kernels first": ({"K": np.stack([B[:, :N], B[:, 8:]]), "Y": y}, [B[:, :N], B[:, 8:]], y),
+    "one stack of images": ({"X": B.reshape(N, 4, 5), "Y": y}, [B], y),
+    "tags called Y": ({"XAll": A, "YAll": TAGS, "LAll": Y}, [A, TAGS], Y),
+    "short label keys": ({"fts": A, "lbl": Y}, [A], Y),
+    "annotations": ({"X": cell(A, B), "annot": Y}, [A, B], Y),
+    "a view named like folds": ({"cv_feat": A, "nlp_feat": B, "y": y}, [A, B], y),
+    "text called Xt": ({"Xi": A, "Xt": B, "Y": y}, [A, B], y),
     "second view called Y": ({"X": A, "Y": B, "labels": y}, [A, B], y),
     "widths": ({"X": np.hstack([A, B]), "dims": [5, 20], "y": y}, [A, B], y),
     "one-hot": ({"X": A, "Y": np.eye(3)[y - 1].T}, [A], y - 1),
@@ -110,7 +120,7 @@ LAYOUTS = {
             "classes": cell("a", "b", "c", "d", "e"),
             "lenSmp": [4, 4, 4],
             "folds": cell(TAGS, TAGS),
-            "mask": TAGS[:, :2],
+            "mask": TAGS,
             "centres": A[:3],
         },
         [A, B],
@@ -145,6 +155,61 @@ def test_train_and_test_parts(names, read):
     blocks = [A[:9], B[:9].T, Y[:9].T, A[9:], B[9:].T, Y[9:].T]
     data = read(dict(zip(names.split(), blocks, strict=True)))
     np.testing.assert_equal((data.views, data.y, data.test_mask), ([A, B], Y, np.arange(N) >= 9))
+
+
+def test_a_test_part_marked_by_t(read):
+    data = read({"X": cell(A[:9], B[:9]), "Y": Y[:9], "Xt": cell(A[9:], B[9:]), "Yt": Y[9:]})
+    np.testing.assert_equal((data.views, data.y, data.test_mask), ([A, B], Y, np.arange(N) >= 9))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_test_rows_that_are_also_in_the_whole_come_once(form, read):
+    data = read({"X": form(A), "y": y, "X_test": form(A[y == 1]), "y_test": y[y == 1]})
+    np.testing.assert_equal((arrays(data), data.y, data.test_mask), ([A], y, y == 1))
+
+
+def test_one_width_keeps_a_stack_whole(read):
+    data = read({"X": B.reshape(N, 10, 2), "y": y}, view_sizes=[20])
+    np.testing.assert_equal(data.views, [B])
+
+
+PRESENT = np.column_stack([np.arange(N) >= 2, np.arange(N) != 5]) * 1.0
+ZEROED = [A * PRESENT[:, :1], B * PRESENT[:, 1:]]
+MISSING = [np.where(view, view, np.nan) for view in ZEROED]
+ROWS = [np.flatnonzero(column) for column in PRESENT.T]
+MASKED = {
+    "1 is present": {"X": cell(*ZEROED), "mask": PRESENT},
+    "1 is missing": {"X": cell(*ZEROED), "missing": 1 - PRESENT.T},
+    "sparse": {"X": cell(*map(sparse.csc_array, ZEROED)), "W": PRESENT},
+    "free names": {"img": ZEROED[0], "have": PRESENT, "txt": ZEROED[1]},
+    "flags": {"X": cell(*ZEROED), "mask1": PRESENT[:, 0], "mask2": PRESENT[:, 1]},
+    "rows from 0": {"X": cell(*ZEROED), "index": cell(*ROWS)},
+    "rows from 1": {"X": cell(*ZEROED), "index": cell(*(rows + 1 for rows in ROWS))},
+    "NaN beside a mask never used": {"X": cell(*MISSING), "MissingStatus": TAGS[:, :2]},
+    "split": {
+        "X_train": cell(*(view[:4] for view in ZEROED)),
+        "X_test": cell(*(view[4:] for view in ZEROED)),
+        "mask_train": PRESENT[:4],
+        "mask_test": PRESENT[4:],
+    },
+}
+
+
+@pytest.mark.parametrize("layout", MASKED)
+def test_a_mask_that_the_views_bear_out_is_applied(layout, read):
+    labels = {"y_train": y[:4], "y_test": y[4:]} if layout == "split" else {"y": y}
+    data = read(MASKED[layout] | labels)
+    np.testing.assert_equal((arrays(data), len(data.view_names)), (MISSING, 2))
+
+
+def test_a_mask_over_rows_with_values_is_reported(read):
+    with pytest.warns(UserWarning, match="'mask' looks like a mask"):
+        data = read({"X": cell(A, B), "y": y, "mask": PRESENT})
+    np.testing.assert_equal((data.views, data.unused), ([A, B], ["mask"]))
+
+
+def test_rows_of_zeros_without_a_mask_are_values(read):
+    np.testing.assert_equal(read({"X": cell(*ZEROED), "y": y}).views, ZEROED)
 
 
 def test_parts_in_structs_with_validation_rows(read):

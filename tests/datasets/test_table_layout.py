@@ -89,6 +89,28 @@ def test_an_empty_label_column_means_no_labels(write):
     assert (data.view_sizes, data.y) == ((2,), None)
 
 
+@pytest.mark.parametrize("emptied", "rtv")
+@pytest.mark.parametrize("header", [True, False])
+def test_an_emptied_label_among_others_is_not_lost(emptied, header, write):
+    frame = table("ffbbbbb", "").assign(**{emptied: ""})
+    with pytest.raises(ValueError, match="labels="):
+        load(write(frame.to_csv(index=False, header=header)))
+
+
+def test_a_last_separator_without_a_header_is_settled_by_labels(write):
+    frame = table("ffbbb", "")
+    path = write(frame.assign(end="").to_csv(index=False, header=False))
+    with pytest.warns(UserWarning, match="ends in a separator"):
+        np.testing.assert_array_equal(load(path, labels="-3:").y, frame.iloc[:, 2:])
+    assert load(path, labels=False).view_sizes == (5,)
+
+
+def test_flags_that_the_views_leave_over_are_labels(write):
+    assert load(write(table("ffbbb", "")), views=["p", "q"]).label_names == ["r", "s", "t"]
+    with pytest.raises(ValueError, match="unclear"):
+        load(write(table("bbbbb", "")), views=["p", "q"])
+
+
 def test_one_hot_columns_are_classes(write):
     frame = table("fft", "")
     data = load(write(pd.get_dummies(frame, prefix="", prefix_sep="")))

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -71,10 +71,10 @@ def _blocks(columns: Columns, *, on_terminal: bool) -> Iterator[bytes]:
             return np.where(np.isnan(values), "", values.astype(str)).tolist()
         return [quoted(str(value)) for value in values]
 
-    def encoded(rows: Iterator[Sequence[str]]) -> bytes:
+    def encoded(rows: Iterable[Sequence[str]]) -> bytes:
         return "".join(",".join(row) + "\n" for row in rows).encode(errors="backslashreplace")
 
-    yield encoded(iter([[quoted(name) for name, _ in columns]]))
+    yield encoded([[quoted(name) for name, _ in columns]])
     step = max(1, _BLOCK_CELLS // len(columns))
     for start in range(0, len(columns[0][1]), step):
         block = [cells(values[start : start + step]) for _, values in columns]

@@ -3,7 +3,9 @@
 import re
 import warnings
 from argparse import Namespace
-from itertools import accumulate, pairwise
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import accumulate, combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -42,26 +44,27 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
     # New rows may come without the labels, or without the ids if there is nothing to join.
     optional = ["labels"] * (not with_labels) + ["id"] * (len(args.files) == 1)
     optional = [name for name in optional if name in flags and name not in given]
-    attempts = [[], *([name] for name in optional), *[optional] * (len(optional) > 1)]
-    while True:
-        left_out = attempts.pop(0)
-        try:
-            return load_for_model(
-                *args.files,
-                view_sizes=model.view_sizes_,
-                multilabel=is_multilabel(model),
-                with_labels=with_labels,
-                **names_of(model),
-                **_options({k: v for k, v in flags.items() if k not in left_out}),
-            )
-        except ValueError as error:
-            if attempts:
-                continue
-            if reused := [f"--{name}" for name in flags if name not in (*given, *left_out)]:
-                raise ValueError(
-                    f"{error} (Read with the {' and '.join(reused)} of fit.)"
-                ) from error
-            raise
+
+    def read_without(left_out: Collection[str]) -> Dataset:
+        return load_for_model(
+            *args.files,
+            view_sizes=model.view_sizes_,
+            multilabel=is_multilabel(model),
+            with_labels=with_labels,
+            **names_of(model),
+            **_options({k: v for k, v in flags.items() if k not in left_out}),
+        )
+
+    for n_left_out in range(len(optional)):
+        for left_out in combinations(optional, n_left_out):
+            with suppress(ValueError):
+                return read_without(left_out)
+    try:
+        return read_without(optional)
+    except ValueError as error:
+        if reused := [f"--{name}" for name in flags if name not in (*given, *optional)]:
+            raise ValueError(f"{error} (Read with the {' and '.join(reused)} of fit.)") from error
+        raise
 
 
 def _flags_of_fit(model: Any, given: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,9 @@ from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
+
+from ._limits import check_size
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse array
 
@@ -69,3 +72,16 @@ def cut_views(data: Dataset, view_sizes: Sequence[int]) -> Dataset:
         view_names=[f"view{i}" for i in range(len(spans))],
         feature_names=names and [names[0][span] for span in spans],
     )
+
+
+def spread_rows(view: Matrix, rows: np.ndarray, n_samples: int) -> Matrix:
+    """Move a view's rows to their places, with NaN in the others."""
+    if np.array_equal(rows, np.arange(n_samples)):
+        return view
+    absent = np.setdiff1d(np.arange(n_samples), rows)
+    check_size(8 * len(absent) * view.shape[1])
+    blank = np.full((len(absent), view.shape[1]), np.nan, dtype=view.dtype)
+    order = np.argsort(np.concatenate([rows, absent]))
+    if sparse.issparse(view):
+        return sparse.vstack([view, sparse.csr_array(blank)], format="csr")[order]
+    return np.vstack([view, blank])[order]

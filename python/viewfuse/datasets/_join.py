@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from ._dataset import Dataset, Matrix
-from ._limits import check_size
+from ._dataset import Dataset, spread_rows
 from ._names import key, listing
 
 
@@ -36,7 +34,7 @@ def join(paths: list[Path], parts: list[Dataset], *, by_id: bool) -> Dataset:
     with_views = [part for part in parts if part.views]
     return Dataset(
         views=[
-            _spread(view, rows, n_samples)
+            spread_rows(view, rows, n_samples)
             for part, rows in zip(parts, places, strict=True)
             for view in part.views
         ],
@@ -117,16 +115,3 @@ def _merge(
             "Complete or remove those rows, or pass labels=False."
         )
     return merged
-
-
-def _spread(view: Matrix, rows: np.ndarray, n_samples: int) -> Matrix:
-    """Move a view's rows to their places, with NaN in the others."""
-    if np.array_equal(rows, np.arange(n_samples)):
-        return view
-    absent = np.setdiff1d(np.arange(n_samples), rows)
-    check_size(8 * len(absent) * view.shape[1])
-    blank = np.full((len(absent), view.shape[1]), np.nan, dtype=view.dtype)
-    order = np.argsort(np.concatenate([rows, absent]))
-    if sparse.issparse(view):
-        return sparse.vstack([view, sparse.csr_array(blank)], format="csr")[order]
-    return np.vstack([view, blank])[order]

@@ -8,9 +8,10 @@ from .._names import NoSuchName, Selector, key, means_id, means_labels, select, 
 from ._parse import Arrays
 
 _VIEWS = re.compile(r"(mv|multiview|all)?(x|xs|data|fea|feats?|features?|views?)(all|set|mvml)?")
-_LABEL_WORD = re.compile(r"label|target|truth|gnd|^(gt|y|class|classes)$")
+_SHORT_LABELS = re.compile(r"l|lall|labs?|lbls?|annot(ations?)?")
+_LABEL_WORD = re.compile(r"label|target|truth|gnd|^(gt|y|class|classes|lbls?)$")
 _BOOKKEEPING = re.compile(
-    r"idx|index|indices|inds?|masks?|folds?|splits?|perm|order|cv|missing|names?|feanames|ids?"
+    r"idx|index|indices|inds?|masks?|sn|folds?|splits?|perm|order|cv|missing|names?|feanames|ids?"
 )
 _PARTS = {
     "train": r"(?i:train(ing)?)|(?<![A-Za-z]{2})trn?(?![a-z])|Trn?(?![a-z])",
@@ -36,7 +37,7 @@ def names_views(name: str) -> bool:
 
 
 def names_labels(name: str) -> bool:
-    return means_labels(own_name(name)) or key(own_name(name)) in ("l", "lall", "lab")
+    return means_labels(own_name(name)) or bool(_SHORT_LABELS.fullmatch(key(own_name(name))))
 
 
 def mentions_labels(name: str) -> bool:
@@ -78,8 +79,10 @@ def split_parts(arrays: Arrays) -> dict[str, dict[str, str]]:
     """
     shared: dict[str, str] = {}
     parts: dict[str, dict[str, str]] = defaultdict(dict)
+    t_is_test = any(re.search(r"\bYt$", name) for name in arrays)  # a lone Xt may be text
     for name in arrays:
-        part, rest = _without_part(name)
+        spelled = re.sub(r"\b([XY])t\b", r"\1_test", name) if t_is_test else name
+        part, rest = _without_part(spelled)
         parts[shared.setdefault(key(rest), rest)].setdefault(part, name)
     for found in parts.values():
         if "" in found:

@@ -14,8 +14,11 @@ from .._limits import MAX_ARRAYS, check_size
 from .._names import means_id
 from . import _keys as keys
 from ._extras import with_extras
+from ._missing import with_missing_views
 from ._parse import MAX_VIEWS, Arrays, Unreadable, describe, is_text, is_vector
 from ._roles import find_labels, find_views, read_labels
+
+_SMALLEST_IMAGE = 8  # pixels a side
 
 
 def read_arrays(arrays: Arrays, hints: Hints) -> Dataset:
@@ -27,7 +30,7 @@ def read_arrays(arrays: Arrays, hints: Hints) -> Dataset:
             data = _read_split(arrays, parts, hints)
         else:
             data = _read_part(arrays, *_roles(arrays, hints), hints)
-        data = with_extras(data, arrays, hints)
+        data = with_extras(with_missing_views(data, arrays), arrays, hints)
         given = [name for name, _ in hints.views or () if name]
         if given and len(given) != len(data.views):
             raise ValueError("Each entry of a dict of views must pick one array.")
@@ -68,10 +71,11 @@ def _read_part(
     n_samples = _count_samples(arrays, stored, y, hints.view_sizes)
     if y is not None and (len(y) != n_samples or (labels in turned and y.shape[-1] == n_samples)):
         y = np.ascontiguousarray(y.T)
+    if len(views) == 1 and len(hints.view_sizes or ()) != 1:
+        stored = _unstack(views[0], stored[views[0]], n_samples)
     # A square view lies as the others do.
     oblong = [v for v in stored.values() if v.shape[0] != v.shape[-1] and not is_vector(v)]
     in_columns = bool(oblong) and all(view.shape[0] != n_samples for view in oblong)
-    stored = _unstack(stored, n_samples)
     used = {*views, labels}
     return Dataset(
         views=[
@@ -114,13 +118,20 @@ def _count_samples(
     )
 
 
-def _unstack(views: Arrays, n_samples: int) -> Arrays:
-    """One (V, n, d) array holds V views."""
-    if len(views) == 1:
-        ((name, stack),) = views.items()
-        if stack.ndim == 3 and n_samples not in stack.shape[::2] and len(stack) <= MAX_VIEWS:
-            return {f"{name}[{i}]": view for i, view in enumerate(stack)}
-    return views
+def _unstack(name: str, stack: Matrix, n_samples: int) -> Arrays:
+    """An array of three axes holds views, unless it holds an image for each sample."""
+    if stack.ndim != 3:
+        return {name: stack}
+    others = [axis for axis in range(3) if stack.shape[axis] != n_samples]
+    axis = min(others, key=lambda axis: stack.shape[axis], default=0)
+    short, long = stack.shape[axis], max((stack.shape[axis] for axis in others), default=0)
+    are_kernels = len(others) == 1  # (n, n, V)
+    is_thin = 1 < short < _SMALLEST_IMAGE and long >= 3 * short
+    if not (are_kernels or is_thin):
+        if others != [0, 2] or len(stack) > MAX_VIEWS:
+            return {name: stack}
+        axis = 0  # (V, n, d)
+    return {f"{name}[{i}]": view for i, view in enumerate(np.moveaxis(stack, axis, 0))}
 
 
 def _samples_in_rows(name: str, view: Matrix, n_samples: int, in_columns: bool) -> Matrix:
@@ -177,13 +188,27 @@ def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) 
 
     used = {parts[name][part] for name in names for part in pieces}
     rows = [piece.views[0].shape[0] for piece in pieces.values()]
+    unused = [name for name in arrays if name not in used]
+    may_be_whole = views and not keys.is_marked(parts[views[0]]["train"])
+    if may_be_whole and (test_mask := _places(pieces["test"], first)).sum() == rows[-1] < rows[0]:
+        return replace(first, test_mask=test_mask, unused=unused)
     return replace(
         first,
         views=[_stack(view) for view in zip(*(p.views for p in pieces.values()), strict=True)],
         y=None if labels is None else _stack([piece.y for piece in pieces.values()]),
         test_mask=np.repeat([part == "test" for part in pieces], rows),
-        unused=[name for name in arrays if name not in used],
+        unused=unused,
     )
+
+
+def _places(part: Dataset, whole: Dataset) -> np.ndarray:
+    """Flag the rows of `whole` that `part` repeats, going by a weighted sum of each row."""
+
+    def sums(data: Dataset) -> np.ndarray:
+        rng = np.random.default_rng(0)
+        return sum((view * rng.random(view.shape[1])).sum(axis=1) for view in data.views)
+
+    return np.isin(sums(whole), sums(part)) & np.isin(sums(part), sums(whole)).all()
 
 
 def _widths(data: Dataset) -> tuple[int, ...]:

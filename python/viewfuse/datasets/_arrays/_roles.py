@@ -21,7 +21,8 @@ def find_labels(arrays: Arrays) -> str | None:
     named = [name for name in names if keys.mentions_labels(name)]
     usable = [name for name in named if _could_be_labels(arrays[name], sizes)]
     if best := [name for name in usable if keys.names_labels(name)]:
-        return _only(arrays, best)
+        tags = [name for name in best if any(_holds_tags(arrays, name, other) for other in best)]
+        return _only(arrays, [name for name in best if name not in tags])
     for name in filter(keys.names_labels, named):
         if isinstance(arrays[name], Unreadable):
             if arrays[name].what != "empty":
@@ -60,10 +61,9 @@ def find_views(arrays: Arrays, labels: str | None) -> list[str]:
         found += [
             name
             for name, value in arrays.items()
-            if key(keys.own_name(name)) in ("y", "yall")
-            and _is_matrix(value)
-            and not _could_be_labels(value, sizes)
+            if _is_matrix_y(arrays, name)
             and name != labels
+            and (not _could_be_labels(value, sizes) or _holds_tags(arrays, name, labels))
         ]
         # A matrix of the wrong length is a broken view, unless others are named as the views.
         if any(map(keys.names_views, found)):
@@ -116,9 +116,27 @@ def _is_matrix(value: Any) -> bool:
     return not isinstance(value, Unreadable) and not is_vector(value)
 
 
+def _is_matrix_y(arrays: Arrays, name: str) -> bool:
+    return key(keys.own_name(name)) in ("y", "yall") and _is_matrix(arrays[name])
+
+
+def _holds_tags(arrays: Arrays, name: str, labels: str) -> bool:
+    """Cross-modal sets have images in X, 0/1 tags in Y, and fewer labels in L."""
+    if not _is_matrix_y(arrays, name) or key(keys.own_name(labels)) not in ("l", "lall"):
+        return False
+    return _is_matrix(arrays[labels]) and prod(arrays[name].shape) > prod(arrays[labels].shape)
+
+
+def _has_fractions(value: Any) -> bool:
+    if not _is_matrix(value):
+        return False
+    return bool((np.modf(value.data if sparse.issparse(value) else value)[0] > 0).any())
+
+
 def _matrices(arrays: Arrays) -> list[str]:
     """What could be a view. With one sample, even that has the shape of a vector."""
-    names = [n for n in arrays if not keys.mentions_labels(n) and not keys.is_bookkeeping(n)]
+    names = [n for n in arrays if not keys.mentions_labels(n)]
+    names = [n for n in names if not keys.is_bookkeeping(n) or _has_fractions(arrays[n])]
     if matrices := [name for name in names if _is_matrix(arrays[name])]:
         return matrices
     return [n for n in names if keys.names_views(n) and getattr(arrays[n], "ndim", 0) == 2]

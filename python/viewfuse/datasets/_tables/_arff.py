@@ -38,7 +38,8 @@ def parse_arff(lines: list[str], path: Path, id_column: str | int | None) -> Tab
             encode_nominal=True,
             return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN,
         )
-        names, kinds = map(list, zip(*content["attributes"], strict=True))
+        names = [_unescaped(name) for name, _ in content["attributes"]]
+        kinds = [kind for _, kind in content["attributes"]]
         strings: dict[int, list[str]] = {j: [] for j, kind in enumerate(kinds) if kind == "STRING"}
         collect = _collect_sparse if is_sparse else _collect_dense
         numbers = collect(content["data"], (len(rows), len(names)), strings)
@@ -82,7 +83,13 @@ def read_label_names(xml: Path) -> list[str]:
         nodes = ElementTree.parse(xml).iter()
     except ElementTree.ParseError as error:
         raise ValueError(f"{xml.name} is not valid XML ({error}).") from error
-    return [node.get("name", "") for node in nodes if node.tag.rpartition("}")[2] == "label"]
+    labels = [node for node in nodes if node.tag.rpartition("}")[2] == "label"]
+    return [_unescaped(label.get("name", "")) for label in labels]
+
+
+def _unescaped(name: str) -> str:
+    """liac-arff leaves the backslash before a quote in a name, and an XML file may keep it too."""
+    return name.replace("\\", "")
 
 
 def _plain_declaration(line: str, id_column: str | int | None) -> str:
@@ -174,12 +181,13 @@ def _declared_labels(relation: str, names: list[str], path: Path) -> list[int] |
             raise ValueError(f"Its relation says -C {count}, but it has {len(names)} attributes.")
         return list(range(len(names))[:count] if count > 0 else range(len(names))[count:])
 
-    # scene-train.arff.gz looks for scene-train.xml, then for scene.xml.
-    stems = [path.name[: cut.start()] for cut in re.finditer(r"[-_.]|$", path.name)]
-    for xml in (path.with_name(f"{stem}.xml") for stem in reversed(stems)):
-        if xml.is_file() and (labels := read_label_names(xml)):
-            # liac-arff leaves the backslashes in a quoted name.
-            position = {name.replace("\\", ""): j for j, name in enumerate(names)}
+    # sceneTrain-1.arff looks for scenetrain-1.xml, scenetrain.xml, then scene.xml, in any case.
+    own = path.name.lower()
+    stems = [own[: cut.start()] for cut in re.finditer(r"[-_.]|train|test|$", own)]
+    beside = {xml.stem.lower(): xml for xml in sorted(path.parent.glob("*.xml"))}
+    position = {name: j for j, name in enumerate(names)}
+    for xml in (beside[stem] for stem in reversed(stems) if stem in beside):
+        if labels := read_label_names(xml):
             absent = [label for label in labels if label not in position]
             if absent and len(absent) < len(labels):
                 raise ValueError(f"{xml.name} lists labels that it lacks: {listing(absent)}.")

@@ -227,6 +227,7 @@ def _read_body(
         written=written,
         text=text,
         spoilt=spoilt,
+        may_lack_a_column=header is None and width < len(is_blank),
     )
 
 

@@ -49,7 +49,9 @@ def id_and_labels(
         id_at = select(table.names, hints.id_column)[0]
     free = [j for j in free if j != id_at]
     if hints.labels is None:
-        labels = stated_labels(table, free) or (guess_labels(table, free) if guess else [])
+        labels = stated_labels(table, free) or (
+            guess_labels(table, free, features) if guess else []
+        )
     elif hints.labels is False:
         try:
             labels = stated_labels(table, free)  # not to be read, but no features either
@@ -58,6 +60,12 @@ def id_and_labels(
     if hints.labels is not False and (both := [j for j in labels if j in features or j == id_at]):
         names = listing(table.names[j] for j in both)
         raise ValueError(f"{names} cannot be a label and also a feature or the id.")
+    last = len(table.names) - 1
+    if table.may_lack_a_column and last in labels and last not in table.text:
+        problem = "Every row ends in a separator, which may follow the last label or stand for one"
+        if hints.labels is None:
+            raise ValueError(f"{problem} that was emptied. Name the label columns with labels=.")
+        warnings.warn(f"{problem} that was emptied. It counts as no column.", stacklevel=5)
     return id_at, labels
 
 

@@ -1,5 +1,6 @@
 """Decide which columns of a table are the id and the labels."""
 
+from collections.abc import Collection
 from itertools import takewhile
 
 import numpy as np
@@ -65,9 +66,10 @@ def stated_labels(table: Table, free: list[int]) -> list[int]:
     return named
 
 
-def guess_labels(table: Table, free: list[int]) -> list[int]:
+def guess_labels(table: Table, free: list[int], features: Collection[int]) -> list[int]:
     """Labels known only by their values and their place at either end."""
-    free = [j for j in free if not is_id_like(table, j) and not table.is_blank(j)]
+    blank = set(filter(table.is_blank, free))
+    free = [j for j in free if not is_id_like(table, j) and j not in blank]
     texts = [j for j in free if j in table.text and table.is_categorical(j)]
     texts = [j for j in texts if len(set(table.written(j))) > 1] or texts  # not a fixed remark
     free = [j for j in free if j not in table.text or j in texts]
@@ -86,8 +88,11 @@ def guess_labels(table: Table, free: list[int]) -> list[int]:
     varying = [j for j in free if table.is_binary(j) and len(table.distinct(j)) > 1]
     if len(set(run).intersection(varying)) > 1:
         # Where features are 0/1 too, nothing shows where they end.
-        if len(run) in (2, len(free)) or varying[0] < run[0] or texts:
+        no_end = run == free and (not features or any(map(table.is_binary, features)))
+        if len(run) == 2 or no_end or varying[0] < run[0] or texts:
             raise _doubt(table, texts + run)
+        if emptied := sorted(j for j in blank if j >= run[0] - 1):
+            raise _doubt(table, emptied)
         return run
 
     like_features = bool(before) and before[-1] not in texts and table.is_categorical(before[-1])

@@ -32,6 +32,7 @@ class Table:
     nominal: dict[int, list[str]] = field(default_factory=dict)  # the declared values
     declared_labels: list[int] | None = None
     blank_rows: tuple[int, ...] = ()  # how many rows come before each blank one
+    may_lack_a_column: bool = False  # rows end in a separator, and no header says why
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -1,0 +1,37 @@
+"""The manual's shell commands run as written, on small files of the names that it uses."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def files(songs, moods, tmp_path):
+    songs[:30].drop(columns="genre").to_csv(tmp_path / "new.csv", index=False)
+    songs[30:60].to_csv(tmp_path / "labelled.csv", index=False)
+    songs = songs.rename(columns={"id": "song"})
+    songs[["song", "a", "b", "c", "genre"]].to_csv(tmp_path / "audio.csv", index=False)
+    songs[["song", "d", "e"]][5:].to_csv(tmp_path / "lyrics.csv", index=False)
+
+    X = np.random.default_rng(0).normal(size=(40, 72))
+    np.savetxt(tmp_path / "emotions.csv", np.c_[X, X[:, :6] > 0], fmt="%g", delimiter=",")
+
+    table = moods.drop(columns="id")
+    header = "".join(f"@attribute {name} numeric\n" for name in table)
+    rows = table.to_csv(index=False, header=False, lineterminator="\n")
+    (tmp_path / "scene.arff").write_text(f"@relation 'scene: -C -3'\n{header}@data\n{rows}")
+
+
+def test_shell_blocks_run(files, run):
+    text = "".join((DOCS / page).read_text("utf-8") for page in ("command-line.md", "files.md"))
+    lines = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", text)).splitlines()
+    commands = [shlex.split(line, comments=True) for line in lines]
+    assert {command[1] for command in commands} == {"demo", "info", "fit", "predict", "evaluate"}
+    for program, *arguments in commands:
+        assert program == "viewfuse"
+        run(*arguments)
