@@ -206,7 +206,7 @@ def _places(part: Dataset, whole: Dataset) -> np.ndarray:
 
     def sums(data: Dataset) -> np.ndarray:
         rng = np.random.default_rng(0)
-        return sum((view * rng.random(view.shape[1])).sum(axis=1) for view in data.views)
+        return np.sum([(v * rng.random(v.shape[1])).sum(axis=1) for v in data.views], axis=0)
 
     return np.isin(sums(whole), sums(part)) & np.isin(sums(part), sums(whole)).all()
 
