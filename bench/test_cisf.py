@@ -119,7 +119,7 @@ def test_predict(measure, data, contender):
 
 
 @pytest.mark.parametrize(
-    "contender", ["viewfuse", "viewfuse: alm", "reference", "reference: n x n solves"]
+    "contender", ["viewfuse", "viewfuse, alm", "reference", "reference, n x n solves"]
 )
 @on("emotions", pytest.param("scene", marks=slow))
 def test_fit_against_the_literal_algorithm(measure, data, contender):
@@ -197,7 +197,7 @@ def test_search(measure, data, contender):
 
 
 @pytest.mark.parametrize(
-    ("contender", "n_rows"), [("viewfuse", 20_000), ("viewfuse: ten times the rows", 200_000)]
+    ("contender", "n_rows"), [("viewfuse", 20_000), ("ten times the rows", 200_000)]
 )
 def test_growth_with_the_rows(measure, contender, n_rows):
     data = synthetic(n_rows, (98, 196), 20)
@@ -243,7 +243,7 @@ def prepare_stream(n_chunks):
 
 @slow
 @pytest.mark.parametrize(
-    ("contender", "n_chunks"), [("viewfuse", 10), ("viewfuse: ten times the rows", 100)]
+    ("contender", "n_chunks"), [("viewfuse", 10), ("ten times the rows", 100)]
 )
 def test_time_and_memory_of_partial_fit(measure_once, threads, contender, n_chunks):
     cost = cost_in_fresh_process(prepare_stream, n_chunks, threads=threads)
