@@ -55,7 +55,8 @@ def loss_forward(
     losses = subtotals.new_empty(rows) if options.reduction == "none" else None
     by_weights = subtotals.new_empty((rows, len(weights))) if with_weight_gradient else None
     task = _task(target, weights, options)
-    _launch(loss_kernel, evidence, mask, *task, None, 0, None, subtotals, losses, by_weights, spec)
+    outputs = None, subtotals, losses, by_weights
+    _launch(loss_kernel, evidence, mask, *task, None, 0, None, *outputs, spec)
 
     # Summed here, since atomic additions in the kernel would come in no fixed order.
     count, total = subtotals.sum(1).unbind()
@@ -63,22 +64,23 @@ def loss_forward(
         losses = total / count if options.reduction == "mean" else total.clone()
     gradient = None
     if with_gradient:
-        gradient = loss_backward(count.new_ones(()), evidence, target, mask, weights, options)
+        gradient = loss_backward(count.new_ones(()), None, evidence, target, mask, weights, options)
     return losses, count, gradient, by_weights
 
 
 def loss_backward(
     upstream: Tensor,
+    count: Tensor | None,
     evidence: Tensor,
     target: Tensor | None,
     mask: Tensor | None,
     weights: Weights,
     options: LossOptions,
 ) -> Tensor:
-    """Return each row's gradient times `upstream`, () or (N,). The reduction plays no part."""
+    """Return each row's gradient times `upstream`, () or (N,), and over `count` if it is given."""
     spec = _loss_spec(evidence, target, mask, weights, options)
     gradient = evidence.new_empty(evidence.shape)
-    task = *_task(target, weights, options), upstream, _stride(upstream)
+    task = *_task(target, weights, options), upstream, _stride(upstream), count
     _launch(loss_kernel, evidence, mask, *task, gradient, None, None, None, spec)
     return gradient
 

@@ -70,6 +70,7 @@ def loss_kernel(
     kl_constant: tl.float64,
     upstream: tl.tensor,
     upstream_stride: tl.int64,
+    count: tl.tensor,
     gradient: tl.tensor,
     subtotals: tl.tensor,
     losses: tl.tensor,
@@ -101,6 +102,8 @@ def loss_kernel(
 
     if gradient is not None:
         scale = tl.load(upstream + block.row * upstream_stride) * poison
+        if count is not None:  # 0 only if no row is counted, and then none has a gradient
+            scale /= tl.load(count)
         if spec.pairs_per_log == 1 or products_fit(totals, spec):
             _write_gradient(gradient, scale, first, totals, task, block, spec)
         else:

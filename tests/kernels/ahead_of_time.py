@@ -84,7 +84,8 @@ def launch(shape, *, dtype="float32", masked=False, skip=0, weights=None, **opti
     values = tuple(by_row if weight == "rows" else weight for weight in weights)
     arguments = evidence, target, mask, values, LossOptions(**options)
     kernels.loss_forward(*arguments, with_gradient=False, with_weight_gradient="rows" in weights)
-    kernels.loss_backward(by_row, *arguments)
+    count = by_row[0] if arguments[-1].reduction == "mean" else None
+    kernels.loss_backward(by_row, count, *arguments)
 
 
 def main(target, calls):

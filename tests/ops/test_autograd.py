@@ -1,8 +1,16 @@
 import pytest
 import torch
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.ops.backends import REFERENCE, assert_values, on_each_backend, on_kernels, random_batch
+from tests.ops.backends import (
+    REFERENCE,
+    TRITON,
+    assert_values,
+    on_each_backend,
+    on_kernels,
+    random_batch,
+)
 from viewfuse import ops
 from viewfuse.ops import _backend, _reference_backend
 
@@ -93,6 +101,22 @@ def test_one_launch_each_way_and_never_the_reference(backend, monkeypatch):
     assert calls == [("loss_forward", False)] * 2
 
 
+@pytest.mark.parametrize("backend", [TRITON], indirect=True)
+def test_backward_of_a_mean_launches_nothing_but_the_kernel(backend):
+    evidence, target = map(backend.move, random_batch(4, 3, 5))
+    loss = ops.dirichlet_mse_loss(evidence.requires_grad_(), target, backend=backend.name)
+    upstream, seen = torch.ones_like(loss), []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            seen.append(operator)
+            return operator(*args, **(kwargs or {}))
+
+    with Recorder():
+        torch.autograd.grad(loss, evidence, upstream)
+    assert [op for op in seen if not op.is_view] == [torch.ops.viewfuse.loss_backward.default]
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")  # inside torch's forward mode
 @on_kernels
 def test_function_transforms(backend):
@@ -129,4 +153,15 @@ def test_batched_upstream_gradients(backend):
     jacobian = torch.autograd.functional.jacobian
     torch.testing.assert_close(
         jacobian(outputs(backend), logits, vectorize=True), jacobian(outputs(REFERENCE), logits)
+    )
+
+
+@on_kernels
+def test_a_weight_whose_memory_holds_its_negative(backend):
+    evidence, target = random_batch(4, 3, 5)
+    weight = backend.move(torch.full((4,), -0.5j)).conj().imag
+    assert weight.is_neg()
+    assert_values(
+        backend(ops.trusted_loss, evidence, target, consistency_weight=weight),
+        backend(ops.trusted_loss, evidence, target, consistency_weight=0.5),
     )

@@ -46,7 +46,7 @@ def test_opcheck(backend):
         choices = f"{backend.name} None sum mse entropy False -100 {reduction}"
         rest = (target, mask, weight, None, None, [0.0, 0.5, 0.1], choices)
         torch.library.opcheck(library.loss.default, (strided, *rest, keep, False))
-    torch.library.opcheck(library.loss_backward.default, (weight, evidence, *rest))
+    torch.library.opcheck(library.loss_backward.default, (weight, weight.sum(), evidence, *rest))
     rest = (mask, None, "sum", backend.name)
     torch.library.opcheck(library.opinion.default, (strided, *rest, [True] * 5 + [False]))
     upstream = (None, None, weight, None, None, None)

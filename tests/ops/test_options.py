@@ -159,7 +159,8 @@ def test_shapes(backend, shape):
 )
 @on_kernels
 def test_strided_input(backend, layout, classes):
-    evidence, target = random_batch(11, 3, classes)
+    # Moved first, since a copy to a GPU would close the gaps.
+    evidence, target = map(backend.move, random_batch(11, 3, classes))
     check_operators(backend, layout(evidence), target.repeat_interleave(2)[::2])
 
 
@@ -168,8 +169,8 @@ def test_strided_masks_weights_and_upstream(backend):
     evidence, target = random_batch(11, 3, 5, dtype=torch.bfloat16)  # so that backward is a kernel
     options = {
         "mask": (torch.rand(3, 11) > 0.3).T,
-        "consistency_weight": torch.rand(22)[::2],
-        "view_loss_weight": torch.tensor(0.5).expand(11),
+        "consistency_weight": backend.move(torch.rand(22))[::2],
+        "view_loss_weight": backend.move(torch.tensor(0.5)).expand(11),
     }
     upstream, by_pairs = torch.rand(11, 3)[:, 1], torch.rand(3, 3, 11).permute(2, 0, 1)
     gradients = []
@@ -213,9 +214,10 @@ def test_a_masked_view_is_as_if_absent(backend):
     assert (opinion.pairwise_conflict[:, 1] == 0).all()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @on_each_backend
-def test_an_ignored_row_is_as_if_absent(backend):
-    evidence, target = random_batch(6, 3, 5)
+def test_an_ignored_row_is_as_if_absent(backend, dtype):
+    evidence, target = random_batch(6, 3, 5, dtype=dtype)
     evidence[0], target[0] = torch.nan, -100
     loss, gradient = backend.with_gradient(ops.trusted_loss, evidence, target, consistency_weight=1)
     truth = backend.with_gradient(ops.trusted_loss, evidence[1:], target[1:], consistency_weight=1)

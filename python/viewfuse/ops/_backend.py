@@ -48,7 +48,7 @@ def is_plain_eager(tensors: Sequence[Tensor | None]) -> bool:
         or torch.jit.is_tracing()
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack()
-        or any(tensor is not None and type(tensor) is not Tensor for tensor in tensors)
+        or any(t is not None and (type(t) is not Tensor or t.is_neg()) for t in tensors)
     )
 
 

@@ -52,13 +52,16 @@ def loss_forward(
 
 def loss_backward(
     upstream: Tensor,
+    count: Tensor | None,
     evidence: Tensor,
     target: Tensor | None,
     mask: Tensor | None,
     weights: Weights,
     options: LossOptions,
 ) -> Tensor:
-    """Return each row's gradient times `upstream`, () or (N,). The reduction plays no part."""
+    """Return each row's gradient times `upstream`, () or (N,), and over `count` if it is given."""
+    if count is not None:
+        upstream = upstream / count.clamp(min=1)
     gradient = evidence.new_empty(evidence.shape)
     _cpp.run_loss(
         _batch(evidence, mask, options.activation, options.fusion),

@@ -23,7 +23,7 @@ LIBRARY.define(
     f"loss({_ARGUMENTS}, bool with_gradient, bool with_weight_gradient)"
     " -> (Tensor loss, Tensor count, Tensor gradient, Tensor weight_gradient)"
 )
-LIBRARY.define(f"loss_backward(Tensor upstream, {_ARGUMENTS}) -> Tensor")
+LIBRARY.define(f"loss_backward(Tensor upstream, Tensor? count, {_ARGUMENTS}) -> Tensor")
 
 
 def run_loss(
@@ -103,13 +103,12 @@ def _fake_forward(evidence: Tensor, *rest: Any) -> tuple:
     return tuple(evidence.new_empty(shape, dtype=result_dtype(evidence)) for shape in shapes)
 
 
-def _backward(
-    upstream: Tensor, evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest: Any
-) -> Tensor:
-    *tensors, constants, choices = rest
+def _backward(upstream: Tensor, count: Tensor | None, evidence: Tensor, *rest: Any) -> Tensor:
+    target, mask, *tensors, constants, choices = rest
     backend, options = _parse(choices)
     return launchers(backend, evidence).loss_backward(
         upstream,
+        count,
         adjacent_classes(evidence),
         contiguous(target),
         contiguous(mask),
@@ -118,7 +117,7 @@ def _backward(
     )
 
 
-def _fake_backward(upstream: Tensor, evidence: Tensor, *rest: Any) -> Tensor:
+def _fake_backward(upstream: Tensor, count: Tensor | None, evidence: Tensor, *rest: Any) -> Tensor:
     return evidence.new_empty(evidence.shape)
 
 
@@ -150,15 +149,17 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
             gradient, *by_weights = reference.differentiable_gradients([loss], [upstream], inputs)
         return gradient, None, None, *by_weights, None, None, None, None
 
-    if options.reduction == "mean":
+    is_mean, gradient = options.reduction == "mean", None
+    if ctx.needs_input_grad[0] and not ctx.with_gradient:
+        # The kernel divides by the count itself, since on a GPU each further operation is a launch.
+        divisor = count if is_mean else None
+        gradient = torch.ops.viewfuse.loss_backward.default(
+            upstream, divisor, evidence, target, mask, *tensors, ctx.constants, ctx.choices
+        )
+    if is_mean and (ctx.with_gradient or any(weight_is_wanted)):
         upstream = upstream / (count if target is None else count.clamp(min=1))
-    gradient = None
     if ctx.with_gradient:
         gradient = kept * (upstream[:, None, None] if upstream.dim() else upstream)
-    elif ctx.needs_input_grad[0]:
-        gradient = torch.ops.viewfuse.loss_backward.default(
-            upstream, evidence, target, mask, *tensors, ctx.constants, ctx.choices
-        )
     by_weights = [
         (by_weight[:, i] * upstream).sum_to_size(tensors[i].shape) if wanted else None
         for i, wanted in enumerate(weight_is_wanted)

@@ -1,11 +1,14 @@
 """Replay a step as a CUDA graph, so that its many small kernels cost one launch."""
 
 from collections.abc import Callable
+from threading import Lock
 
 import torch
 
 # Compiling kernels and allocating libraries' workspaces cannot be captured.
 _EAGER_CALLS = 3
+# torch allows a process one capture at a time, and fits may run in several threads.
+_CAPTURING = Lock()
 
 
 class GraphedStep:
@@ -36,6 +39,9 @@ class GraphedStep:
         caller.wait_stream(self._stream)
 
     def _capture(self) -> None:
-        """Record the step without running it. The user's other threads may go on using the GPU."""
-        with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
+        """Record the step without running it. Other threads may go on launching kernels."""
+        with (
+            _CAPTURING,
+            torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"),
+        ):
             self._step()
