@@ -24,7 +24,7 @@ from ._evidence import (
 )
 from ._expectation import expectation_sums, gradient_through_probability
 from ._kl import kl_gradient, kl_sums, kl_value
-from ._math import at_least
+from ._math import at_least, reciprocal
 from ._prediction_loss import prediction_gradient, prediction_sums, prediction_value
 from ._spec import Spec, pair_by_pair, real, runtime_kernel
 from ._tile import (
@@ -103,7 +103,7 @@ def loss_kernel(
     if gradient is not None:
         scale = tl.load(upstream + block.row * upstream_stride) * poison
         if count is not None:  # 0 only if no row is counted, and then none has a gradient
-            scale /= tl.load(count)
+            scale *= reciprocal(tl.load(count))
         if spec.pairs_per_log == 1 or products_fit(totals, spec):
             _write_gradient(gradient, scale, first, totals, task, block, spec)
         else:
