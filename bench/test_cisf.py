@@ -242,9 +242,7 @@ def prepare_stream(n_chunks):
 
 
 @slow
-@pytest.mark.parametrize(
-    ("contender", "n_chunks"), [("viewfuse", 10), ("ten times the rows", 100)]
-)
+@pytest.mark.parametrize(("contender", "n_chunks"), [("viewfuse", 10), ("ten times the rows", 100)])
 def test_time_and_memory_of_partial_fit(measure_once, threads, contender, n_chunks):
     cost = cost_in_fresh_process(prepare_stream, n_chunks, threads=threads)
     measure_once(

@@ -93,8 +93,7 @@ def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
         Rows with no label or with every label are left out.
     y_score : (n_samples, n_labels)
     """
-    truth, rank, hits = _rank_labels(*_rankable_rows(y_true, y_score))
-    return _mean(np.mean(hits / rank, axis=1, where=truth))
+    return _average_precision(*_rankable_rows(y_true, y_score))
 
 
 def expected_calibration_error(
@@ -165,11 +164,15 @@ def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
         raise ValueError(f"y_true has shape {truth.shape}, but {name} has shape {other.shape}.")
 
 
+def _is_rankable(truth: np.ndarray) -> np.ndarray:
+    return truth.any(axis=1) & ~truth.all(axis=1)
+
+
 def _rankable_rows(y_true: ArrayLike, y_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     truth = _indicators(y_true, "y_true")
     score = check_array(y_score, ensure_2d=False, input_name="y_score")
     _check_same_shape(truth, score, "y_score")
-    rankable = truth.any(axis=1) & ~truth.all(axis=1)
+    rankable = _is_rankable(truth)
     if not rankable.any():
         message = "No row has both a true and a false label, so the ranking metric is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
@@ -189,6 +192,11 @@ def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.n
     below = np.maximum.accumulate(starts_tie * np.arange(n_labels, dtype=np.int32), axis=1)
     true_from_here = np.cumsum(truth[:, ::-1], axis=1, dtype=np.int32)[:, ::-1]
     return truth, n_labels - below, np.take_along_axis(true_from_here, below, 1)
+
+
+def _average_precision(truth: np.ndarray, score: np.ndarray) -> float:
+    truth, rank, hits = _rank_labels(truth, score)
+    return _mean(np.mean(hits / rank, axis=1, where=truth))
 
 
 def _mean(values: np.ndarray) -> float:

@@ -155,3 +155,10 @@ def test_a_bad_search_is_named(data, settings, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*data)
     assert not hasattr(model, "classes_")
+
+
+def test_a_fold_with_nothing_to_rank_is_refused():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    Y = (X > 0) & (np.arange(40) >= 20)[:, None]
+    with pytest.raises(ValueError, match="scored NaN"):
+        CISFClassifierCV(cv=2).fit(X, Y)

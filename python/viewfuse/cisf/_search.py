@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupKFold, ParameterGrid, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from .._views import Matrix, is_view_list
-from ..metrics import ranking_average_precision
+from ..metrics import _average_precision, _is_rankable
 from ._base import BaseCISF
 from ._classifier import CISFClassifier
 from ._dask import holds_dask
@@ -163,15 +163,15 @@ class CISFClassifierCV(BaseCISF):
 
     def _judge(self, X: Any, views: list[Matrix], y: np.ndarray, test: np.ndarray) -> Judge:
         """A function that scores a candidate on the rows `test`."""
-        y_test = y[test]
         if self.scoring is None and self._multilabel:
             # Checking these rows again for each candidate would cost as much as a small solve.
-            rows = [view[test] for view in views]
-            return lambda model, _: ranking_average_precision(y_test, model.scores(rows) - 0.5)
+            ranked = test[_is_rankable(y[test])]
+            rows, truth = [view[ranked] for view in views], y[ranked].astype(bool)
+            return lambda model, _: _average_precision(truth, model.scores(rows) - 0.5)
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one name or one callable, got {self.scoring!r}.")
         scorer, X_test = check_scoring(self, self.scoring), _take_rows(X, test)
-        return lambda model, settings: scorer(self._wrap(model, settings), X_test, y_test)
+        return lambda model, settings: scorer(self._wrap(model, settings), X_test, y[test])
 
     def _wrap(self, model: Model, settings: Settings) -> CISFClassifier:
         """A fitted classifier for a scorer to question."""
