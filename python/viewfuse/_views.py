@@ -1,5 +1,6 @@
 """The two forms of X: one matrix cut by `view_sizes`, or a list of 2-D views."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from numbers import Integral
@@ -11,11 +12,8 @@ from sklearn.utils.validation import check_array, validate_data
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix, samples by features
 
-_CHECKS = {
-    "accept_sparse": "csr",
-    "dtype": [np.float64, np.float32],
-    "ensure_all_finite": "allow-nan",
-}
+_FLOATS = [np.float64, np.float32]
+_CHECKS = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": "allow-nan"}
 
 
 def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:
@@ -96,11 +94,20 @@ def _check_sizes(view_sizes: Any) -> tuple[int, ...] | None:
 def _check_list(views: Sequence[Any]) -> list[Matrix]:
     if not is_view_list(views):
         raise ValueError("views must be a list of 2-D arrays, each samples by features.")
-    checked = [check_array(v, input_name=f"view {i}", **_CHECKS) for i, v in enumerate(views)]
+    checked = [
+        view if _is_ready(view) else check_array(view, input_name=f"view {i}", **_CHECKS)
+        for i, view in enumerate(views)
+    ]
     rows = [view.shape[0] for view in checked]
     if len(set(rows)) > 1:
         raise ValueError(f"Every view needs one row a sample, but the views have {rows} rows.")
     return checked
+
+
+def _is_ready(view: Any) -> bool:
+    """Whether check_array would return the view as it is. On a few rows it costs far more."""
+    is_matrix = type(view) is np.ndarray and view.ndim == 2 and view.size > 0
+    return is_matrix and view.dtype in _FLOATS and math.isfinite(np.einsum("ij->", view))
 
 
 def _track_list_features(estimator: Any, views: Sequence[Any], width: int, reset: bool) -> None:

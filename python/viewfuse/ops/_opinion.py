@@ -10,7 +10,7 @@ from .._options import Activation, Backend, Fusion, check_choice
 from . import _reference_backend as reference
 from ._backend import can_inspect, choose_backend
 from ._inputs import check_inputs
-from ._opinion_operator import FIELDS
+from ._opinion_operator import FIELDS, run_opinion
 
 
 def accumulate_evidence(
@@ -92,9 +92,7 @@ def _fields(
         fields = reference.opinion_fields(evidence, mask, activation, fusion)
     else:
         wanted = [name in names for name in FIELDS]
-        fields = torch.ops.viewfuse.opinion.default(
-            evidence, mask, activation, fusion, backend, wanted
-        )
+        fields = run_opinion(evidence, mask, activation, fusion, backend, wanted)
     return [fields[FIELDS.index(name)] for name in names]
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _reference_backend as reference
-from ._backend import LIBRARY, launchers
+from ._backend import LIBRARY, is_plain_eager, launchers
 from ._inputs import adjacent_classes, contiguous, result_dtype
 
 FIELDS = ("evidence", "belief", "uncertainty", "view_belief", "view_uncertainty", "pairs")
@@ -16,6 +16,15 @@ _ARGUMENTS = "Tensor evidence, Tensor? mask, str? activation, str fusion, str ba
 LIBRARY.define(f"opinion({_ARGUMENTS}, bool[] wanted) -> ({', '.join(['Tensor'] * len(FIELDS))})")
 _UPSTREAM = ", ".join(f"Tensor? by_{name}" for name in FIELDS)
 LIBRARY.define(f"opinion_backward({_ARGUMENTS}, {_UPSTREAM}) -> Tensor")
+
+
+def run_opinion(evidence: Tensor, mask: Tensor | None, *settings: Any) -> tuple[Tensor, ...]:
+    """Without a gradient to record, this passes by the dispatcher, as the loss does."""
+    if is_plain_eager([evidence, mask]) and not (
+        evidence.requires_grad and torch.is_grad_enabled()
+    ):
+        return _forward(evidence, mask, *settings)
+    return torch.ops.viewfuse.opinion.default(evidence, mask, *settings)
 
 
 def _allocate(evidence: Tensor, *rest: Any) -> tuple[Tensor, ...]:
