@@ -21,7 +21,7 @@ def network(width, rows, classes):
         nn.Linear(width, 256),
         nn.LayerNorm(256, elementwise_affine=False),
         nn.ReLU(),
-        nn.Dropout(0.3),
+        nn.Dropout(0.5),
         nn.Linear(256, classes),
     )
 
@@ -47,7 +47,9 @@ def fit(views, y, *, epochs, learning_rate=5e-3, device="cpu", fused=None):
         return torch.stack([net(x) for net, x in inputs], 1).clamp(max=10).exp()
 
     batches = math.ceil(len(y) / BATCH_SIZE)
-    adam = torch.optim.Adam(networks.parameters(), learning_rate, weight_decay=1e-5, fused=fused)
+    adam = torch.optim.Adam(
+        networks.parameters(), learning_rate, weight_decay=1 / len(y), fused=fused
+    )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, epochs * batches)
     for _ in range(epochs):
         for rows in torch.randperm(len(y), device=device).tensor_split(batches):

@@ -14,6 +14,7 @@ from viewfuse import TrustedClassifier, TrustedClassifierCV
 from viewfuse.nn import TrustedLoss
 from viewfuse.trusted import _training
 from viewfuse.trusted._dropout import BANK_SIZE, Dropout
+from viewfuse.trusted._networks import Networks
 from viewfuse.trusted._planning import plan_job
 from viewfuse.trusted._step import Step
 
@@ -62,15 +63,36 @@ def test_steps_are_those_of_a_plain_loop(small):
 def test_dropout_keeps_the_mean_and_thins_only_views_wider_than_the_rows():
     rng = np.random.default_rng(0)
     views = [rng.random((20, 15)), rng.random((20, 100))]
-    dropout = Dropout([job_of(TrustedClassifier(), views, np.arange(20) % 2)])
+    dropout = Dropout([job_of(TrustedClassifier(dropout=0.3), views, np.arange(20) % 2)])
     draws = torch.arange(BANK_SIZE)[None]
-    (units,) = dropout.unit_factors(draws)
+    (units,) = dropout.kept_units(draws)
     narrow, wide = dropout.thin_features(torch.ones(1, BANK_SIZE, 115), draws).split([15, 100], 2)
     assert (narrow == 1).all()
     assert not torch.equal(units[0, 0], units[0, 1])
-    for factors, rate in [(units, 0.3), (wide, 0.4)]:
+    for factors, rate in [(units / 0.7, 0.3), (wide, 0.4)]:
         assert (factors == 0).float().mean() == pytest.approx(rate, abs=0.01)
         assert factors.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_dropped_units_give_the_values_and_gradients_of_plain_autograd():
+    networks = Networks.random([4], [6, 3], True, np.random.default_rng(0))
+    x, kept = (
+        torch.arange(20.0).sin().reshape(1, 5, 4),
+        torch.arange(30).reshape(1, 1, 5, 6) % 4 > 0,
+    )
+    hidden = torch.layer_norm(x @ networks.first[0] + networks.biases[0], [6])
+    plain = (hidden.relu() * kept / 0.75) @ networks.later[0].mT + networks.biases[1]
+    ours = networks([x], [kept.float()], 0.25)
+    torch.testing.assert_close(ours[:, 0], plain[0, 0])
+    weights = list(networks.parameters())
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.square().sum(), weights) for y in (ours, plain))
+    )
+
+
+def test_auto_weight_decay_falls_with_the_rows(small):
+    jobs = [job_of(small.model(), small.X[:rows], small.y[:rows]) for rows in (30, 120)]
+    assert [job.recipe.weight_decay for job in jobs] == [1 / 32, 1 / 128]
 
 
 class Tape(TorchDispatchMode):

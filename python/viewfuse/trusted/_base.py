@@ -50,7 +50,7 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
     kl_warmup_epochs: int
     average_opinions: bool
     learning_rate_schedule: str
-    weight_decay: float
+    weight_decay: float | str
     batch_size: int
     max_epochs: int | None
     class_weight: dict | str | None
@@ -80,7 +80,7 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
         "kl_warmup_epochs": [Interval(Integral, 0, None, closed="left")],
         "average_opinions": ["boolean"],
         "learning_rate_schedule": [StrOptions({"cosine", "constant"})],
-        "weight_decay": [NOT_NEGATIVE],
+        "weight_decay": [NOT_NEGATIVE, StrOptions({"auto"})],
         "batch_size": [_COUNT],
         "max_epochs": [_COUNT, None],
         "class_weight": [dict, StrOptions({"balanced"}), None],
@@ -179,7 +179,7 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
             for block in blocks:
                 parts = [view[block] for view in views]
                 batch = np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
-                found = model(torch.from_numpy(batch).to(device))
+                found = model(torch.from_numpy(batch).to(device), bool(np.isnan(batch.min())))
                 for name in names:
                     if name not in fields:
                         fields[name] = np.empty((n_rows, *found[name].shape[1:]), np.float32)

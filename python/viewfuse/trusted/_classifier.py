@@ -55,8 +55,8 @@ class TrustedClassifier(BaseTrusted):
     learning_rate : float
         Adam's.
     learning_rate_schedule : "cosine" or "constant"
-    weight_decay : float
-        The L2 penalty, as in `torch.optim.Adam`.
+    weight_decay : float or "auto"
+        The L2 penalty, as in `torch.optim.Adam`. "auto" is about 1 / n_samples.
     batch_size : int
         The most rows in a batch. An epoch's batches are of equal size, to within one row.
     max_epochs : int, optional
@@ -103,7 +103,7 @@ class TrustedClassifier(BaseTrusted):
         *,
         hidden_layer_sizes: Sequence[int] = (256,),
         layer_norm: bool = True,
-        dropout: float = 0.3,
+        dropout: float = 0.5,
         scaling: str | None = "capped",
         joined_view: bool = True,
         discount: bool = True,
@@ -119,7 +119,7 @@ class TrustedClassifier(BaseTrusted):
         average_opinions: bool = False,
         learning_rate: float = 5e-3,
         learning_rate_schedule: str = "cosine",
-        weight_decay: float = 1e-5,
+        weight_decay: float | str = "auto",
         batch_size: int = 128,
         max_epochs: int | None = None,
         class_weight: dict | str | None = None,

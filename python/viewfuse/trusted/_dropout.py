@@ -29,7 +29,7 @@ class Dropout:
         views = len(networks.first)
         self._shifts = table.put(np.arange(views))[:, None]
         self._units = [
-            _factors(uniform(BANK_SIZE + views, weight.shape[3]), recipe.dropout)
+            uniform(BANK_SIZE + views, weight.shape[3]).ge_(recipe.dropout)
             for weight in (networks.later if recipe.dropout else ())
         ]
         # These rates differ from job to job, so the bank holds the numbers, not yet the masks.
@@ -37,16 +37,13 @@ class Dropout:
         self._feature_rates = table.put(rates.astype(np.float32))
         self._features = uniform(BANK_SIZE, table.width) if rates.any() else None
 
-    def unit_factors(self, draws: Tensor) -> list[Tensor]:
-        """An (M, V, N, H) tensor a hidden layer."""
+    def kept_units(self, draws: Tensor) -> list[Tensor]:
+        """A new (M, V, N, H) tensor of 0 and 1 for each hidden layer."""
         return [embedding(draws[:, None] + self._shifts, bank) for bank in self._units]
 
     def thin_features(self, features: Tensor, draws: Tensor) -> Tensor:
         """Drop entries of (M, N, D) features, in place."""
         if self._features is None:
             return features
-        return features.mul_(_factors(embedding(draws, self._features), self._feature_rates))
-
-
-def _factors(uniform: Tensor, rate: Tensor | float) -> Tensor:
-    return uniform.ge_(rate).div_(1 - rate)
+        rates = self._feature_rates
+        return features.mul_(embedding(draws, self._features).ge_(rates).div_(1 - rates))

@@ -50,9 +50,9 @@ class TrustedModel(nn.Module):
         units = sum(bias.numel() for bias in networks.biases)
         self.values_per_row = sum(view_sizes) + units
 
-    def forward(self, X: Tensor) -> dict[str, Tensor]:
+    def forward(self, X: Tensor, may_have_nan: bool = True) -> dict[str, Tensor]:
         """(N, total width) raw floats, NaN where unknown -> the fields of `Opinion`, by name."""
-        opinion = self.opinion(*self.scaler(X))
+        opinion = self.opinion(*self.scaler(X, may_have_nan))
         return {name: getattr(opinion, name) for name in FIELDS}
 
     def network_inputs(self, features: Tensor, present: Tensor) -> tuple[list[Tensor], Tensor]:

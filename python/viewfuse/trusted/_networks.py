@@ -64,10 +64,13 @@ class Networks(nn.Module):
                 own.data = stacked.data[index : index + 1]
         return stack
 
-    def forward(self, inputs: Sequence[Tensor], dropout: Sequence[Tensor] = ()) -> Tensor:
+    def forward(
+        self, inputs: Sequence[Tensor], kept: Sequence[Tensor] = (), dropout: float = 0.0
+    ) -> Tensor:
         """Each network's (M, N, width) input -> (M * N, V, K) logits.
 
-        `dropout` holds each hidden layer's (M, V, N, H) factors.
+        `kept` holds an (M, V, N, H) tensor a hidden layer: 0 for a dropped unit, and else 1. It
+        is overwritten.
         """
         products = [torch.bmm(x, weight) for x, weight in zip(inputs, self.first, strict=True)]
         values = torch.stack(products, dim=1).add_(self.biases[0])
@@ -76,11 +79,12 @@ class Networks(nn.Module):
                 # On the CPU, torch's kernel is the faster for being given a scale and a shift.
                 ones = values.new_ones(weight.shape[3])
                 values = nn.functional.layer_norm(values, ones.shape, ones, torch.zeros_like(ones))
-            # No factor is negative, so dropout can go first and the ReLU work in place.
-            values = (values * dropout[layer] if dropout else values).relu_()
-            product = _Product.apply if values.requires_grad else _product
-            values = product(values, weight) + self.biases[layer + 1]
-        return values.transpose(1, 2).flatten(0, 1)
+            if values.requires_grad:
+                values = _Layer.apply(values, weight, kept[layer] if kept else None)
+            else:
+                values = _product(values.relu_(), weight)
+            values = torch.add(self.biases[layer + 1], values, alpha=1 / (1 - dropout))
+        return values.transpose(1, 2).flatten(0, 1).contiguous()
 
 
 def _product(values: Tensor, weight: Tensor) -> Tensor:
@@ -88,16 +92,19 @@ def _product(values: Tensor, weight: Tensor) -> Tensor:
     return (weight @ values.mT).mT
 
 
-class _Product(torch.autograd.Function):
-    """Autograd's own rule would hand the values a transposed gradient, which costs a copy."""
+class _Layer(torch.autograd.Function):
+    """Dropout, ReLU and product. A dropped unit is 0, so ReLU's gradient serves dropout too."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(values, weight)
-        return _product(values, weight)
+    def forward(ctx: Any, values: Tensor, weight: Tensor, kept: Tensor | None) -> Tensor:
+        active = values.relu() if kept is None else kept.mul_(values).relu_()
+        ctx.save_for_backward(active, weight)
+        return _product(active, weight)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        values, weight = ctx.saved_tensors
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        active, weight = ctx.saved_tensors
         gradient = gradient.contiguous()
-        return gradient @ weight, gradient.mT @ values
+        by_values = gradient @ weight
+        torch.ops.aten.threshold_backward.grad_input(by_values, active, 0, grad_input=by_values)
+        return by_values, gradient.mT @ active, None

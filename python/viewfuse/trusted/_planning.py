@@ -44,7 +44,7 @@ def plan_job(
         kl_warmup_epochs=settings.kl_warmup_epochs,
         dropout=settings.dropout,
         cosine_decay=settings.learning_rate_schedule == "cosine",
-        weight_decay=float(settings.weight_decay),
+        weight_decay=_weight_decay(settings.weight_decay, len(training)),
         n_batches=n_batches,
         n_epochs=n_epochs,
         patience=settings.n_iter_no_change if settings.early_stopping else None,
@@ -54,6 +54,11 @@ def plan_job(
     rates = _feature_dropout(settings.view_sizes_, len(training)) * (settings.dropout > 0)
     model = _first_model(settings, training, seed)
     return Job(model, recipe, training, validation, learning_rate, consistency_weight, rates)
+
+
+def _weight_decay(setting: float | str, n_rows: int) -> float:
+    """The default is 1 / n_rows to a power of two, so that a search's folds share one recipe."""
+    return 2.0 ** -round(math.log2(n_rows)) if setting == "auto" else float(setting)
 
 
 def _feature_dropout(view_sizes: tuple[int, ...], n_rows: int) -> np.ndarray:

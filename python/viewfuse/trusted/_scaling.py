@@ -33,19 +33,17 @@ class Scaler(nn.Module):
         self.register_buffer("fill", fill)
         self.register_buffer("membership", torch.from_numpy(membership), persistent=False)
 
-    def forward(self, X: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, X: Tensor, may_have_nan: bool = True) -> tuple[Tensor, Tensor]:
         """(..., D) -> float32 features (..., D), and which views are present (..., V)."""
-        known = torch.eq(X, X).float()
-        present = known @ self.membership > 0
-        scaled = self.scale(X).nan_to_num()
-        stray = present.float() @ self.membership.T - known
-        return torch.addcmul(scaled, stray, self.fill), present
-
-    def scale(self, X: Tensor) -> Tensor:
-        """The features alone, with every NaN left as it is."""
         # In X's own precision, since float32 may not resolve a feature beside its offset.
         scaled = (X - self.offset.to(X.dtype)).mul_(self.factor.to(X.dtype))
-        return scaled.clamp_(-_LIMIT, _LIMIT).float()
+        scaled = scaled.clamp_(-_LIMIT, _LIMIT).float()
+        if not may_have_nan:
+            return scaled, X.new_ones((*X.shape[:-1], self.membership.shape[1]), dtype=torch.bool)
+        known = torch.eq(X, X).float()
+        present = known @ self.membership > 0
+        stray = present.float() @ self.membership.T - known
+        return torch.addcmul(scaled.nan_to_num(), stray, self.fill), present
 
     @classmethod
     def stack(cls, view_sizes: Sequence[int], members: Sequence["Scaler"]) -> Self:

@@ -44,7 +44,6 @@ class Step:
         weights = np.repeat([job.consistency_weight for job in jobs], size).astype(np.float32)
         self._consistency_weight = table.put(weights) if weights.any() else 0.0
         views = len(self._model.view_sizes)
-        self._all_present = table.put(np.ones((len(jobs), size, views), bool))
         # Sums of the loss, the fused errors, each view's errors and each view's presence.
         self._totals = table.put(np.zeros((len(jobs), 1, 2 + 2 * views), np.float32))
 
@@ -76,13 +75,10 @@ class Step:
         rows, target, draws = self._batches.index_select(0, self._cursor)[0]  # each (M, N)
         share = self._shares.index_select(0, self._cursor)[0]
         raw = self._table.take(rows.flatten()).unflatten(0, rows.shape)
-        if self._table.has_nan:
-            features, present = self._scaler(raw)
-        else:
-            features, present = self._scaler.scale(raw), self._all_present
+        features, present = self._scaler(raw, self._table.has_nan)
         features = self._dropout.thin_features(features, draws)
         inputs, mask = self._model.network_inputs(features, present.flatten(0, 1))
-        logits = self.networks(inputs, dropout=self._dropout.unit_factors(draws))
+        logits = self.networks(inputs, self._dropout.kept_units(draws), self._recipe.dropout)
         losses = ops.trusted_loss(
             logits,
             target.flatten(),
