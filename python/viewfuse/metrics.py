@@ -165,7 +165,7 @@ def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
 
 
 def _is_rankable(truth: np.ndarray) -> np.ndarray:
-    return truth.any(axis=1) & ~truth.all(axis=1)
+    return np.logical_and(truth.any(axis=1), ~truth.all(axis=1))
 
 
 def _rankable_rows(y_true: ArrayLike, y_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -92,7 +92,7 @@ def _fields(
         fields = reference.opinion_fields(evidence, mask, activation, fusion)
     else:
         wanted = [name in names for name in FIELDS]
-        fields = run_opinion(evidence, mask, activation, fusion, backend, wanted)
+        fields = list(run_opinion(evidence, mask, activation, fusion, backend, wanted))
     return [fields[FIELDS.index(name)] for name in names]
 
 
