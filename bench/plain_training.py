@@ -21,7 +21,7 @@ def network(width, rows, classes):
         nn.Linear(width, 256),
         nn.LayerNorm(256, elementwise_affine=False),
         nn.ReLU(),
-        nn.Dropout(0.5),
+        nn.Dropout(0.3),
         nn.Linear(256, classes),
     )
 

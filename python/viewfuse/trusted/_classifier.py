@@ -103,7 +103,7 @@ class TrustedClassifier(BaseTrusted):
         *,
         hidden_layer_sizes: Sequence[int] = (256,),
         layer_norm: bool = True,
-        dropout: float = 0.5,
+        dropout: float = 0.3,
         scaling: str | None = "capped",
         joined_view: bool = True,
         discount: bool = True,

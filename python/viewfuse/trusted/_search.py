@@ -78,7 +78,7 @@ class TrustedClassifierCV(BaseTrusted):
         scoring: str | Callable | None = None,
         hidden_layer_sizes: Sequence[int] = (256,),
         layer_norm: bool = True,
-        dropout: float = 0.5,
+        dropout: float = 0.3,
         scaling: str | None = "capped",
         joined_view: bool = True,
         discount: bool = True,
