@@ -47,9 +47,9 @@ def fit(views, y, *, epochs, learning_rate=5e-3, device="cpu", fused=None):
         return torch.stack([net(x) for net, x in inputs], 1).clamp(max=10).exp()
 
     batches = math.ceil(len(y) / BATCH_SIZE)
-    adam = torch.optim.Adam(
-        networks.parameters(), learning_rate, weight_decay=1 / len(y), fused=fused
-    )
+    hidden = {"params": [net[1].weight for net in networks], "weight_decay": 1 / len(y)}
+    others = {"params": [p for net in networks for p in (net[1].bias, *net[-1].parameters())]}
+    adam = torch.optim.Adam([hidden, others], learning_rate, fused=fused)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, epochs * batches)
     for _ in range(epochs):
         for rows in torch.randperm(len(y), device=device).tensor_split(batches):

@@ -39,7 +39,8 @@ def test_steps_are_those_of_a_plain_loop(small):
             x = torch.layer_norm(x, x.shape[1:]).relu() @ weight[0, view].T + bias[0, view]
         return x
 
-    adam = torch.optim.Adam(networks.parameters(), 0.01, weight_decay=0.01)
+    hidden = {"params": [*networks.first, networks.later[0]], "weight_decay": 0.01}
+    adam = torch.optim.Adam([hidden, {"params": [networks.later[1], *networks.biases]}], 0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 6)
     criterion = TrustedLoss(loss="log", consistency_weight=0.3, backend="reference")
     losses = []
@@ -88,6 +89,13 @@ def test_dropped_units_give_the_values_and_gradients_of_plain_autograd():
     torch.testing.assert_close(
         *(torch.autograd.grad(y.square().sum(), weights) for y in (ours, plain))
     )
+
+
+@pytest.mark.parametrize("settings", [{"layer_norm": False}, {"hidden_layer_sizes": ()}], ids=str)
+def test_without_a_layer_norm_every_parameter_is_penalised(small, settings):
+    networks = job_of(small.model(**settings), small.X, small.y).model.networks
+    penalised, free = networks.split_by_penalty()
+    assert ({*penalised}, free) == ({*networks.parameters()}, [])
 
 
 def test_auto_weight_decay_falls_with_the_rows(small):

@@ -56,7 +56,8 @@ class TrustedClassifier(BaseTrusted):
         Adam's.
     learning_rate_schedule : "cosine" or "constant"
     weight_decay : float or "auto"
-        The L2 penalty, as in `torch.optim.Adam`. "auto" is about 1 / n_samples.
+        The L2 penalty, as in `torch.optim.Adam`. "auto" is about 1 / n_samples. With
+        `layer_norm`, the biases and the output layer take none.
     batch_size : int
         The most rows in a batch. An epoch's batches are of equal size, to within one row.
     max_epochs : int, optional

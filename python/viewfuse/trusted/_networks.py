@@ -64,6 +64,17 @@ class Networks(nn.Module):
                 own.data = stacked.data[index : index + 1]
         return stack
 
+    def split_by_penalty(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The parameters that take the L2 penalty, and the others.
+
+        After a layer norm only the last layer sets the logits' size, so a penalty on it would
+        leave the model too unsure.
+        """
+        if self.layer_norm and self.later:
+            *hidden, last = self.later
+            return [*self.first, *hidden], [last, *self.biases]
+        return list(self.parameters()), []
+
     def forward(
         self, inputs: Sequence[Tensor], kept: Sequence[Tensor] = (), dropout: float = 0.0
     ) -> Tensor:

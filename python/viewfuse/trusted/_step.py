@@ -28,10 +28,11 @@ class Step:
         self._table = table = jobs[0].training.table
         self._scaler = Scaler.stack(self._model.view_sizes, [job.model.scaler for job in jobs])
         self.networks = Networks.stack([job.model.networks for job in jobs])
-        self._weights = list(self.networks.parameters())
+        penalised, free = self.networks.split_by_penalty()
+        self._weights = penalised + free
         self._dropout = Dropout(jobs)
         self._shufflers = [np.random.default_rng(self._recipe.shuffle_seed) for _ in jobs]
-        self._adam = _StackedAdam(self._weights, jobs)
+        self._adam = _StackedAdam(self._weights, len(penalised), jobs)
 
         n_batches = self._recipe.n_batches
         size = -(-max(len(job.training) for job in jobs) // n_batches)
@@ -117,32 +118,34 @@ class Step:
 
 
 class _StackedAdam:
-    """Fused Adam, with one call for each run of models that share a learning rate.
+    """Fused Adam, with one call for each penalty and each run of models that share a learning rate.
 
     It uses torch's functional form, because building an Optimizer imports the compiler.
     """
 
-    def __init__(self, weights: Sequence[Tensor], jobs: Sequence[Job]) -> None:
-        put = jobs[0].training.table.put
-        self._weight_decay = jobs[0].recipe.weight_decay
+    def __init__(self, weights: Sequence[Tensor], n_penalised: int, jobs: Sequence[Job]) -> None:
+        penalties = [(slice(n_penalised), jobs[0].recipe.weight_decay)]
+        if n_penalised < len(weights):
+            penalties.append((slice(n_penalised, None), 0.0))
         self._groups = []
         rates, start = [], 0
         for rate, run in groupby(job.learning_rate for job in jobs):
             models = slice(start, start + len(list(run)))
-            own = [weight.detach()[models] for weight in weights]
-            means, squares = ([torch.zeros_like(weight) for weight in own] for _ in range(2))
-            counts = [weight.new_zeros(()) for weight in own]
-            self._groups.append((models, own, means, squares, counts))
-            rates.append(rate)
+            for layers, penalty in penalties:
+                own = [weight.detach()[models] for weight in weights[layers]]
+                means, squares = ([torch.zeros_like(weight) for weight in own] for _ in range(2))
+                counts = [weight.new_zeros(()) for weight in own]
+                self._groups.append((models, layers, penalty, own, means, squares, counts))
+                rates.append(rate)
             start = models.stop
-        self._rates = put(np.array(rates)).float()
+        self._rates = jobs[0].training.table.put(np.array(rates)).float()
 
     def update(self, gradients: Sequence[Tensor], decay: Tensor) -> None:
         for group, rate in zip(self._groups, self._rates * decay, strict=True):
-            models, weights, means, squares, counts = group
+            models, layers, penalty, weights, means, squares, counts = group
             adam(
                 weights,
-                [gradient[models].contiguous() for gradient in gradients],
+                [gradient[models].contiguous() for gradient in gradients[layers]],
                 means,
                 squares,
                 [],
@@ -153,7 +156,7 @@ class _StackedAdam:
                 beta1=0.9,
                 beta2=0.999,
                 lr=rate,
-                weight_decay=self._weight_decay,
+                weight_decay=penalty,
                 eps=1e-8,
                 maximize=False,
             )
