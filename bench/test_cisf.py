@@ -254,7 +254,7 @@ def test_time_and_memory_of_partial_fit(measure_once, threads, contender, n_chun
 
 
 VARIANTS = {
-    "viewfuse": CISFClassifier(),
+    "defaults": CISFClassifier(),
     "rbf": CISFClassifier(kernel="rbf", random_state=0),
     "gain=1": CISFClassifier(gain=1),
     "preset": CISFClassifier.from_preset("cisf"),
@@ -268,13 +268,13 @@ VARIANTS = {
 
 
 @slow
-@pytest.mark.parametrize("contender", VARIANTS)
+@pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("name", ["emotions", "scene"])
-def test_accuracy(measure_once, real_data, name, contender):
-    """The table of docs/cisf.md."""
+def test_accuracy(measure_once, real_data, name, variant):
+    """Prints the table of docs/cisf.md, and records what each of its rows costs."""
     views, Y = real_data(name)
     X, sizes = stack_views([view.astype(np.float64) for view in views])
-    Y, model = Y.astype(int), clone(VARIANTS[contender])
+    Y, model = Y.astype(int), clone(VARIANTS[variant])
     if isinstance(model, CISFClassifier):
         model.set_params(view_sizes=sizes)
     rows = []
@@ -285,7 +285,9 @@ def test_accuracy(measure_once, real_data, name, contender):
         losses = hamming_loss(Y[test], scores > 0), ranking_loss(Y[test], scores)
         rows.append([seconds, *losses, ranking_average_precision(Y[test], scores)])
     seconds, *means = np.mean(rows, axis=0).tolist()
-    figures = dict(zip(["hamming_loss", "ranking_loss", "average_precision"], means, strict=True))
-    assert figures["average_precision"] > 0.7
-    print(f"\n{name}, {contender}: HL, RL, AP = {np.round(means, 3)}")
-    measure_once(seconds, group=f"CISF accuracy | {name.title()}", contender=contender, **figures)
+    assert means[-1] > 0.7
+    print(f"\n{name}, {variant}: HL, RL, AP = {np.round(means, 3)}")
+    contender = "viewfuse" if variant == "defaults" else variant
+    measure_once(
+        seconds, group=f"CISF's variants, fit and score | {name.title()}", contender=contender
+    )
