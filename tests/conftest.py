@@ -1,5 +1,9 @@
 import os
 
+# The processes of `pytest -n` share the cores already. torch and BLAS read this as they load.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
 import torch
 
