@@ -52,7 +52,8 @@ void fuse(Tile& tile) {
                              return Sums<1>{tile.fused.evidence[k] = evidence * share};
                            })
                            .value;
-  tile.normalise(tile.fused, total);
+  tile.set_strength(tile.fused, total);
+  tile.normalise(tile.fused);
 }
 
 void spread_fused_gradient(Tile& tile) {

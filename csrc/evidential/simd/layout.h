@@ -55,6 +55,8 @@ class Layout {
         [&](int64_t row) { return static_cast<const Real*>(data)[row * stride + offset]; });
   }
 
+  int64_t first_row() const { return row_[0]; }
+
   Vec read_rows(const RowValues& values) const {
     return values.data ? read_rows(values.data, values.stride) : splat(Real(values.constant));
   }
@@ -65,50 +67,85 @@ class Layout {
     }
   }
 
-  // Reads data[row * stride + offset + class]. Padding gets another class's value.
+  // Reads data[row * row_stride + view * view_stride + class] into `steps` vectors a view.
+  // Padding gets another class's value.
   template <class Codec = Native>
-  void read_classes(const void* data, int64_t stride, int64_t offset, Vec* out) const {
-    using Element = typename Codec::Element;
-    const auto start = [&, base = static_cast<const Element*>(data) + offset](int lane) {
-      return base + row_[lane] * stride;
-    };
-    const int64_t last = steps - 1;
-    if (lanes_are_rows) {
-      for (int64_t k = 0; k <= last; ++k) {
-        out[k] = Codec::decode(gather<Element>([&](int lane) { return start(lane)[k]; }));
-      }
-      return;
+  void read_views(const void* data, int64_t row_stride, int64_t view_stride, int views,
+                  Vec* out) const {
+    const auto* start = static_cast<const typename Codec::Element*>(data);
+    if (lanes_are_rows && view_stride == classes) {
+      return read_columns<Codec>(start, row_stride, views * classes, out);
     }
-    const auto read = [row = start(0)](int64_t first) {
-      Lanes<Element> stored;
-      std::memcpy(&stored, row + first, sizeof stored);
-      return Codec::decode(stored);
-    };
-    for (int64_t k = 0; k < last; ++k) out[k] = read(k * kLanes);
-    out[last] = read(classes - kLanes);
+    for (int v = 0; v < views; ++v, start += view_stride, out += steps) {
+      if (lanes_are_rows) {
+        read_columns<Codec>(start, row_stride, classes, out);
+        continue;
+      }
+      const auto* row = start + row_[0] * row_stride;
+      const int64_t last = steps - 1;
+      for (int64_t k = 0; k < last; ++k) out[k] = load_lanes<Codec>(row + k * kLanes);
+      out[last] = load_lanes<Codec>(row + classes - kLanes);
+    }
   }
 
-  template <class Codec = Native, class ValueAtStep>
-  VIEWFUSE_INLINE void write_classes(void* data, int64_t stride, int64_t offset,
-                                     ValueAtStep value) const {
-    using Element = typename Codec::Element;
-    const auto start = [&, base = static_cast<Element*>(data) + offset](int lane) {
-      return base + row_[lane] * stride;
-    };
+  // The reverse, into a contiguous (N, views, K).
+  template <class Codec = Native>
+  void write_views(void* data, int views, const Vec* values) const {
+    auto* start = static_cast<typename Codec::Element*>(data);
+    if (lanes_are_rows) return write_columns<Codec>(start, views * classes, values);
     const int64_t last = steps - 1;
-    if (lanes_are_rows) {
-      for (int64_t k = 0; k <= last; ++k) {
-        const Lanes<Element> stored = Codec::encode(value(k));
-        for (int lane = 0; lane < kLanes; ++lane) start(lane)[k] = stored[lane];
+    for (int v = 0; v < views; ++v, values += steps) {
+      auto* row = start + (row_[0] * views + v) * classes;
+      store_lanes<Codec>(row + classes - kLanes,
+                         values[last]);  // first: its padding is overwritten
+      for (int64_t k = 0; k < last; ++k) store_lanes<Codec>(row + k * kLanes, values[k]);
+    }
+  }
+
+  // One vector from each of `count` adjacent columns. Squares are transposed, which takes a
+  // fraction of the instructions that moving single elements does. The last square may overlap.
+  template <class Codec = Native>
+  void read_columns(const typename Codec::Element* data, int64_t stride, int64_t count,
+                    Vec* out) const {
+    if (count < kLanes || !lanes_are_rows) {
+      for (int64_t k = 0; k < count; ++k) {
+        out[k] = Codec::decode(gather<typename Codec::Element>(
+            [&](int lane) { return data[row_[lane] * stride + k]; }));
       }
       return;
     }
-    const auto write = [&, row = start(0)](int64_t k, int64_t first) {
-      const Lanes<Element> stored = Codec::encode(value(k));
-      std::memcpy(row + first, &stored, sizeof stored);
-    };
-    write(last, classes - kLanes);  // first, so that its padding is overwritten
-    for (int64_t k = 0; k < last; ++k) write(k, k * kLanes);
+    for (int64_t k = 0; k < count; k += kLanes) {
+      const int64_t first = k + kLanes < count ? k : count - kLanes;
+      Vec square[kLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = load_lanes<Codec>(data + row_[i] * stride + first);
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) out[first + i] = square[i];
+    }
+  }
+
+  // The reverse, into a contiguous (N, count).
+  template <class Codec = Native>
+  void write_columns(typename Codec::Element* data, int64_t count, const Vec* values) const {
+    if (count < kLanes || !lanes_are_rows) {
+      for (int64_t k = 0; k < count; ++k) {
+        const auto stored = Codec::encode(values[k]);
+        for (int lane = 0; lane < kLanes; ++lane) data[row_[lane] * count + k] = stored[lane];
+      }
+      return;
+    }
+    for (int64_t k = 0; k < count; k += kLanes) {
+      const int64_t first = k + kLanes < count ? k : count - kLanes;
+      Vec square[kLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) square[i] = values[first + i];
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i)
+        store_lanes<Codec>(data + row_[i] * count + first, square[i]);
+    }
   }
 
   // Sums over classes what `terms(step)` returns. Blocks keep a long float sum accurate.

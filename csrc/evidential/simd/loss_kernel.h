@@ -10,7 +10,7 @@ namespace viewfuse::evidential {
 namespace {
 
 void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace) {
-  Tile tile(job.batch, workspace);
+  Tile tile(job.batch, job.gradient, workspace);
   const KlTerm kl_term(tile);
   const auto is_on = [&](Weight weight) {
     return job.weights[weight].data || job.weights[weight].constant != 0;
@@ -23,6 +23,7 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
     });
     const Mask counted = target >= 0;
     tile.load(counted);
+    if (is_on(kConsistencyWeight) || is_on(kViewLossWeight)) tile.normalise_views();
     if (job.gradient) tile.clear_gradients();
     const auto for_gradient = [&](const Vec& weight) { return job.gradient ? &weight : nullptr; };
 
@@ -72,7 +73,7 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
       tile.write_rows(job.weight_gradient, kWeightCount, i,
                       keep(counted, by_weight[i] * tile.poison));
     }
-    if (job.gradient) tile.store_gradients(job.gradient, tile.read_rows(job.upstream));
+    if (job.gradient) tile.store_gradients(tile.read_rows(job.upstream));
   }
 }
 

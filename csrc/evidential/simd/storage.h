@@ -55,6 +55,19 @@ struct Float16 {
 };
 #endif
 
+template <class Codec>
+VIEWFUSE_INLINE Vec load_lanes(const typename Codec::Element* from) {
+  Lanes<typename Codec::Element> stored;
+  std::memcpy(&stored, from, sizeof stored);
+  return Codec::decode(stored);
+}
+
+template <class Codec>
+VIEWFUSE_INLINE void store_lanes(typename Codec::Element* to, Vec x) {
+  const Lanes<typename Codec::Element> stored = Codec::encode(x);
+  std::memcpy(to, &stored, sizeof stored);
+}
+
 template <class Action>
 VIEWFUSE_INLINE void with_codec([[maybe_unused]] Storage storage, Action action) {
 #if VIEWFUSE_BITS == 32

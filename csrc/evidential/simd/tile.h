@@ -36,21 +36,27 @@ struct View : Dirichlet {
 class Tile : public Layout {
  public:
   static size_t workspace_bytes(const Batch& batch) {
-    return sizeof(Vec) * Layout(batch).steps * (kArraysPerView * batch.views + kSharedArrays);
+    const int64_t arrays = kArraysPerView * batch.views + kSharedArrays;
+    return sizeof(Vec) * (Layout(batch).steps * arrays + batch.views * batch.views);
   }
 
-  Tile(const Batch& input, void* workspace)
-      : Layout(input), batch(input), view_count(int(input.views)) {
+  // `gradient` is where store_gradients writes, or null.
+  Tile(const Batch& input, void* gradient, void* workspace)
+      : Layout(input), batch(input), view_count(int(input.views)), gradient_(gradient) {
+    with_codec(batch.storage,
+               [&](auto codec) { element_bytes_ = sizeof(typename decltype(codec)::Element); });
     Vec* next = static_cast<Vec*>(workspace);
     const auto take = [&] { return (next += steps) - steps; };
-    for (int v = 0; v < view_count; ++v) {
-      views[v].evidence = take(), views[v].probability = take();
-      views[v].gradient = take(), views[v].slope = take();
-    }
-    fused.evidence = take(), fused.probability = take(), fused.gradient = take();
+    // The views' arrays of one kind are adjacent, so that they are read and written together.
+    for (int v = 0; v < view_count; ++v) views[v].evidence = take();
+    for (int v = 0; v < view_count; ++v) views[v].probability = take();
+    for (int v = 0; v < view_count; ++v) views[v].slope = take();
+    for (int v = 0; v < view_count; ++v) views[v].gradient = take();
+    fused.gradient = take(), fused.evidence = take(), fused.probability = take();
     if (batch.fusion == Fusion::kDempster) fused.exponent = take();
     index = take(), is_class = take(), is_wrong = take();
     scratch = take(), second_scratch = take();
+    pairs = next;
     for (int64_t k = 0; k < steps; ++k) {
       index[k] = class_index(k);
       is_class[k] = keep(index[k] < Real(classes), splat(1));
@@ -65,6 +71,7 @@ class Tile : public Layout {
   Vec* is_class;  // 1, or 0 in the padding
   Vec* is_wrong;  // 1 for the classes other than the target
   Vec *scratch, *second_scratch;
+  Vec* pairs;  // V x V
   Vec present_count;
   Vec poison;  // 1, or NaN for a row with negative, infinite or NaN evidence
 
@@ -72,6 +79,10 @@ class Tile : public Layout {
   void load(Mask counted) {
     present_count = kZero;
     poison = splat(1);
+    with_codec(batch.storage, [&](auto codec) {
+      read_views<decltype(codec)>(batch.data, batch.row_stride, batch.view_stride, view_count,
+                                  views[0].evidence);
+    });
     for (int v = 0; v < view_count; ++v) {
       View& view = views[v];
       view.present = counted;
@@ -79,38 +90,41 @@ class Tile : public Layout {
         view.present &= by_row([&](int64_t row) { return batch.mask[row * view_count + v]; }) != 0;
       }
       present_count += keep(view.present, splat(1));
-      with_codec(batch.storage, [&](auto codec) {
-        read_classes<decltype(codec)>(batch.data, batch.row_stride, v * batch.view_stride,
-                                      view.evidence);
-      });
       activate(view);
     }
   }
 
+  void normalise_views() {
+    for (int v = 0; v < view_count; ++v) normalise(views[v]);
+  }
+
   void clear_gradients() {
-    for (int v = 0; v < view_count; ++v) std::memset(views[v].gradient, 0, sizeof(Vec) * steps);
-    std::memset(fused.gradient, 0, sizeof(Vec) * steps);
+    std::memset(views[0].gradient, 0, sizeof(Vec) * steps * (view_count + 1));  // and the fused one
   }
 
   // Takes the views' gradients back through the activation, and writes them.
-  void store_gradients(void* out, Vec upstream) const {
+  void store_gradients(Vec upstream) const {
     const Vec scale = upstream * poison;
     const bool activated = batch.activation != Activation::kNone;
-    with_codec(batch.storage, [&](auto codec) {
-      for (int v = 0; v < view_count; ++v) {
-        const Vec *gradient = views[v].gradient, *slope = views[v].slope;
-        const Mask present = views[v].present;
-        write_classes<decltype(codec)>(out, view_count * classes, v * classes, [=](int64_t k) {
-          return keep(present, (activated ? gradient[k] * slope[k] : gradient[k]) * scale);
-        });
+    for (int v = 0; v < view_count; ++v) {
+      Vec *gradient = views[v].gradient, *slope = views[v].slope;
+      const Mask present = views[v].present;
+      for (int64_t k = 0, all = steps; k < all; ++k) {
+        gradient[k] = keep(present, (activated ? gradient[k] * slope[k] : gradient[k]) * scale);
       }
+    }
+    with_codec(batch.storage, [&](auto codec) {
+      write_views<decltype(codec)>(gradient_, view_count, views[0].gradient);
     });
   }
 
-  // Fills in the probabilities of an opinion that is not scaled, given its evidence's sum.
-  void normalise(Dirichlet& opinion, Vec total) const {
+  // These two complete an opinion that is not scaled, given its evidence's sum.
+  void set_strength(Dirichlet& opinion, Vec total) const {
     opinion.strength = total + Real(classes);
-    const Vec inverse = opinion.inverse_strength = 1 / opinion.strength;
+    opinion.inverse_strength = 1 / opinion.strength;
+  }
+  void normalise(Dirichlet& opinion) const {
+    const Vec inverse = opinion.inverse_strength;
     for (int64_t k = 0; k < steps; ++k) {
       opinion.probability[k] = (opinion.evidence[k] + is_class[k]) * inverse;
     }
@@ -120,6 +134,24 @@ class Tile : public Layout {
   static constexpr int kArraysPerView = 4, kSharedArrays = 9;
   static constexpr Real kExpLimit = 10;
   static constexpr Real kMostEvidence = kLargest / (4 * kMaxViews);  // 1 / S must stay normal
+
+  void* const gradient_;
+  int64_t element_bytes_;
+
+  // Returns a function of the step that asks for view v's share of the next tile's input and of
+  // this tile's gradient. Memory is then fetched during the arithmetic, not before and after it.
+  VIEWFUSE_INLINE auto prefetcher(int64_t v) const {
+    const int64_t share = batch.view_stride * (batch.view_stride < batch.row_stride ? rows : 1);
+    const int64_t input = (first_row() + rows) * batch.row_stride + v * share;
+    const int64_t output = (first_row() * view_count + v * rows) * classes;
+    // Addresses are integers here, since the last ones lie past their arrays.
+    const uintptr_t read = uintptr_t(batch.data) + input * element_bytes_;
+    const uintptr_t write = gradient_ ? uintptr_t(gradient_) + output * element_bytes_ : read;
+    return [=, step = kLanes * element_bytes_](int64_t k) {
+      __builtin_prefetch(reinterpret_cast<void*>(read + k * step), 0, 2);
+      __builtin_prefetch(reinterpret_cast<void*>(write + k * step), 0, 2);
+    };
+  }
 
   void activate(View& view) {
     switch (batch.activation) {
@@ -150,13 +182,15 @@ class Tile : public Layout {
   template <class Function>
   VIEWFUSE_INLINE void activate(View& view, Function function) {
     const Mask present = view.present;
+    const auto prefetch = prefetcher(&view - views);
     Vec total = sum([&](int64_t k) {
+                  prefetch(k);
                   const Vec evidence = function(view.evidence[k], view.slope[k]);
                   view.evidence[k] = keep(present & (is_class[k] > 0), evidence);
                   return Sums<1>{view.evidence[k]};
                 }).value[0];
     poison = total <= kMostEvidence ? poison : splat(kNan);
-    normalise(view, total);
+    set_strength(view, total);
     view.certainty = total * view.inverse_strength;
   }
 };

@@ -63,6 +63,25 @@ VIEWFUSE_INLINE Vec fold_lanes(Vec x, Combine combine) {
   return x;
 }
 
+// Of each two neighbouring runs of kRun lanes, the first (kSide 0) or second from `a`, then `b`.
+template <int kRun, int kSide, int... kLane>
+VIEWFUSE_INLINE Vec interleave(Vec a, Vec b, std::integer_sequence<int, kLane...>) {
+  return Vec{(kLane & kRun ? b : a)[(kLane & ~kRun) + kSide * kRun]...};
+}
+
+template <int kRun = kLanes / 2>
+VIEWFUSE_INLINE void transpose(Vec (&square)[kLanes]) {
+  constexpr auto lanes = std::make_integer_sequence<int, kLanes>{};
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) {
+    if (i & kRun) continue;
+    const Vec a = square[i], b = square[i + kRun];
+    square[i] = interleave<kRun, 0>(a, b, lanes);
+    square[i + kRun] = interleave<kRun, 1>(a, b, lanes);
+  }
+  if constexpr (kRun > 1) transpose<kRun / 2>(square);
+}
+
 // sum_n coefficient(n) x^n for n < kTerms. The compiler computes the coefficients. Even and odd
 // terms run side by side: these kernels wait on the length of a chain more than on its operations.
 template <int kTerms, int kFirst = 0, int kStride = 1, class Coefficient>
