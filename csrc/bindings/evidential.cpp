@@ -15,16 +15,17 @@ namespace py = pybind11;
 using namespace evidential;
 
 using Address = uintptr_t;
-// data, storage, shape, strides, mask, activation, fusion, instruction set, threads
+// data, storage, shape, strides, mask, activation, fusion, instruction set, threads, their pool
 using BatchArguments = std::tuple<Address, int, std::array<int64_t, 3>, std::array<int64_t, 2>,
-                                  Address, int, int, std::string, int>;
+                                  Address, int, int, std::string, int, Address>;
 // data, stride, constant
 using RowArguments = std::tuple<Address, int64_t, double>;
 
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
 Batch to_batch(const BatchArguments& arguments) {
-  const auto& [data, storage, shape, strides, mask, activation, fusion, _, threads] = arguments;
+  const auto& [data, storage, shape, strides, mask, activation, fusion, _, threads, pool] =
+      arguments;
   return {pointer(data),
           Storage(storage),
           shape[0],
@@ -35,6 +36,10 @@ Batch to_batch(const BatchArguments& arguments) {
           static_cast<uint8_t*>(pointer(mask)),
           Activation(activation),
           Fusion(fusion)};
+}
+
+Threads to_threads(const BatchArguments& arguments) {
+  return {std::get<8>(arguments), reinterpret_cast<Threads::Pool>(std::get<9>(arguments))};
 }
 
 RowValues to_row_values(const RowArguments& arguments) {
@@ -59,7 +64,7 @@ std::pair<double, int64_t> loss(const BatchArguments& batch, Address target, int
   job.losses = pointer(losses);
   job.gradient = pointer(gradient);
   job.weight_gradient = pointer(weight_gradient);
-  const LossTotal total = compute_loss(job, std::get<7>(batch), std::get<8>(batch));
+  const LossTotal total = compute_loss(job, std::get<7>(batch), to_threads(batch));
   return {total.sum, total.count};
 }
 
@@ -69,7 +74,7 @@ void opinion(const BatchArguments& batch, const std::array<Address, kFieldCount>
   job.batch = to_batch(batch);
   for (int i = 0; i < kFieldCount; ++i) job.fields[i] = pointer(fields[i]);
   job.gradient = pointer(gradient);
-  compute_opinion(job, std::get<7>(batch), std::get<8>(batch));
+  compute_opinion(job, std::get<7>(batch), to_threads(batch));
 }
 
 }  // namespace

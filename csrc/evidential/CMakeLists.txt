@@ -1,4 +1,4 @@
-target_sources(viewfuse_core PRIVATE dispatch.cpp)
+target_sources(viewfuse_core PRIVATE dispatch.cpp threads.cpp)
 
 # simd/kernels.cpp is compiled once for each instruction set and precision.
 function(add_kernels name vector_bytes)

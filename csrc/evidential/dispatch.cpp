@@ -4,8 +4,6 @@
 #include <memory>
 #include <new>
 #include <stdexcept>
-#include <system_error>
-#include <thread>
 
 #include "evidential/kernel_table.h"
 
@@ -55,21 +53,17 @@ struct AlignedDelete {
   }
 };
 
-// Threads live for one call, so a fork finds no pool to inherit. Starting one costs tens of
-// microseconds, which the elements that it must be given repay several times.
-constexpr int64_t kElementsPerThread = 1 << 17;
 constexpr int64_t kElementsPerChunk = 1 << 14;
 
 template <class Kernel>
-void share_rows(const KernelTable& kernels, const Batch& batch, int threads, Kernel kernel) {
+void share_rows(const KernelTable& kernels, const Batch& batch, Threads threads, Kernel kernel) {
   if (batch.rows == 0) return;
   const int64_t row_elements = batch.views * batch.classes;
   const int64_t tile_rows = kernels.tile_rows(batch);
   // Whole tiles, so that a row has the same neighbours with any number of threads.
   const int64_t chunk_rows = tile_rows * (1 + kElementsPerChunk / (tile_rows * row_elements));
   const int64_t chunks = (batch.rows + chunk_rows - 1) / chunk_rows;
-  const int64_t workers = std::max<int64_t>(
-      1, std::min<int64_t>({threads, chunks, batch.rows * row_elements / kElementsPerThread}));
+  const int64_t workers = std::min(chunks, threads.count_for(batch.rows * row_elements));
 
   std::vector<std::unique_ptr<void, AlignedDelete>> workspaces(workers);
   for (auto& workspace : workspaces) {
@@ -77,20 +71,11 @@ void share_rows(const KernelTable& kernels, const Batch& batch, int threads, Ker
         ::operator new(kernels.workspace_bytes(batch), std::align_val_t{kWorkspaceAlignment}));
   }
   std::atomic<int64_t> next{0};
-  const auto work = [&](void* workspace) {
+  threads.run(workers, [&](int64_t worker) {
     for (int64_t begin; (begin = next.fetch_add(chunk_rows)) < batch.rows;) {
-      kernel(begin, std::min(begin + chunk_rows, batch.rows), workspace);
+      kernel(begin, std::min(begin + chunk_rows, batch.rows), workspaces[worker].get());
     }
-  };
-  std::vector<std::thread> helpers;
-  helpers.reserve(workers - 1);
-  try {
-    for (int64_t i = 1; i < workers; ++i) helpers.emplace_back(work, workspaces[i].get());
-  } catch (const std::system_error&) {
-    // At the process's thread limit: those that did start take all the chunks.
-  }
-  work(workspaces[0].get());
-  for (std::thread& helper : helpers) helper.join();
+  });
 }
 
 int64_t count_targets(const LossJob& job) {
@@ -110,7 +95,7 @@ int64_t count_targets(const LossJob& job) {
 }
 
 template <class Real>
-double run_loss(LossJob job, const KernelTable& kernels, int threads) {
+double run_loss(LossJob job, const KernelTable& kernels, Threads threads) {
   std::vector<Real> own_losses(job.losses ? 0 : job.batch.rows);
   if (!job.losses) job.losses = own_losses.data();
   share_rows(kernels, job.batch, threads, [&](int64_t begin, int64_t end, void* workspace) {
@@ -132,14 +117,14 @@ const std::vector<std::string>& instruction_sets() {
   return names;
 }
 
-LossTotal compute_loss(LossJob job, const std::string& instruction_set, int threads) {
+LossTotal compute_loss(LossJob job, const std::string& instruction_set, Threads threads) {
   const KernelTable& kernels = select_kernels(job.batch, instruction_set);
   const int64_t count = count_targets(job);
   const auto run = job.batch.storage == Storage::kFloat64 ? run_loss<double> : run_loss<float>;
   return {run(job, kernels, threads), count};
 }
 
-void compute_opinion(const OpinionJob& job, const std::string& instruction_set, int threads) {
+void compute_opinion(const OpinionJob& job, const std::string& instruction_set, Threads threads) {
   const KernelTable& kernels = select_kernels(job.batch, instruction_set);
   share_rows(kernels, job.batch, threads, [&](int64_t begin, int64_t end, void* workspace) {
     kernels.opinion(job, begin, end, workspace);

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "evidential/threads.h"
+
 namespace viewfuse::evidential {
 
 inline constexpr int kMaxViews = 32;
@@ -70,7 +72,7 @@ struct OpinionJob {
 const std::vector<std::string>& instruction_sets();
 
 // Results do not depend on `threads`. Both throw std::invalid_argument for bad input.
-LossTotal compute_loss(LossJob job, const std::string& instruction_set, int threads);
-void compute_opinion(const OpinionJob& job, const std::string& instruction_set, int threads);
+LossTotal compute_loss(LossJob job, const std::string& instruction_set, Threads threads);
+void compute_opinion(const OpinionJob& job, const std::string& instruction_set, Threads threads);
 
 }  // namespace viewfuse::evidential

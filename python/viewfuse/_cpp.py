@@ -20,8 +20,12 @@ def describe_batch(
     activation: str | None,
     fusion: str,
     threads: int,
+    pool: int = 0,
 ) -> tuple:
-    """Describe (N, V, K) evidence. Strides count elements, and the last one must be 1."""
+    """Describe (N, V, K) evidence. Strides count elements, and the last one must be 1.
+
+    `pool` is the address of a parallel loop to borrow. Without one, threads start for the call.
+    """
     return (
         address,
         STORAGE.index(dtype),
@@ -32,6 +36,7 @@ def describe_batch(
         CHOICES["fusion"].index(fusion),
         INSTRUCTION_SET,
         threads,
+        pool,
     )
 
 

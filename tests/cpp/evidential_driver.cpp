@@ -28,7 +28,7 @@ void check_worked_example(const std::string& build) {
   job.weights[kConsistencyWeight].constant = 0.5;
   job.upstream.constant = 1;
   job.gradient = gradient;
-  require(std::abs(compute_loss(job, build, 1).sum - 0.9429164701) < 1e-9, build + " example");
+  require(std::abs(compute_loss(job, build, {1}).sum - 0.9429164701) < 1e-9, build + " example");
   require(std::abs(gradient[0] + 0.04411837752) < 1e-10, build + " example's gradient");
 }
 
@@ -72,7 +72,7 @@ std::vector<std::vector<double>> run_all(const std::string& build, Storage stora
   loss.losses = losses.data();
   loss.gradient = gradient.data();
   loss.weight_gradient = by_weight.data();
-  compute_loss(loss, build, 3);
+  compute_loss(loss, build, {3});
   record(losses), record(gradient), record(by_weight);
 
   OpinionJob opinion;
@@ -83,11 +83,11 @@ std::vector<std::vector<double>> run_all(const std::string& build, Storage stora
     fields[i].resize(rows * sizes[i]);
     opinion.fields[i] = fields[i].data();
   }
-  compute_opinion(opinion, build, 3);
+  compute_opinion(opinion, build, {3});
   for (const auto& field : fields) record(field);
   std::fill(fields[kEvidence].begin(), fields[kEvidence].end(), Real(0.01));
   opinion.gradient = gradient.data();
-  compute_opinion(opinion, build, 3);
+  compute_opinion(opinion, build, {3});
   record(gradient);
   return outputs;
 }

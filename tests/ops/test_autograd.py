@@ -2,10 +2,12 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 from tests.ops.backends import (
     REFERENCE,
     TRITON,
+    assert_gradients,
     assert_values,
     on_each_backend,
     on_kernels,
@@ -73,6 +75,38 @@ def test_repeatable_and_never_writes_its_input(backend, dtype):
     assert loss == backend(ops.trusted_loss, logits, target, consistency_weight=1, **EVERYTHING)
     assert torch.equal(logits, before[0])
     assert torch.equal(target, before[1])
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("ignored", [0, 2])
+@on_kernels
+def test_a_gradient_is_the_callers_to_overwrite(backend, reduction, ignored):
+    logits, target = random_batch(7, 3, 5, activation="softplus", dtype=torch.float64)
+    target[:ignored] = -100
+    options = {"consistency_weight": 1, "reduction": reduction, **EVERYTHING}
+    expected = REFERENCE(ops.trusted_loss, logits.requires_grad_(), target, **options)
+    (expected,) = torch.autograd.grad(expected.sum(), logits)
+    loss = backend(ops.trusted_loss, logits, target, **options).sum()
+    for scale in (1, 3, 1):
+        (gradient,) = torch.autograd.grad(scale * loss, logits, retain_graph=True)
+        assert_gradients(gradient, scale * expected)
+        gradient.fill_(torch.nan)
+    for _ in range(3):  # the first gradient becomes logits.grad, to which the others are added
+        loss.backward(retain_graph=True)
+    assert_gradients(logits.grad, 3 * expected)
+
+
+@on_kernels
+def test_under_activation_checkpointing(backend):
+    logits, target = small_problem()
+
+    def loss(x):
+        return backend(ops.trusted_loss, 2 * x, target, consistency_weight=1, **EVERYTHING)
+
+    (expected,) = torch.autograd.grad(3 * loss(logits), logits)
+    again = 3 * checkpoint(loss, logits, use_reentrant=False)
+    for _ in range(2):
+        assert torch.equal(torch.autograd.grad(again, logits, retain_graph=True)[0], expected)
 
 
 @on_kernels

@@ -1,9 +1,7 @@
 """What is particular to the C++ kernels: threads, forks and 64-bit offsets."""
 
-import multiprocessing
-import os
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -32,39 +30,67 @@ def test_results_do_not_depend_on_the_threads(set_threads, shape):
     assert all(map(torch.equal, *results))
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
-@pytest.mark.parametrize(("threads", "rows", "extra"), [(1, 50_000, 0), (3, 50_000, 2), (3, 99, 0)])
-def test_threads_follow_torch_and_stay_out_of_small_jobs(set_threads, threads, rows, extra):
-    evidence = random_batch(rows, 8, 10)[0]
-    set_threads(threads)
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+# Prints how many threads a job starts, and whether its result is that of one thread.
+THREADS_PROGRAM = """
+import os, threading
+import torch
+
+def count_threads(rows, threads):
+    from viewfuse import ops
+    torch.set_num_threads(1)
+    evidence = torch.rand(rows, 8, 10)
+    expected = ops.opinion_entropy_loss(evidence).item()
+    torch.set_num_threads(threads)
     done, seen = threading.Event(), [0]
 
     def watch():
         while not done.is_set():
-            seen.append(len(set(os.listdir("/proc/self/task")) - known))
+            seen.append(len(set(os.listdir("/proc/self/task")) - known) - 1)
 
     known = set(os.listdir("/proc/self/task"))
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(watch)
-        for _ in range(20):
-            ops.opinion_entropy_loss(evidence)
-        done.set()
-    helpers = [count - 1 for count in seen]
-    assert extra in helpers
-    assert extra > 0 or max(helpers) == 0
+    threading.Thread(target=watch).start()
+    agree = all(ops.opinion_entropy_loss(evidence).item() == expected for _ in range(20))
+    done.set()
+    print(agree, min(max(seen), 2), flush=True)  # an old helper may linger beside the new
+
+def in_a_forked_child(job):
+    if os.fork() == 0:
+        job()
+        os._exit(0)
+    os.wait()
+
+def start_the_pool():
+    torch.set_num_threads(3)
+    torch.ones(2**20).exp()
+"""
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*")
-def test_a_forked_child_can_use_threads(set_threads):
-    set_threads(2)
-    evidence = random_batch(20_000, 3, 10)[0]
-    expected = ops.opinion_entropy_loss(evidence).item()
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: os._exit(ops.opinion_entropy_loss(evidence).item() != expected), daemon=True
-    )
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+def run_program(*lines):
+    program = "\n".join([THREADS_PROGRAM, *lines])
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode().splitlines()
+
+
+@on_linux
+def test_threads_follow_torch_and_stay_out_of_small_jobs():
+    jobs = ["count_threads(50_000, 1)", "count_threads(99, 3)", "count_threads(50_000, 3)"]
+    assert run_program(*jobs) == ["True 0", "True 0", "True 2"]
+
+
+@on_linux
+def test_torchs_pool_is_borrowed():
+    assert run_program("start_the_pool()", "count_threads(50_000, 3)") == ["True 0"]
+
+
+@on_linux
+def test_a_forked_child_starts_its_own_threads():
+    """Whether or not viewfuse was imported before the fork."""
+    fork = "in_a_forked_child(lambda: count_threads(50_000, 3))"
+    lines = run_program("start_the_pool()", fork, "count_threads(50_000, 3)", fork)
+    assert lines == ["True 2", "True 0", "True 2"]
 
 
 def test_offsets_past_2_to_the_31():

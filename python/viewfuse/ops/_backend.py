@@ -54,4 +54,8 @@ def is_plain_eager(tensors: Sequence[Tensor | None]) -> bool:
 
 def can_inspect(tensor: Tensor) -> bool:
     """Whether Python may look at the values without a synchronisation or breaking a trace."""
-    return tensor.is_cpu and is_plain_eager([tensor])
+    return (
+        tensor.is_cpu
+        and is_plain_eager([tensor])
+        and not torch._C._functorch.is_legacy_batchedtensor(tensor)  # from is_grads_batched=True
+    )

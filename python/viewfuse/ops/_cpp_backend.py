@@ -13,6 +13,7 @@ from torch import Tensor
 from .. import _core, _cpp
 from .._options import WEIGHT_NAMES, LossOptions
 from ._inputs import Weights, result_dtype
+from ._thread_pool import pool_address
 
 
 def loss_forward(
@@ -24,6 +25,7 @@ def loss_forward(
     *,
     with_gradient: bool,
     with_weight_gradient: bool,
+    gradient_scale: float = 1.0,
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
     """Return the reduced loss, the count () of rows not ignored, and two optional gradients.
 
@@ -40,6 +42,7 @@ def loss_forward(
         _address(target),
         [_row_values(weight) for weight in weights],
         options,
+        upstream=_row_values(gradient_scale),
         losses=_address(losses),
         gradient=_address(gradient),
         weight_gradient=_address(weight_gradient),
@@ -110,6 +113,7 @@ def _batch(evidence: Tensor, mask: Tensor | None, activation: str | None, fusion
         activation,
         fusion,
         torch.get_num_threads(),
+        pool_address(),
     )
 
 

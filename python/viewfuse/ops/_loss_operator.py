@@ -1,5 +1,6 @@
 """torch.ops.viewfuse.loss: the registered operator behind every loss, and its autograd rule."""
 
+import itertools
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,9 +10,11 @@ from torch import Tensor
 
 from .._options import WEIGHT_NAMES, LossOptions
 from . import _reference_backend as reference
-from ._backend import LIBRARY, is_plain_eager, launchers
+from ._backend import LIBRARY, can_inspect, is_plain_eager, launchers
 from ._inputs import Weights, adjacent_classes, contiguous, result_dtype
 
+# Never change what an output means: torch.compile's disk cache outlives an upgrade, and would pair
+# the new kernel with the old backward graph.
 # A weight is its tensor where there is one, and else its constant. Each argument costs time in
 # the dispatcher, so the choices travel as one string.
 _ARGUMENTS = (
@@ -46,7 +49,7 @@ def run_loss(
     )
     recording = torch.is_grad_enabled()
     # On the CPU arithmetic costs more than memory, so the forward pass keeps the gradient. Not in
-    # half precision, where it would underflow before the loss scale reaches it.
+    # half precision, where it would be rounded, or underflow, before the loss scale reaches it.
     with_gradient = (
         recording and evidence.requires_grad and backend == "cpp" and evidence.element_size() > 2
     )
@@ -72,7 +75,9 @@ def _weights(tensors: Sequence[Tensor | None], constants: Sequence[float]) -> We
     return tuple(c if t is None else t for t, c in zip(tensors, constants, strict=True))
 
 
-def _launch(evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest: Any) -> tuple:
+def _launch(
+    evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest: Any, **scale: float
+) -> tuple:
     *tensors, constants, choices, with_gradient, with_weight_gradient = rest
     backend, options = _parse(choices)
     return launchers(backend, evidence).loss_forward(
@@ -83,6 +88,7 @@ def _launch(evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest:
         options,
         with_gradient=with_gradient,
         with_weight_gradient=with_weight_gradient,
+        **scale,
     )
 
 
@@ -130,6 +136,7 @@ def _remember(ctx: Any, inputs: tuple, output: tuple) -> None:
 def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
     _remember(ctx, inputs, output)
     ctx.mark_non_differentiable(*output[1:])
+    ctx.backward_passes = None
 
 
 def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
@@ -145,26 +152,57 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
             # Aliases keep one tensor that is passed twice from being counted twice.
             weights = _weights([t if t is None else t.view_as(t) for t in tensors], ctx.constants)
             loss = reference.loss(evidence, target, mask, weights, options)
-            inputs = (evidence, *weights)
-            gradient, *by_weights = reference.differentiable_gradients([loss], [upstream], inputs)
+            leaves = (evidence, *weights)
+            gradient, *by_weights = reference.differentiable_gradients([loss], [upstream], leaves)
         return gradient, None, None, *by_weights, None, None, None, None
 
-    is_mean, gradient = options.reduction == "mean", None
-    if ctx.needs_input_grad[0] and not ctx.with_gradient:
+    count = count if options.reduction == "mean" else None
+    inputs = (evidence, target, mask, *tensors, ctx.constants, ctx.choices)
+    if not ctx.needs_input_grad[0]:
+        gradient = None
+    elif not ctx.with_gradient:
         # The kernel divides by the count itself, since on a GPU each further operation is a launch.
-        divisor = count if is_mean else None
-        gradient = torch.ops.viewfuse.loss_backward.default(
-            upstream, divisor, evidence, target, mask, *tensors, ctx.constants, ctx.choices
-        )
-    if is_mean and (ctx.with_gradient or any(weight_is_wanted)):
-        upstream = upstream / (count if target is None else count.clamp(min=1))
-    if ctx.with_gradient:
-        gradient = kept * (upstream[:, None, None] if upstream.dim() else upstream)
+        gradient = torch.ops.viewfuse.loss_backward.default(upstream, count, *inputs)
+    elif ctx.backward_passes is None:
+        gradient = kept * _by_row(_divide(upstream, count))
+    else:
+        if next(ctx.backward_passes) > 0:  # the first one took the kept gradient
+            kept = _launch_directly(*inputs, True, False)[2]
+        gradient = _hand_over(kept, upstream, count)
     by_weights = [
-        (by_weight[:, i] * upstream).sum_to_size(tensors[i].shape) if wanted else None
+        (by_weight[:, i] * _divide(upstream, count)).sum_to_size(tensors[i].shape)
+        if wanted
+        else None
         for i, wanted in enumerate(weight_is_wanted)
     ]
     return gradient, None, None, *by_weights, None, None, None, None
+
+
+def _divide(upstream: Tensor, count: Tensor | None) -> Tensor:
+    return upstream if count is None else upstream / count.clamp(min=1)
+
+
+def _by_row(upstream: Tensor) -> Tensor:
+    return upstream[:, None, None] if upstream.dim() else upstream
+
+
+def _launch_directly(evidence: Tensor, *rest: Any) -> tuple:
+    """A mean's gradient comes back divided by N, so `loss.backward()` has nothing left to do."""
+    *_, choices, with_gradient, _ = rest
+    if with_gradient and _parse(choices)[1].reduction == "mean":
+        return _launch(evidence, *rest, gradient_scale=1 / max(evidence.shape[0], 1))
+    return _launch(evidence, *rest)
+
+
+def _hand_over(kept: Tensor, upstream: Tensor, count: Tensor | None) -> Tensor:
+    """Scale the gradient of _launch_directly in its own memory. `count` is given for a mean."""
+    factor, rows, is_plain = _by_row(upstream), kept.shape[0], can_inspect(upstream)
+    if count is not None and not (is_plain and count.item() == rows):
+        factor = _divide(factor * rows, count)
+    if not is_plain:
+        return kept * factor
+    # `data` hides our writes, and the caller's, from the check that a second backward makes.
+    return kept.data if factor.dim() == 0 and factor.item() == 1 else kept.data.mul_(factor)
 
 
 class _DirectLoss(torch.autograd.Function):
@@ -172,8 +210,9 @@ class _DirectLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
-        output = _launch(*inputs)
+        output = _launch_directly(*inputs)
         _remember(ctx, inputs, output)
+        ctx.backward_passes = itertools.count()
         return output[0]
 
     backward = staticmethod(_differentiate)

@@ -61,14 +61,14 @@ def opinion(
     )
     rate = _check_base_rate(base_rate, belief)
     probability = belief + rate * uncertainty[:, None]
-    surprise = -probability.clamp(min=torch.finfo(probability.dtype).tiny).log2()
+    log_probability = probability.clamp(min=torch.finfo(probability.dtype).tiny).log2()
     views = torch.full_like(uncertainty, evidence.shape[1]) if mask is None else mask.bool().sum(1)
     return Opinion(
         evidence=fused,
         belief=belief,
         probability=probability,
         uncertainty=uncertainty,
-        entropy=(probability * surprise).sum(1).clamp(min=0),
+        entropy=(0 - (probability * log_probability).sum(1)).clamp(min=0),
         conflict=pairs.sum((1, 2)) / (views * (views - 1)).clamp(min=1),
         view_probability=view_belief + rate.unsqueeze(-2) * view_uncertainty[..., None],
         view_uncertainty=view_uncertainty,
@@ -99,7 +99,7 @@ def _fields(
 def _check_base_rate(base_rate: Tensor | Sequence[float] | None, belief: Tensor) -> Tensor:
     classes = belief.shape[1]
     if base_rate is None:
-        return belief.new_full((classes,), 1 / classes)
+        return belief.new_full((1,), 1 / classes)
     rate = torch.as_tensor(base_rate, dtype=belief.dtype, device=belief.device)
     if rate.shape != (classes,) and rate.shape != belief.shape:
         raise ValueError(
