@@ -8,6 +8,7 @@ import pytest
 import torch
 from threadpoolctl import threadpool_limits
 
+from bench.turns import Contender, take_turns
 from tests.real_data import data_root, real_data  # noqa: F401
 from viewfuse._cpp import INSTRUCTION_SET
 
@@ -43,28 +44,33 @@ def threads(request):
         yield count
 
 
-@pytest.fixture
-def measure(benchmark):
-    """Check a job's result, then time it.
+@pytest.fixture(scope="session")
+def waiting():
+    """The contenders of the current case that are checked, and not yet timed."""
+    return []
 
-    Cases of one `group` do the same job on the same data. The contender called "viewfuse" is ours,
-    and the report gives the others' times as ratios to it. A long job names its number of `rounds`;
+
+@pytest.fixture
+def measure(request, benchmark, waiting, threads):
+    """Check a job's result, and have it timed in turns with the case's other contenders.
+
+    The contenders of a `group` do the same job on the same data. Ours is called "viewfuse", and
+    the report gives the others' times as ratios to it. A long job names its number of `rounds`;
     for one round the checked run is the timed one. `figures` are further columns, such as peak_mb.
     """
 
-    def run(job, *, group, contender, check, rounds=None, **figures):
-        benchmark.group = group
-        benchmark.extra_info.update(contender=contender, **figures)
-        if rounds == 1 or benchmark.disabled:
-            check(benchmark.pedantic(job))
-            return
-        check(job())
-        if rounds:
-            benchmark.pedantic(job, rounds=rounds)
-        else:
-            benchmark(job)
+    def enter(job, *, group, contender, check, rounds=None, **figures):
+        entry = Contender(job, rounds)
+        check(entry.run() if rounds == 1 else job())
+        _record(benchmark, entry.seconds, group, contender, figures)
+        if not benchmark.disabled:
+            waiting.append(entry)
 
-    return run
+    yield enter
+    if waiting and not _is_followed_by_a_rival(request.node):
+        contenders, waiting[:] = waiting[:], []
+        option = request.config.getoption
+        take_turns(contenders, float(option("benchmark_max_time")), option("benchmark_min_rounds"))
 
 
 @pytest.fixture
@@ -72,10 +78,24 @@ def measure_once(benchmark):
     """Record seconds that were measured elsewhere, as by `cost_in_fresh_process`."""
 
     def record(seconds, *, group, contender, **figures):
-        benchmark.group = group
-        benchmark.extra_info.update(contender=contender, **figures)
-        benchmark.pedantic(lambda: None)
-        if not benchmark.disabled:
-            benchmark.stats.stats.data[:] = [seconds]
+        _record(benchmark, [seconds], group, contender, figures)
 
     return record
+
+
+def _record(benchmark, seconds, group, contender, figures):
+    """pytest-benchmark reads the list of times only when the run ends."""
+    benchmark.group = group
+    benchmark.extra_info.update(contender=contender, **figures)
+    benchmark.pedantic(lambda: None)
+    if not benchmark.disabled:
+        benchmark.stats.stats.data = seconds
+
+
+def _is_followed_by_a_rival(item):
+    def case(test):
+        parameters = test.callspec.params if hasattr(test, "callspec") else {}
+        return test.function, parameters | {"contender": None}
+
+    following = item.session.items[item.session.items.index(item) + 1 :]
+    return bool(following) and case(following[0]) == case(item)

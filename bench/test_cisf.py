@@ -196,11 +196,9 @@ def test_search(measure, data, contender):
     )
 
 
-@pytest.mark.parametrize(
-    ("contender", "n_rows"), [("viewfuse", 20_000), ("ten times the rows", 200_000)]
-)
-def test_growth_with_the_rows(measure, contender, n_rows):
-    data = synthetic(n_rows, (98, 196), 20)
+@pytest.mark.parametrize("contender", ["viewfuse", "ten times the rows"])
+def test_growth_with_the_rows(measure, contender):
+    data = synthetic(20_000 if contender == "viewfuse" else 200_000, (98, 196), 20)
     measure(
         lambda: CISFClassifier(data.sizes).fit(data.X, data.Y),
         group="CISF growth | synthetic 20000 x (98, 196), 20 labels",

@@ -19,6 +19,13 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@pytest.fixture(autouse=True)
+def fresh_compiler(waiting):
+    """Past eight variants of a function, torch.compile would silently run it eagerly."""
+    if not waiting:
+        torch.compiler.reset()
+
+
 def batch(shape, device="cpu", dtype=torch.float32):
     generator = torch.Generator(device).manual_seed(0)
     logits = torch.randn(shape, generator=generator, device=device, dtype=dtype)
@@ -57,10 +64,7 @@ def contender_of(name, paper):
     def rival(logits, target):  # in half precision the formulas go wrong
         return plain.RIVALS[paper][form](logits.float(), target)
 
-    if mode == "eager":
-        return rival
-    torch.compiler.reset()
-    return torch.compile(rival, dynamic=False)
+    return rival if mode == "eager" else torch.compile(rival, dynamic=False)
 
 
 def loss_cases():
@@ -136,7 +140,6 @@ def opinion_summary(opinion):
 def test_operator(measure, operator, device, shape, contender):
     logits, target = batch(shape, device)
     ours, rival = OPERATORS[operator]
-    torch.compiler.reset()
     function = {"viewfuse": ours, "eager": rival}.get(contender) or torch.compile(rival)
     measure(
         forward_and_backward(function, logits, target),
