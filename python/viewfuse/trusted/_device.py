@@ -27,7 +27,7 @@ def prediction_device(setting: str | torch.device) -> torch.device:
 def own_modes(device: torch.device, *, grad: bool) -> Iterator[None]:
     """Set aside any no_grad, inference_mode or autocast that the caller is inside."""
     with (
-        torch.inference_mode(False),
+        torch.inference_mode(not grad),
         torch.set_grad_enabled(grad),
         torch.autocast(device.type, enabled=False),
     ):
