@@ -15,6 +15,7 @@ from viewfuse._cpp import INSTRUCTION_SET
 
 def pytest_addoption(parser):
     parser.addoption("--threads", type=int, default=1, help="CPU threads for every contender")
+    parser.addoption("--seconds", type=float, default=0.5, help="time for each short job's rounds")
 
 
 def pytest_runtest_setup(item):
@@ -55,13 +56,13 @@ def measure(request, benchmark, waiting, threads):
     """Check a job's result, and have it timed in turns with the case's other contenders.
 
     The contenders of a `group` do the same job on the same data. Ours is called "viewfuse", and
-    the report gives the others' times as ratios to it. A long job names its number of `rounds`;
-    for one round the checked run is the timed one. `figures` are further columns, such as peak_mb.
+    the report gives the others' times as ratios to it. A long job names its number of `rounds`,
+    of which the checked run is the first. `figures` are further columns, such as peak_mb.
     """
 
     def enter(job, *, group, contender, check, rounds=None, **figures):
         entry = Contender(job, rounds)
-        check(entry.run() if rounds == 1 else job())
+        check(entry.run() if rounds else job())
         _record(benchmark, entry.seconds, group, contender, figures)
         if not benchmark.disabled:
             waiting.append(entry)
@@ -69,8 +70,7 @@ def measure(request, benchmark, waiting, threads):
     yield enter
     if waiting and not _is_followed_by_a_rival(request.node):
         contenders, waiting[:] = waiting[:], []
-        option = request.config.getoption
-        take_turns(contenders, float(option("benchmark_max_time")), option("benchmark_min_rounds"))
+        take_turns(contenders, request.config.getoption("seconds"))
 
 
 @pytest.fixture

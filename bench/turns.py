@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 TURNS = 10
+FEWEST_ROUNDS = 5
 
 
 @dataclass
@@ -19,19 +20,19 @@ class Contender:
         self.seconds.append(perf_counter() - start)
         return result
 
-    def take_turn(self, turn, max_time, min_rounds):
+    def take_turn(self, turn, allowed):
         if self.rounds:
             if len(self.seconds) < self.rounds:
                 self.run()
             return
-        # Spread over the turns, a contender gets both its share of the time and of the rounds.
-        share, spent = (turn + 1) / TURNS, sum(self.seconds)
-        while spent < share * max_time or len(self.seconds) < share * min_rounds:
+        share, spent = min(1, (turn + 1) / TURNS), sum(self.seconds)
+        while spent < share * allowed or len(self.seconds) < share * FEWEST_ROUNDS:
             self.run()
             spent += self.seconds[-1]
 
 
-def take_turns(contenders, max_time, min_rounds):
+def take_turns(contenders, allowed):
+    """Fill each contender's `seconds`. One without `rounds` gets about `allowed` seconds in all."""
     for turn in range(max(TURNS, *(contender.rounds or 0 for contender in contenders))):
         for contender in contenders:
-            contender.take_turn(min(turn, TURNS - 1), max_time, min_rounds)
+            contender.take_turn(turn, allowed)

@@ -1,6 +1,48 @@
-import json
+"""The benchmark suite's own machinery."""
 
-from bench import report
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+from bench import report, turns
+from tests.manual import ROOT, shell_commands
+
+
+def test_the_manuals_commands_run(tmp_path):
+    """On one small case, which is timed for a moment."""
+    for name in ("bench", "tests"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    (tmp_path / "docs").mkdir()
+    # pytest-benchmark would switch itself off inside a worker.
+    environment = {name: value for name, value in os.environ.items() if "XDIST" not in name}
+    for command in shell_commands("pytest bench", "python -m bench.report", "pytest-benchmark"):
+        module, *arguments = command[2:] if command[0] == "python" else command
+        if module == "pytest":
+            chosen = arguments[arguments.index("-k") + 1] if "-k" in arguments else "bench"
+            case = "tmdl-oa-float32-cpu-256x6x10 and not compiled"
+            arguments += ["-k", f"({chosen}) and {case}", "--seconds", "0.01"]
+        command = [sys.executable, "-m", module.replace("-", "_"), *arguments]
+        subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    page = (tmp_path / "docs" / "benchmark-results.md").read_text("utf-8")
+    assert page.count("| (256, 6, 10) |") == 2
+    assert "## 2 threads" in page
+    for benchmark in json.loads((tmp_path / "one.json").read_text("utf-8"))["benchmarks"]:
+        assert benchmark["stats"]["rounds"] >= turns.FEWEST_ROUNDS
+
+
+def test_contenders_take_turns_and_share_the_time(monkeypatch):
+    calls, cost = [], {"quick": 1, "slow": 100, "long": 1000}
+    monkeypatch.setattr(turns, "perf_counter", lambda: sum(map(cost.get, calls)))
+    quick, slow, long = contenders = [
+        turns.Contender(lambda name=name: calls.append(name), 3 if name == "long" else None)
+        for name in cost
+    ]
+    turns.take_turns(contenders, 20)
+    assert (quick.seconds, slow.seconds, long.seconds) == ([1] * 20, [100] * 5, [1000] * 3)
+    assert calls[:8] == ["quick", "quick", "slow", "long", "quick", "quick", "long", "quick"]
 
 
 def test_ratios_are_to_the_fastest_form_of_each_rival(tmp_path):

@@ -1,16 +1,11 @@
 """The manual's code runs, and its links lead somewhere."""
 
 import re
-from pathlib import Path
+import shlex
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+from tests.manual import PAGES, ROOT, blocks, shell_commands
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
@@ -20,6 +15,14 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for number, block in enumerate(blocks(page, "python"), start=1):
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
+
+
+def test_every_shell_command_is_run_somewhere():
+    """By cli/test_manual.py, test_experiments.py and test_bench.py; the rest by .ci/run."""
+    tested = shell_commands("viewfuse", "python -m bench.", "pytest bench", "pytest-benchmark")
+    script = (ROOT / ".ci" / "run").read_text("utf-8")
+    lines = [shlex.split(line) for line in re.findall(r"(?m)^(?:pip|pytest) .*", script)]
+    assert [command for command in shell_commands("") if command not in tested + lines] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,18 +1,23 @@
-"""The experiment commands run from a file to a report."""
+"""The manual's experiment commands run from a file to a report."""
 
 import re
+from contextlib import chdir
 
 import numpy as np
 import pytest
 
 from bench.experiments import cisf, trusted
+from tests.manual import shell_commands
 from viewfuse.datasets._synthetic import make_multiclass, make_multilabel
 
 
 def report_of(experiment, make, folder, *flags):
     views, y = make(150, (6, 4), 3)
-    np.savez(folder / "data.npz", view0=views[0], view1=views[1], y=y)
-    experiment.main([str(folder / "data.npz"), "--output", str(folder), "--runs", "2", *flags])
+    ((_, _, _, *arguments),) = shell_commands(f"python -m {experiment.__name__}")
+    np.savez(folder / arguments[0], view0=views[0], view1=views[1], y=y)
+    with chdir(folder):
+        experiment.main([*arguments, "--runs", "2", *flags])
+    folder /= arguments[-1]
     report = (folder / "report.md").read_text("utf-8")
     images = re.findall(r"\((\w+\.png)\)", report)
     assert len(images) == 2

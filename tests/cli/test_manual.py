@@ -1,13 +1,9 @@
 """The manual's shell commands run as written, on small files of the names that it uses."""
 
-import re
-import shlex
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.manual import shell_commands
 
 
 @pytest.fixture
@@ -28,10 +24,7 @@ def files(songs, moods, tmp_path):
 
 
 def test_shell_blocks_run(files, run):
-    text = "".join((DOCS / page).read_text("utf-8") for page in ("command-line.md", "files.md"))
-    lines = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", text)).splitlines()
-    commands = [shlex.split(line, comments=True) for line in lines]
+    commands = shell_commands("viewfuse")
     assert {command[1] for command in commands} == {"demo", "info", "fit", "predict", "evaluate"}
-    for program, *arguments in commands:
-        assert program == "viewfuse"
+    for _, *arguments in commands:
         run(*arguments)
