@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from bench.experiments.common import logistic_grid
 from viewfuse import TrustedClassifier, datasets, stack_views
 from viewfuse.metrics import expected_calibration_error
 
@@ -70,7 +71,9 @@ def trust_figures(model, X, y, deviation, rng):
 def make_model(name, view_sizes, seed):
     if name == "logistic":
         scaled = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        return GridSearchCV(scaled, {"logisticregression__C": np.logspace(-3, 2, 6)}, cv=3)
+        return GridSearchCV(
+            scaled, logistic_grid("logisticregression", np.logspace(-3, 2, 6)), cv=3
+        )
     if name == "default":
         return TrustedClassifier(view_sizes, random_state=seed)
     return TrustedClassifier.from_preset(name, view_sizes=view_sizes, random_state=seed)

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import ParameterGrid
 from sklearn.multiclass import OneVsRestClassifier
 
-from bench.experiments.common import Report, argument_parser, read_data, standardised
+from bench.experiments.common import Report, argument_parser, logistic_grid, read_data, standardised
 from viewfuse import CISFClassifier, plot
 from viewfuse.cli._protocols import cisf_splits, label_set_scores, summarize
 
@@ -62,7 +62,7 @@ class Experiments:
             "ridge": (standardised(Ridge(), self.X), {"ridge__alpha": np.logspace(0, 5, 11)}),
             "logistic regression": (
                 standardised(logistic, self.X),
-                {"onevsrestclassifier__estimator__C": np.logspace(-3, 1, 9)},
+                logistic_grid("onevsrestclassifier__estimator", np.logspace(-3, 1, 9)),
             ),
             "kernel ridge": (
                 standardised(CentredKernelRidge(kernel="rbf"), self.X),

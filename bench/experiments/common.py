@@ -6,6 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -33,6 +34,13 @@ def read_data(parser, options, *, multilabel):
 def standardised(model, X):
     """A rival on all the features joined."""
     return make_pipeline(SimpleImputer(), StandardScaler(with_mean=not sparse.issparse(X)), model)
+
+
+def logistic_grid(step, inverse_penalties):
+    """scikit-learn 1.10 replaces the parameter C by alpha = 1 / C."""
+    if "alpha" in LogisticRegression().get_params():
+        return {f"{step}__alpha": 1 / inverse_penalties}
+    return {f"{step}__C": inverse_penalties}
 
 
 class Report:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
-from bench.experiments.common import Report, argument_parser, read_data, standardised
+from bench.experiments.common import Report, argument_parser, logistic_grid, read_data, standardised
 from viewfuse import TrustedClassifier, TrustedClassifierCV, plot
 from viewfuse._views import split_views
 from viewfuse.cli._protocols import class_scores, summarize, tmdl_oa_splits
@@ -31,7 +31,9 @@ class Experiments:
     def model(self, name, run, *, search=False, **changes):
         if name == "logistic regression":
             rival = standardised(LogisticRegression(max_iter=2000), self.X)
-            return GridSearchCV(rival, {"logisticregression__C": np.logspace(-2, 2, 5)}, cv=3)
+            return GridSearchCV(
+                rival, logistic_grid("logisticregression", np.logspace(-2, 2, 5)), cv=3
+            )
         kind = TrustedClassifierCV if search else TrustedClassifier
         make = kind if name == "defaults" else partial(kind.from_preset, name)
         return make(**self.settings, random_state=run, **changes)

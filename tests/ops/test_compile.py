@@ -36,6 +36,7 @@ def assert_same(function, expected_function, backend, rows, *extra):
     assert_gradients(*torch.autograd.grad(loss, logits), *torch.autograd.grad(expected, logits))
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor")  # read inside opcheck
 @on_kernels
 def test_opcheck(backend):
     evidence, target = map(backend.move, random_batch(6, 3, 5))

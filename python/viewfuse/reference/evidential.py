@@ -91,7 +91,8 @@ def activate(logits: Tensor, mask: Tensor, activation: str | None) -> tuple[Tens
     elif activation == "softplus":
         evidence = _softplus(evidence)
     elif activation == "exp":
-        evidence = evidence.clamp(max=EXP_LIMIT).exp()
+        # Not clamp, whose gradient at the limit itself depends on the version of torch.
+        evidence = evidence.masked_fill(evidence > EXP_LIMIT, EXP_LIMIT).exp()
     valid = (evidence >= 0) & (evidence < math.inf)
     poison = torch.ones_like(evidence[:, 0, 0]).masked_fill(~valid.all(2).all(1), math.nan)
     return evidence.masked_fill(~(valid & mask[..., None]), 0), poison
