@@ -47,8 +47,8 @@ def threads(request):
 
 @pytest.fixture(scope="session")
 def waiting():
-    """The contenders of the current case that are checked, and not yet timed."""
-    return []
+    """The contenders of the current case that are checked, and not yet timed, by fixture."""
+    return {}
 
 
 @pytest.fixture
@@ -65,12 +65,16 @@ def measure(request, benchmark, waiting, threads):
         check(entry.run() if rounds else job())
         _record(benchmark, entry.seconds, group, contender, figures)
         if not benchmark.disabled:
-            waiting.append(entry)
+            benchmark.has_error = True  # until it is timed, so that Ctrl-C leaves it unreported
+            waiting[benchmark] = entry
 
     yield enter
     if waiting and not _is_followed_by_a_rival(request.node):
-        contenders, waiting[:] = waiting[:], []
-        take_turns(contenders, request.config.getoption("seconds"))
+        entries = waiting.copy()
+        waiting.clear()
+        take_turns(entries.values(), request.config.getoption("seconds"))
+        for timed in entries:
+            timed.has_error = False
 
 
 @pytest.fixture
