@@ -1,6 +1,7 @@
 #include "evidential/threads.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -14,10 +15,20 @@ int64_t Threads::count_for(int64_t elements) const {
 
 void Threads::run(int64_t count, std::function<void(int64_t)> work) const {
   if (pool && count > 1) {
-    const Task task = [](int64_t begin, int64_t, void* context) {
-      (*static_cast<decltype(work)*>(context))(begin);
+    // A new thread inherits the caller's treatment of denormals. A borrowed one has to be told.
+    std::fenv_t callers;
+    std::fegetenv(&callers);
+    auto as_the_caller = [&](int64_t worker) {
+      std::fenv_t own;
+      std::fegetenv(&own);
+      std::fesetenv(&callers);
+      work(worker);
+      std::fesetenv(&own);
     };
-    if (pool(0, count, 1, task, &work) == 0) return;
+    const Task task = [](int64_t begin, int64_t, void* context) {
+      (*static_cast<decltype(as_the_caller)*>(context))(begin);
+    };
+    if (pool(0, count, 1, task, &as_the_caller) == 0) return;
   }
   std::vector<std::thread> helpers;
   helpers.reserve(count - 1);

@@ -1,6 +1,9 @@
+import math
+
 import pytest
 import torch
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
@@ -96,6 +99,48 @@ def test_a_gradient_is_the_callers_to_overwrite(backend, reduction, ignored):
     assert_gradients(logits.grad, 3 * expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")  # inside torch's forward mode
+@pytest.mark.parametrize("earlier_passes", [0, 1])
+@pytest.mark.parametrize("way", ["traced", "dual"])
+def test_a_backward_pass_that_is_itself_transformed(way, earlier_passes):
+    logits, one = small_problem()[0], torch.tensor(1.0, dtype=torch.float64)
+    (expected,) = torch.autograd.grad(ops.opinion_entropy_loss(logits, activation="exp"), logits)
+    loss = ops.opinion_entropy_loss(logits, activation="exp")
+
+    def backward(upstream):
+        return torch.autograd.grad(loss, logits, upstream, retain_graph=True)[0]
+
+    for _ in range(earlier_passes):
+        backward(one)
+    if way == "traced":
+        doubled = make_fx(backward)(one)(2 * one)
+    else:
+        with forward_ad.dual_level():
+            doubled = forward_ad.unpack_dual(backward(forward_ad.make_dual(one, 2 * one))).tangent
+    assert_gradients(doubled, 2 * expected)
+
+
+def test_saved_tensor_hooks_get_the_kept_gradient_and_it_is_never_written():
+    logits, packed = small_problem()[0], []
+
+    def pack(tensor):
+        packed.append((tensor.detach(), tensor.detach().clone()))
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        loss = ops.opinion_entropy_loss(logits, activation="exp")
+    (3 * loss).backward()
+    assert sum(tensor.shape == logits.shape for tensor, _ in packed) == 2
+    assert all(torch.equal(*pair) for pair in packed)
+
+
+@on_each_backend
+def test_the_exp_activation_has_its_slope_up_to_its_limit(backend):
+    logits = torch.tensor([[[10.0, 10.5]]])
+    _, gradient = backend.with_gradient(ops.accumulate_evidence, logits, activation="exp")
+    assert_values(gradient, torch.tensor([[[0.5 * math.exp(10), 0]]]))
+
+
 @on_kernels
 def test_under_activation_checkpointing(backend):
     logits, target = small_problem()
@@ -106,7 +151,7 @@ def test_under_activation_checkpointing(backend):
     (expected,) = torch.autograd.grad(3 * loss(logits), logits)
     again = 3 * checkpoint(loss, logits, use_reentrant=False)
     for _ in range(2):
-        assert torch.equal(torch.autograd.grad(again, logits, retain_graph=True)[0], expected)
+        assert_gradients(torch.autograd.grad(again, logits, retain_graph=True)[0], expected)
 
 
 @on_kernels

@@ -30,6 +30,19 @@ def test_results_do_not_depend_on_the_threads(set_threads, shape):
     assert all(map(torch.equal, *results))
 
 
+def test_borrowed_threads_flush_denormals_if_the_caller_does(set_threads):
+    evidence = torch.full((50_000, 2, 10), 1e-40)
+    set_threads(3)
+    assert ops.accumulate_evidence(evidence).view(torch.int32).all()
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor cannot flush denormals")
+    try:
+        results = [ops.accumulate_evidence(evidence) for _ in range(10)]
+    finally:
+        torch.set_flush_denormal(False)
+    assert not torch.stack(results).view(torch.int32).any()
+
+
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 # Prints how many threads a job starts, and whether its result is that of one thread.

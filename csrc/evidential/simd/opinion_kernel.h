@@ -81,7 +81,9 @@ void write_evidence(const Tile& tile, void* out) {
 
 void opinion_kernel(const OpinionJob& job, int64_t begin, int64_t end, void* workspace) {
   Tile tile(job.batch, job.gradient, workspace);
-  const auto [evidence, belief, uncertainty, view_belief, view_uncertainty, pairs] = job.fields;
+  void *evidence = job.fields[kEvidence], *pairs = job.fields[kPairs];
+  void *belief = job.fields[kBelief], *uncertainty = job.fields[kUncertainty];
+  void *view_belief = job.fields[kViewBelief], *view_uncertainty = job.fields[kViewUncertainty];
   const bool needs_fusion = evidence || belief || uncertainty;
 
   for (int64_t first = begin; first < end; first += tile.rows) {

@@ -141,6 +141,7 @@ class Tile : public Layout {
   // Returns a function of the step that asks for view v's share of the next tile's input and of
   // this tile's gradient. Memory is then fetched during the arithmetic, not before and after it.
   VIEWFUSE_INLINE auto prefetcher(int64_t v) const {
+    // Where views lie within a row, the tile is one run of memory, which they split evenly.
     const int64_t share = batch.view_stride * (batch.view_stride < batch.row_stride ? rows : 1);
     const int64_t input = (first_row() + rows) * batch.row_stride + v * share;
     const int64_t output = (first_row() * view_count + v * rows) * classes;

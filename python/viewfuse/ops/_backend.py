@@ -52,6 +52,10 @@ def is_plain_eager(tensors: Sequence[Tensor | None]) -> bool:
     )
 
 
+def has_saved_tensor_hooks() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+
+
 def can_inspect(tensor: Tensor) -> bool:
     """Whether Python may look at the values without a synchronisation or breaking a trace."""
     return (

@@ -29,7 +29,8 @@ def loss_forward(
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
     """Return the reduced loss, the count () of rows not ignored, and two optional gradients.
 
-    Both are of each row's own loss: by the evidence (N, V, K), and by the weights (N, 3).
+    Both are of each row's own loss: by the evidence (N, V, K), times `gradient_scale`, and by the
+    weights (N, 3).
     """
     rows, dtype = evidence.shape[0], result_dtype(evidence)
     losses = evidence.new_empty(rows, dtype=dtype) if options.reduction == "none" else None

@@ -1,6 +1,5 @@
 """torch.ops.viewfuse.loss: the registered operator behind every loss, and its autograd rule."""
 
-import itertools
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,11 +9,10 @@ from torch import Tensor
 
 from .._options import WEIGHT_NAMES, LossOptions
 from . import _reference_backend as reference
-from ._backend import LIBRARY, can_inspect, is_plain_eager, launchers
+from ._backend import LIBRARY, has_saved_tensor_hooks, is_plain_eager, launchers
 from ._inputs import Weights, adjacent_classes, contiguous, result_dtype
+from ._kept_gradient import KeptGradient, by_row, divide
 
-# Never change what an output means: torch.compile's disk cache outlives an upgrade, and would pair
-# the new kernel with the old backward graph.
 # A weight is its tensor where there is one, and else its constant. Each argument costs time in
 # the dispatcher, so the choices travel as one string.
 _ARGUMENTS = (
@@ -22,6 +20,8 @@ _ARGUMENTS = (
     "Tensor? consistency_weight, Tensor? view_loss_weight, Tensor? kl_weight, "
     "float[] constants, str choices"
 )
+# Never change what an output means: torch.compile's disk cache outlives an upgrade, and would pair
+# the new kernel with the old backward graph.
 LIBRARY.define(
     f"loss({_ARGUMENTS}, bool with_gradient, bool with_weight_gradient)"
     " -> (Tensor loss, Tensor count, Tensor gradient, Tensor weight_gradient)"
@@ -56,7 +56,8 @@ def run_loss(
     with_weight_gradient = recording and any(t is not None and t.requires_grad for t in tensors)
     inputs = (evidence, target, mask, *tensors)
     settings = (constants, choices, with_gradient, with_weight_gradient)
-    if is_plain_eager(inputs):
+    # Checkpointing and offloading must see the kept gradient, which only the operator saves.
+    if is_plain_eager(inputs) and not (with_gradient and has_saved_tensor_hooks()):
         return _DirectLoss.apply(*inputs, *settings)
     return torch.ops.viewfuse.loss.default(*inputs, *settings)[0]
 
@@ -76,7 +77,7 @@ def _weights(tensors: Sequence[Tensor | None], constants: Sequence[float]) -> We
 
 
 def _launch(
-    evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest: Any, **scale: float
+    evidence: Tensor, target: Tensor | None, mask: Tensor | None, *rest: Any, **cpp_options: float
 ) -> tuple:
     *tensors, constants, choices, with_gradient, with_weight_gradient = rest
     backend, options = _parse(choices)
@@ -88,7 +89,7 @@ def _launch(
         options,
         with_gradient=with_gradient,
         with_weight_gradient=with_weight_gradient,
-        **scale,
+        **cpp_options,
     )
 
 
@@ -136,7 +137,6 @@ def _remember(ctx: Any, inputs: tuple, output: tuple) -> None:
 def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
     _remember(ctx, inputs, output)
     ctx.mark_non_differentiable(*output[1:])
-    ctx.backward_passes = None
 
 
 def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
@@ -163,14 +163,12 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
     elif not ctx.with_gradient:
         # The kernel divides by the count itself, since on a GPU each further operation is a launch.
         gradient = torch.ops.viewfuse.loss_backward.default(upstream, count, *inputs)
-    elif ctx.backward_passes is None:
-        gradient = kept * _by_row(_divide(upstream, count))
+    elif kept is not None:
+        gradient = kept * by_row(divide(upstream, count))
     else:
-        if next(ctx.backward_passes) > 0:  # the first one took the kept gradient
-            kept = _launch_directly(*inputs, True, False)[2]
-        gradient = _hand_over(kept, upstream, count)
+        gradient = ctx.kept.hand_over(upstream, count, inputs)
     by_weights = [
-        (by_weight[:, i] * _divide(upstream, count)).sum_to_size(tensors[i].shape)
+        (by_weight[:, i] * divide(upstream, count)).sum_to_size(tensors[i].shape)
         if wanted
         else None
         for i, wanted in enumerate(weight_is_wanted)
@@ -178,42 +176,21 @@ def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
     return gradient, None, None, *by_weights, None, None, None, None
 
 
-def _divide(upstream: Tensor, count: Tensor | None) -> Tensor:
-    return upstream if count is None else upstream / count.clamp(min=1)
-
-
-def _by_row(upstream: Tensor) -> Tensor:
-    return upstream[:, None, None] if upstream.dim() else upstream
-
-
-def _launch_directly(evidence: Tensor, *rest: Any) -> tuple:
-    """A mean's gradient comes back divided by N, so `loss.backward()` has nothing left to do."""
-    *_, choices, with_gradient, _ = rest
-    if with_gradient and _parse(choices)[1].reduction == "mean":
-        return _launch(evidence, *rest, gradient_scale=1 / max(evidence.shape[0], 1))
-    return _launch(evidence, *rest)
-
-
-def _hand_over(kept: Tensor, upstream: Tensor, count: Tensor | None) -> Tensor:
-    """Scale the gradient of _launch_directly in its own memory. `count` is given for a mean."""
-    factor, rows, is_plain = _by_row(upstream), kept.shape[0], can_inspect(upstream)
-    if count is not None and not (is_plain and count.item() == rows):
-        factor = _divide(factor * rows, count)
-    if not is_plain:
-        return kept * factor
-    # `data` hides our writes, and the caller's, from the check that a second backward makes.
-    return kept.data if factor.dim() == 0 and factor.item() == 1 else kept.data.mul_(factor)
-
-
 class _DirectLoss(torch.autograd.Function):
     """The operator without the dispatcher, which on a training batch costs more than the kernel."""
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
-        output = _launch_directly(*inputs)
-        _remember(ctx, inputs, output)
-        ctx.backward_passes = itertools.count()
-        return output[0]
+        evidence, *_, choices, with_gradient, _ = inputs
+        if with_gradient:
+            is_mean = _parse(choices)[1].reduction == "mean"
+            scale = 1 / max(evidence.shape[0], 1) if is_mean else 1.0
+            loss, count, gradient, by_weight = _launch(*inputs, gradient_scale=scale)
+            ctx.kept = KeptGradient(gradient, scale)
+        else:
+            loss, count, _, by_weight = _launch(*inputs)
+        _remember(ctx, inputs, (loss, count, None, by_weight))
+        return loss
 
     backward = staticmethod(_differentiate)
 

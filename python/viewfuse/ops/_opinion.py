@@ -68,7 +68,7 @@ def opinion(
         belief=belief,
         probability=probability,
         uncertainty=uncertainty,
-        entropy=(0 - (probability * log_probability).sum(1)).clamp(min=0),
+        entropy=(0 - (probability * log_probability).sum(1)).clamp(min=0),  # never -0.0
         conflict=pairs.sum((1, 2)) / (views * (views - 1)).clamp(min=1),
         view_probability=view_belief + rate.unsqueeze(-2) * view_uncertainty[..., None],
         view_uncertainty=view_uncertainty,

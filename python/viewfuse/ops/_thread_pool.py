@@ -24,8 +24,10 @@ def pool_address() -> int:
 @cache
 def _find_pool() -> int:
     if sys.platform == "linux":  # the fork may have come before this module's import
-        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
-        if flags & _FORKED_WITHOUT_EXEC:
+        stat = Path("/proc/self/stat")
+        if not os.access(stat, os.R_OK):
+            return 0
+        if int(stat.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
             return 0
     loop = ctypes.CDLL(torch._C.__file__).torch_parallel_for
     return ctypes.cast(loop, ctypes.c_void_p).value or 0

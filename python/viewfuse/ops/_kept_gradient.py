@@ -1,0 +1,41 @@
+"""A loss's gradient from the forward pass, which the backward pass gives away without a copy."""
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from ._backend import can_inspect
+
+
+class KeptGradient:
+    """Each row's gradient times `scale`, which is 1 / N for a mean and else 1.
+
+    That is all that `loss.backward()` asks for, unless a row is ignored.
+    """
+
+    def __init__(self, gradient: Tensor, scale: float) -> None:
+        self._unclaimed = [gradient]  # pop() is atomic, should two threads run backward
+        self._scale = scale
+
+    def hand_over(self, upstream: Tensor, count: Tensor | None, inputs: tuple) -> Tensor:
+        """`count` is given for a mean. `inputs` are the operator's, for a second backward."""
+        try:
+            gradient = self._unclaimed.pop()
+        except IndexError:
+            scale = torch.scalar_tensor(self._scale, dtype=upstream.dtype, device="cpu")
+            gradient = torch.ops.viewfuse.loss_backward.default(scale, None, *inputs)
+        factor, rows = by_row(upstream), gradient.shape[0]
+        is_plain = can_inspect(upstream) and forward_ad._current_level < 0
+        if count is not None and not (is_plain and count.item() == rows):
+            factor = divide(factor * rows, count)
+        if not is_plain:
+            return gradient * factor
+        return gradient if factor.dim() == 0 and factor.item() == 1 else gradient.mul_(factor)
+
+
+def divide(upstream: Tensor, count: Tensor | None) -> Tensor:
+    return upstream if count is None else upstream / count.clamp(min=1)
+
+
+def by_row(upstream: Tensor) -> Tensor:
+    return upstream[:, None, None] if upstream.dim() else upstream
