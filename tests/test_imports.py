@@ -31,7 +31,7 @@ MAY_IMPORT = {
 
 def test_import_directions(tmp_path, monkeypatch):
     # grimp passes over a folder without __init__.py, so it reads a copy that has one.
-    shutil.copytree(viewfuse.__path__[0], tmp_path / "staged")
+    shutil.copytree(Path(viewfuse.__file__).parent, tmp_path / "staged")
     kernels = Path(__file__).parents[1] / "kernels"  # outside the package, in an editable install
     shutil.copytree(kernels, tmp_path / "staged" / "kernels", dirs_exist_ok=True)
     (tmp_path / "staged" / "kernels" / "__init__.py").touch()
