@@ -96,8 +96,8 @@ class Layout {
     const int64_t last = steps - 1;
     for (int v = 0; v < views; ++v, values += steps) {
       auto* row = start + (row_[0] * views + v) * classes;
-      store_lanes<Codec>(row + classes - kLanes,
-                         values[last]);  // first: its padding is overwritten
+      // The last step goes first, so that its padding is overwritten.
+      store_lanes<Codec>(row + classes - kLanes, values[last]);
       for (int64_t k = 0; k < last; ++k) store_lanes<Codec>(row + k * kLanes, values[k]);
     }
   }

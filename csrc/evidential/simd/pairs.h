@@ -36,9 +36,8 @@ void write_pairs(const Tile& tile, void* out) {
       if (v > m) continue;
       const Vec bits = (half + pairs[v * views + m]) * (-kHalf / kLn2);
       const Mask both = tile.views[m].present & tile.views[v].present;
-      pairs[m * views + v] = pairs[v * views + m] =  // never -0
-
-          keep(both & (bits != 0), min(max(bits, kZero), splat(1))) * tile.poison;
+      const Vec clamped = keep(both & (bits != 0), min(max(bits, kZero), splat(1)));  // never -0
+      pairs[m * views + v] = pairs[v * views + m] = clamped * tile.poison;
     }
   }
   tile.write_columns(static_cast<Real*>(out), views * views, pairs);
