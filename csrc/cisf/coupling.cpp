@@ -34,26 +34,27 @@ MatrixRef Coupling::cross(Index i, Index j) const {
 
 // images[j] = maps[j] through, in every family.
 void Coupling::carry(Index j, MatrixRef through) {
-  const Index labels = problem_.label_count();
+  Index rows = 0;
   stack_.clear();
   for (Family* family : families_) {
     const Matrix& map = family->maps[j];
     // Individual maps start at zero, and a large gamma takes common ones there.
-    if (std::all_of(map.data(), map.data() + map.size(), [](double x) { return x == 0; }))
-      family->images[j].set_zero(labels, through.cols);
-    else
+    if (std::all_of(map.data(), map.data() + map.size(), [](double x) { return x == 0; })) {
+      family->images[j].set_zero(map.rows(), through.cols);
+    } else {
       stack_.push_back(family);
+      rows += map.rows();
+    }
   }
   if (stack_.empty()) return;
 
-  const Index rows = labels * static_cast<Index>(stack_.size());
   double* maps = stacked_maps_.reshape(rows, problem_.views[j].target.cols()).data();
   for (Family* family : stack_)
     maps = std::copy_n(family->maps[j].data(), family->maps[j].size(), maps);
   multiply(blas_, stacked_maps_, through, stacked_images_.reshape(rows, through.cols));
   const double* images = stacked_images_.data();
   for (Family* family : stack_) {
-    Matrix& image = family->images[j].reshape(labels, through.cols);
+    Matrix& image = family->images[j].reshape(family->maps[j].rows(), through.cols);
     std::copy_n(images, image.size(), image.data());
     images += image.size();
   }

@@ -8,7 +8,7 @@
 
 namespace viewfuse::cisf {
 
-// One q x r_j map M_j for each view, and its image in a space where view i meets the others:
+// One map M_j of r_j columns for each view, and its image in a space where view i meets the others:
 //
 //   own(i) images[j]' = M_i G_ij M_j'.
 //

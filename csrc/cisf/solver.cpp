@@ -69,7 +69,9 @@ class Solver {
         uses_hsic_(options.common && options.alpha > 0 && views_ > 1),
         uses_exclusivity_(options.individual && options.beta > 0 && views_ > 1),
         uses_multipliers_(options.common && options.multipliers),
-        common_{starting_maps(problem, options.common), {}},
+        common_(starting_maps(problem, options.common)),
+        reduced_{common_, {}},
+        bases_(views_),
         unmixed_{starting_maps(problem, false), {}},
         individual_(unmixed_.maps),
         weights_(views_),
@@ -82,7 +84,7 @@ class Solver {
         mixing_values_(labels_, 1.0) {
     correlation_.set_identity(labels_);
     for (Index i = 0; i < views_; ++i) terms_[i].explained = dot(target(i), target(i));
-    if (uses_multipliers_) multipliers_.emplace(blas, problem, options.alpha, coupling_, common_);
+    if (uses_multipliers_) multipliers_.emplace(blas, problem, options.alpha, coupling_, reduced_);
     update_weights();
   }
 
@@ -94,7 +96,7 @@ class Solver {
       if (!std::isfinite(solution.objective.back())) throw std::domain_error(kOverflow);
     }
     measure_fused_scores(solution);
-    solution.common = std::move(common_.maps);
+    solution.common = std::move(common_);
     solution.individual = std::move(individual_);
     solution.correlation = std::move(correlation_);
     solution.weights = std::move(weights_);
@@ -116,7 +118,7 @@ class Solver {
 
   std::vector<Family*> coupled_families() {
     std::vector<Family*> families;
-    if (uses_hsic_ || uses_multipliers_) families.push_back(&common_);
+    if (uses_hsic_ || uses_multipliers_) families.push_back(&reduced_);
     if (uses_exclusivity_) families.push_back(&unmixed_);
     return families;
   }
@@ -167,7 +169,7 @@ class Solver {
     if (multipliers_) {
       const double penalty = multipliers_->penalty();
       for (Index k = 0; k < step_.size(); ++k)
-        step_[k] = curvature * step_[k] + penalty * common_.maps[i][k];
+        step_[k] = curvature * step_[k] + penalty * common_[i][k];
       multipliers_->add_pull(i, step_);
       curvature += penalty;
       for (Index k = 0; k < step_.size(); ++k) step_[k] /= curvature;
@@ -178,23 +180,38 @@ class Solver {
 
     const double cap = std::sqrt(nu_), threshold = options_.gamma * cap / (views_ * curvature);
     terms_[i].nuclear_norm = svt_(step_, threshold, cap, next_.reshape(labels_, step_.cols()));
-    return move_to(next_, common_.maps[i]);
+    reduce_common(i);
+    return move_to(next_, common_[i]);
+  }
+
+  // HSIC does not change with the labels' basis, so a B_i of low rank is coupled through its thin
+  // factor. The multipliers tie whole scores, and need B_i itself.
+  void reduce_common(Index i) {
+    if (const auto& factors = svt_.factors(); factors && !uses_multipliers_) {
+      bases_[i].emplace(factors->basis);
+      reduced_.maps[i] = Matrix(factors->coordinates);
+    } else {
+      bases_[i].reset();
+      reduced_.maps[i] = next_;
+    }
   }
 
   // step += (2 alpha / nu) sum_j mu_j (B_i G_ij B_j') B_j G_ji
   void add_hsic_tangent(Index i) {
-    const Matrix& own = coupling_.own(common_, i);
-    image_.set_zero(labels_, own.cols());
+    const Matrix& own = coupling_.own(reduced_, i);
+    image_.set_zero(own.rows(), own.cols());
     for (Index j = 0; j < views_; ++j) {
       if (j == i) continue;
-      const Matrix& other = common_.images[j];
+      const Matrix& other = reduced_.images[j];
       // Neither view has moved since the last sweep measured them, if view j comes later.
       const bool known = j > i && covariance(j, i).size() > 0;
-      if (!known) multiply(blas_, own, other.t(), square_.reshape(labels_, labels_));
+      if (!known) multiply(blas_, own, other.t(), square_.reshape(own.rows(), other.rows()));
       multiply(blas_, known ? covariance(j, i).t() : square_, other, image_,
                2 * options_.alpha / nu_ * weights_[j], 1);
     }
-    coupling_.add_back(i, image_, step_);
+    if (!bases_[i]) return coupling_.add_back(i, image_, step_);
+    coupling_.add_back(i, image_, next_.set_zero(own.rows(), step_.cols()));
+    multiply(blas_, bases_[i]->t(), next_, step_, 1, 1);
   }
 
   // S'S = O diag(s) O', in whose basis each row of an individual map has its own equation.
@@ -215,7 +232,7 @@ class Solver {
   // by O', is divided by s_a L_i'L_i + eta / (V mu_i) and then multiplied by L_i'L_i.
   void update_unmixed(Index i) {
     const WhitenedView& view = problem_.views[i];
-    mix(correlation_.t(), remainder(i, common_.maps[i], next_), step_);
+    mix(correlation_.t(), remainder(i, common_[i], next_), step_);
     if (uses_exclusivity_) {
       image_.set_zero(labels_, coupling_.own(unmixed_, i).cols());
       for (Index j = 0; j < views_; ++j)
@@ -236,7 +253,7 @@ class Solver {
     for (Index j = 0; j < i; ++j) {
       if (uses_hsic_)
         hsic_(i, j) =
-            centred_hsic(blas_, coupling_.own(common_, i), common_.images[j], covariance(i, j));
+            centred_hsic(blas_, coupling_.own(reduced_, i), reduced_.images[j], covariance(i, j));
       if (uses_exclusivity_)
         exclusivity_(i, j) = dot(coupling_.own(unmixed_, i), unmixed_.images[j]);
     }
@@ -246,7 +263,7 @@ class Solver {
     correlation_.set_identity(labels_, options_.kappa * nu_);
     square_ = correlation_;
     for_each_view([&](Index i) {
-      multiply(blas_, remainder(i, common_.maps[i], step_), unmixed_.maps[i].t(), correlation_,
+      multiply(blas_, remainder(i, common_[i], step_), unmixed_.maps[i].t(), correlation_,
                weights_[i], 1);
       gram(blas_, unmixed_.maps[i], square_, weights_[i], 1);
     });
@@ -265,7 +282,7 @@ class Solver {
     const double variance = problem_.total_label_variance;
     double total = 0, moved = 0;
     for (Index i = 0; i < views_; ++i) {
-      const Matrix &t = target(i), &b = common_.maps[i], &e = individual_[i];
+      const Matrix &t = target(i), &b = common_[i], &e = individual_[i];
       const double misfit = sum(t.size(), [&](Index k) { return square(t[k] - b[k] - e[k]); });
       terms_[i].residual =
           std::max(variance - terms_[i].explained + misfit, kResidualFloor * variance);
@@ -295,7 +312,7 @@ class Solver {
   }
 
   void measure_fused_scores(Solution& solution) {
-    Family fused{common_.maps, {}};
+    Family fused{common_, {}};
     for (Index i = 0; i < views_; ++i) add_scaled(individual_[i], 1, fused.maps[i]);
     Coupling coupling(blas_, problem_, {&fused});
     Matrix& overlap = solution.overlap.set_zero(views_, views_);
@@ -320,7 +337,9 @@ class Solver {
   const double nu_;
   const bool uses_hsic_, uses_exclusivity_, uses_multipliers_;
 
-  Family common_;                   // B_i
+  std::vector<Matrix> common_;                // B_i
+  Family reduced_;                            // C_i, with B_i = P_i' C_i
+  std::vector<std::optional<Matrix>> bases_;  // P_i, of orthonormal rows. None stands for I
   Family unmixed_;                  // D_i: the individual maps before S mixes their labels
   std::vector<Matrix> individual_;  // E_i
   Matrix correlation_;              // S
@@ -330,7 +349,7 @@ class Solver {
 
   std::vector<Terms> terms_;
   Matrix hsic_, exclusivity_;        // of each pair of views, below the diagonal
-  std::vector<Matrix> covariances_;  // B_i G_ij B_j', likewise
+  std::vector<Matrix> covariances_;  // C_i G_ij C_j', likewise
 
   linalg::Svt svt_;
   bool correlated_ = false;

@@ -20,6 +20,7 @@ double shrink(double value, double threshold, double cap) {
 }  // namespace
 
 double Svt::operator()(MatrixRef a, double threshold, double cap, MatrixSpan out) {
+  factors_.reset();
   if (threshold > 0 && decompose_gram(a.rows <= a.cols ? a : a.t(), threshold))
     return shrink_by_gram(a, threshold, cap, out);
   return shrink_by_svd(a, threshold, cap, out);
@@ -59,6 +60,7 @@ double Svt::shrink_by_gram(MatrixRef a, double threshold, double cap, MatrixSpan
   } else if (wide) {
     multiply(blas_, scaled, a, right_.reshape(kept, a.cols));
     multiply(blas_, basis.t(), right_, out);
+    factors_ = Factors{basis, right_};
   } else {
     multiply(blas_, a, scaled.t(), right_.reshape(a.rows, kept));
     multiply(blas_, right_, basis, out);

@@ -88,6 +88,7 @@ def test_one_sweep_of_the_worked_example_warns(form):
         {"alpha": 0},
         {"beta": 0},
         {"gamma": 0},
+        {"gamma": 1},  # some common maps lose their whole rank on the way
         {"common": False},
         {"individual": False},
         {"label_correlation": False},
@@ -96,8 +97,8 @@ def test_one_sweep_of_the_worked_example_warns(form):
 )
 @pytest.mark.parametrize(
     "shape",
-    [(60, (5, 3, 8), 4), (25, (40, 6), 3), (50, (1, 4), 13), (40, (7,), 2)],
-    ids=["long", "wider than n", "many labels", "one view"],
+    [(60, (5, 3, 8), 4), (25, (40, 6), 3), (50, (1, 4), 13), (40, (7,), 2), (60, (16, 3, 24), 14)],
+    ids=["long", "wider than n", "many labels", "one view", "common maps of low rank"],
 )
 def test_every_sweep_matches_the_reference(form, solver, settings, shape):
     views, Y = make_problem(*shape)

@@ -90,6 +90,9 @@ void check_svt(Index rows, Index cols) {
     const auto shrunk = [&](Index k) { return std::clamp(k + 1 - threshold, 0.0, 3.0); };
     require(near(svt(a, threshold, 3, out), linalg::sum(rank, shrunk), 1e-10), "nuclear norm");
     require(squared_distance(out, with_values(shrunk)) < 1e-20, "SVT");
+    if (const auto& factors = svt.factors())
+      require(squared_distance(product(factors->basis.t(), factors->coordinates), out) < 1e-20,
+              "SVT's factors");
   }
 }
 
