@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
 
 from tests.cisf.problems import assert_same_scores, make_problem
 from viewfuse import CISFClassifier
+from viewfuse.cisf import _kernel
+from viewfuse.cisf._settings import Settings
 
 
 @pytest.mark.parametrize("form", ["statistics", "samples"])
@@ -29,6 +32,19 @@ def test_it_is_the_linear_model_on_scikit_learns_nystroem_features(form, n_rows,
         expected = linear.decision_function(features)
         assert_allclose(model.decision_function(views), expected, atol=1e-8)
         assert_allclose(model.view_scores(views), linear.view_scores(features), atol=1e-8)
+
+
+@pytest.mark.parametrize("width", [1, 2, 30])
+def test_the_features_give_the_kernel_where_landmarks_repeat_or_crowd(width):
+    rows = np.random.default_rng(0).normal(size=(150, width))
+    rows = StandardScaler().fit_transform(np.vstack([rows, rows[:50]]))
+    nystroem = _kernel.Nystroem.fit([rows], Settings.of(CISFClassifier(kernel="rbf")))
+    (features,) = nystroem([rows])
+    assert features.shape[1] <= 150
+    kernel = rbf_kernel(rows, gamma=1 / width)
+    assert_allclose(features @ features.T, kernel, rtol=0, atol=2e-10)
+    folded = nystroem.bases[0].to_landmarks(features)
+    assert_allclose(folded @ kernel, kernel, rtol=0, atol=1e-8)
 
 
 def test_it_learns_what_no_linear_model_can():

@@ -6,15 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack, solve_triangular
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import row_norms
 
 from .._views import Matrix
-from ._algebra import leading_eigenpairs, matmul
+from ._algebra import matmul
 from ._features import Scaling, column_statistics, feature_scale
 from ._settings import Settings
 
 BLOCK_ROWS = 4096  # how many rows' features a fit in the statistics form holds at once
+# A landmark is dropped within this squared distance of the others' span. Its own length is 1.
 _RANK_CUTOFF = 1e-10
 
 
@@ -43,10 +45,8 @@ class Kernel:
         """(n_rows, n_landmarks) for each view and, if there are several, for the joined view."""
         return self._evaluate([scale(v) for scale, v in zip(self.scalings, views, strict=True)])
 
-    def inverse_roots(self) -> list[np.ndarray]:
-        """For each of the landmarks' own kernel matrices K, an R with R K R' = I."""
-        spectra = (leading_eigenpairs(k, _RANK_CUTOFF) for k in self._evaluate(self.landmarks))
-        return [vectors / np.sqrt(values)[:, None] for values, vectors in spectra]
+    def among_landmarks(self) -> list[np.ndarray]:
+        return self._evaluate(self.landmarks)
 
     def _evaluate(self, scaled: Sequence[Matrix]) -> list[np.ndarray]:
         exponents = []
@@ -74,6 +74,38 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class LandmarkBasis:
+    """An orthonormal basis of the landmarks' span in one kernel's feature space."""
+
+    n_landmarks: int
+    kept: np.ndarray  # (r,) the landmarks that span it
+    factor: np.ndarray  # (r, r): its lower triangle is the Cholesky factor of their kernel matrix
+
+    @classmethod
+    def of(cls, kernel_matrix: np.ndarray) -> Self:
+        """Overwrites the matrix. Repeated rows make it singular, so the factorisation pivots."""
+        factor, pivots, rank, _ = lapack.dpstrf(
+            kernel_matrix.T, tol=_RANK_CUTOFF, lower=True, overwrite_a=True
+        )
+        return cls(len(pivots), pivots[:rank] - 1, np.asfortranarray(factor[:rank, :rank]))
+
+    def features(self, kernel_values: np.ndarray) -> np.ndarray:
+        """(n_rows, n_landmarks) to (n_rows, r)."""
+        kept = kernel_values.take(self.kept, axis=1)
+        return solve_triangular(
+            self.factor, kept.T, lower=True, overwrite_b=True, check_finite=False
+        ).T
+
+    def to_landmarks(self, maps: np.ndarray) -> np.ndarray:
+        """Maps on the features, (k, r), as maps on the kernel's values, (k, n_landmarks)."""
+        folded = np.zeros((len(maps), self.n_landmarks))
+        folded[:, self.kept] = solve_triangular(
+            self.factor, maps.T, trans="T", lower=True, check_finite=False
+        ).T
+        return folded
+
+
+@dataclass(frozen=True)
 class Nystroem:
     """Features whose inner products approximate the kernel. Only a fit needs them.
 
@@ -81,16 +113,16 @@ class Nystroem:
     """
 
     kernel: Kernel
-    inverse_roots: list[np.ndarray]
+    bases: list[LandmarkBasis]
 
     @classmethod
     def fit(cls, views: Sequence[Matrix], settings: Settings) -> Self:
         kernel = Kernel.fit(views, settings)
-        return cls(kernel, kernel.inverse_roots())
+        return cls(kernel, list(map(LandmarkBasis.of, kernel.among_landmarks())))
 
     def __call__(self, views: Sequence[Matrix]) -> list[np.ndarray]:
-        pairs = zip(self.kernel(views), self.inverse_roots, strict=True)
-        return [matmul(values, root.T) for values, root in pairs]
+        pairs = zip(self.kernel(views), self.bases, strict=True)
+        return [basis.features(values) for values, basis in pairs]
 
 
 def _matrix_to_state(matrix: Matrix) -> Any:

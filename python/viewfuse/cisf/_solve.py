@@ -3,7 +3,6 @@
 import numpy as np
 
 from .. import _core
-from ._algebra import matmul
 from ._model import Model
 from ._problem import Problem
 from ._settings import Settings
@@ -11,7 +10,7 @@ from ._settings import Settings
 
 def solve(problem: Problem, settings: Settings) -> Model:
     n_views, n_labels, nystroem = len(problem.widths), len(problem.labels.mean), problem.nystroem
-    widths = [root.shape[1] for root in nystroem.inverse_roots] if nystroem else problem.widths
+    widths = [basis.n_landmarks for basis in nystroem.bases] if nystroem else problem.widths
     # This is the constant model, which stands if no view or no label varies.
     model = Model(
         label_mean=problem.labels.mean.copy(),
@@ -43,7 +42,7 @@ def solve(problem: Problem, settings: Settings) -> Model:
         coefs = view.to_features(np.vstack(maps))
         model.intercepts[i] = -np.einsum("ad,d->a", coefs, view.mean).reshape(2, n_labels)
         if nystroem:
-            coefs = matmul(coefs, nystroem.inverse_roots[i])
+            coefs = nystroem.bases[i].to_landmarks(coefs)
         model.coefs[i] = np.ascontiguousarray(coefs).reshape(2, n_labels, -1)
         model.ridges[i] = view.ridge
     return model
