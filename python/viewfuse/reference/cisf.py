@@ -101,8 +101,6 @@ class Solver:
     individual: bool = True
     label_correlation: bool = True
 
-    svt = staticmethod(svt)
-
     def __post_init__(self) -> None:
         self.views, self.G, self.nu = self.problem.views, self.problem.G, self.problem.nu
         self.V, self.identity = len(self.views), np.eye(self.problem.q)
@@ -148,7 +146,7 @@ class Solver:
             P = self.B[j] @ self.G[j][i]
             N += (2 * self.alpha / self.nu * self.mu[j] * (self.B[i] @ P.T)) @ P
         tau = self.gamma * self.nu**0.5 / (2 * self.V * self.mu[i])
-        self.B[i] = self.svt(N, tau, self.nu**0.5)
+        self.B[i] = svt(N, tau, self.nu**0.5)
 
     def update_individual(self, i: int, s: np.ndarray, basis: np.ndarray) -> None:
         """`s` and `basis` are the eigenvalues and eigenvectors of S'S."""
@@ -248,7 +246,7 @@ class MultiplierSolver(Solver):
         )
         N += self.penalty * (B - B @ self.G[i][i])
         tau = self.gamma * self.nu**0.5 / (self.V * curvature)
-        self.B[i] = self.svt(N / curvature, tau, self.nu**0.5)
+        self.B[i] = svt(N / curvature, tau, self.nu**0.5)
 
     def update_copy(self, i: int) -> None:
         system = self.penalty * np.eye(self.problem.n)
