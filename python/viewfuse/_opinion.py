@@ -1,7 +1,7 @@
 """The result of fusing views."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 Array = TypeVar("Array")
 
@@ -44,3 +44,44 @@ class Opinion(Generic[Array]):
     view_probability: Array
     view_uncertainty: Array
     pairwise_conflict: Array
+
+
+class NamedOpinion(Opinion[Array]):
+    """An estimator's opinion, which also knows the names of its views and classes."""
+
+    __slots__ = ("classes", "view_names")  # so that vars() still gives the arrays alone
+
+    classes: Any
+    view_names: list[str]
+
+    @classmethod
+    def of(cls, fields: dict[str, Array], view_names: list[str], classes: Any) -> Self:
+        opinion = cls(**fields)
+        opinion.view_names, opinion.classes = view_names, classes
+        return opinion
+
+    def to_frame(self) -> Any:
+        """A DataFrame with one row per sample.
+
+        Its columns are label, confidence, uncertainty and conflict, then probability_CLASS for each
+        class, and label_VIEW and uncertainty_VIEW for each view. A view without evidence, such as a
+        missing one, has no label.
+        """
+        import pandas as pd
+
+        own: Any = self
+        columns = {
+            "label": self.classes[own.probability.argmax(axis=1)],
+            "confidence": own.probability.max(axis=1),
+            "uncertainty": self.uncertainty,
+            "conflict": self.conflict,
+        }
+        for name, probability in zip(self.classes, own.probability.T, strict=True):
+            columns[f"probability_{name}"] = probability
+        for i, name in enumerate(self.view_names):
+            labels = pd.Series(
+                self.classes[own.view_probability[:, i].argmax(axis=1)], dtype=object
+            )
+            columns[f"label_{name}"] = labels.where(own.view_uncertainty[:, i] < 1)
+            columns[f"uncertainty_{name}"] = own.view_uncertainty[:, i]
+        return pd.DataFrame(columns)

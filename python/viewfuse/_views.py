@@ -1,19 +1,78 @@
-"""The two forms of X: one matrix cut by `view_sizes`, or a list of 2-D views."""
+"""`Views`, the encoded input that the models read, and the forms that X can take."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
-from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils import _safe_indexing, check_array, indexable
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix, samples by features
 
-_FLOATS = [np.float64, np.float32]
-_CHECKS = {"accept_sparse": "csr", "dtype": _FLOATS, "ensure_all_finite": "allow-nan"}
+FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
+
+
+class Views:
+    """N rows of V views. The matrices may share memory with X: never write to them.
+
+    Attributes
+    ----------
+    matrices : list of (N, width) float32 or float64 matrices, dense or CSR
+        A blank cell is NaN, and no cell is infinite. Dense ones may have any strides. A dense view
+        is missing from the rows in which it is all NaN.
+    mask : (N, V) of bool, or None
+        False where a sparse view is missing; such a row stores nothing. A view that X lacks is
+        sparse and missing throughout. The mask is True for every dense view, and None if it
+        would be True everywhere.
+    """
+
+    def __init__(self, matrices: list[Matrix], mask: np.ndarray | None = None) -> None:
+        self.matrices, self.mask = matrices, mask
+
+    @classmethod
+    def of(cls, matrices: Sequence[Matrix], present: Sequence[np.ndarray | None]) -> Self:
+        """From each view's matrix and, if they are known, the (N,) rows that have the view."""
+        matrices = list(matrices)
+        mask = np.ones((matrices[0].shape[0], len(matrices)), dtype=bool)
+        for i, (matrix, rows) in enumerate(zip(matrices, present, strict=True)):
+            if rows is not None:
+                mask[:, i] = rows
+            if sparse.issparse(matrix) and may_have_nan(matrix):
+                mask[:, i] &= count_nan(matrix) < matrix.shape[1]
+                matrices[i] = _with_rows_emptied(matrix, ~mask[:, i])
+        return cls(matrices, None if mask.all() else mask)
+
+    @property
+    def n_rows(self) -> int:
+        return self.matrices[0].shape[0]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(matrix.shape[1] for matrix in self.matrices)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """(N, V), False where a view is missing, whether it is dense or sparse."""
+        present = np.ones((self.n_rows, len(self.matrices)), dtype=bool)
+        for i, matrix in enumerate(self.matrices):
+            if may_have_nan(matrix):
+                present[:, i] = count_nan(matrix) < matrix.shape[1]
+        return present if self.mask is None else present & self.mask
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Views":
+        mask = None if self.mask is None else self.mask[rows]
+        return Views([matrix[rows] for matrix in self.matrices], mask)
+
+    def with_nan_rows(self) -> list[Matrix]:
+        """The matrices with NaN throughout each missing row, for code that reads no mask."""
+        if self.mask is None:
+            return self.matrices
+        return [
+            matrix if rows.all() else spread_rows(matrix[rows], np.flatnonzero(rows), len(rows))
+            for matrix, rows in zip(self.matrices, self.mask.T, strict=True)
+        ]
 
 
 def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:
@@ -29,45 +88,57 @@ def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:
     view_sizes : tuple of int
         Each view's width, for the estimator's constructor.
     """
-    checked = _check_list(views)
-    if any(sparse.issparse(view) for view in checked):
-        return sparse.hstack([sparse.csr_array(v) for v in checked], format="csr"), _widths(checked)
-    return np.hstack(checked), _widths(checked)
+    from ._columns import check_same_samples
+
+    if not is_view_list(views):
+        raise ValueError("views must be a list of 2-D arrays, each samples by features.")
+    checks = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": "allow-nan"}
+    checked = [check_array(view, input_name=f"view {i}", **checks) for i, view in enumerate(views)]
+    check_same_samples({f"view{i}": view for i, view in enumerate(views)})
+    return side_by_side(checked), tuple(view.shape[1] for view in checked)
 
 
-def validate_views(estimator: Any, X: Any, *, reset: bool) -> list[Matrix]:
-    """Return X as float views with equal rows. NaN passes; infinity does not.
+def side_by_side(matrices: Sequence[Matrix]) -> Matrix:
+    if any(map(sparse.issparse, matrices)):
+        return sparse.hstack(list(map(sparse.csr_array, matrices)), format="csr")
+    return np.hstack(matrices)
 
-    With `reset`, record `view_sizes_`, `n_features_in_` and `feature_names_in_` on the estimator.
-    Without it, hold X to them. Dense views may share memory with X: never write to them.
-    """
-    expected = _check_sizes(estimator.view_sizes) if reset else estimator.view_sizes_
-    if is_view_list(X):
-        views = _check_list(X)
-        if expected is not None and _widths(views) != expected:
-            raise ValueError(f"The views have widths {_widths(views)}, but {expected} is expected.")
-        _track_list_features(estimator, X, sum(_widths(views)), reset)
-    else:
-        matrix = validate_data(estimator, X, reset=reset, **_CHECKS)
-        views = split_views(matrix, expected or (matrix.shape[1],))
-    if reset:
-        estimator.view_sizes_ = _widths(views)
-    return views
+
+def spans(widths: Iterable[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
 def split_views(matrix: Matrix, view_sizes: Sequence[int]) -> list[Matrix]:
     """Cut a matrix's columns into views."""
-    if sum(view_sizes) != matrix.shape[1]:
-        raise ValueError(
-            f"view_sizes={tuple(view_sizes)} adds up to {sum(view_sizes)}, "
-            f"but X has {matrix.shape[1]} features."
-        )
-    return [matrix[:, start:stop] for start, stop in pairwise(accumulate(view_sizes, initial=0))]
+    return [matrix[:, span] for span in spans(view_sizes)]
+
+
+def is_view_dict(X: Any) -> bool:
+    return isinstance(X, Mapping) and not sparse.issparse(X)  # SciPy's DOK format is a dict
 
 
 def is_view_list(X: Any) -> bool:
     """Tell a list of views from a list of rows."""
-    return isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) == 2
+    if not isinstance(X, list | tuple) or not X:
+        return False
+    has_matrix = any(len(getattr(item, "shape", ())) == 2 for item in X[:64])
+    return has_matrix or np.ndim(next((item for item in X if item is not None), 0)) == 2
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Some rows of X, in the form that the caller gave it."""
+    if is_view_dict(X):
+        return {name: _take(view, rows) for name, view in X.items()}
+    return [_take(view, rows) for view in X] if is_view_list(X) else _take(X, rows)
+
+
+def _take(table: Any, rows: np.ndarray) -> Any:
+    return None if table is None else _safe_indexing(indexable(table)[0], rows)
+
+
+def may_have_nan(view: Matrix) -> bool:
+    """A sum is the quickest pass over a view, and einsum's the quickest sum."""
+    return bool(np.isnan(np.einsum("ij->", view.data[None] if sparse.issparse(view) else view)))
 
 
 def count_nan(view: Matrix) -> np.ndarray:
@@ -78,49 +149,20 @@ def count_nan(view: Matrix) -> np.ndarray:
     return np.diff(running[view.indptr])
 
 
-def _widths(views: Sequence[Matrix]) -> tuple[int, ...]:
-    return tuple(view.shape[1] for view in views)
+def spread_rows(view: Matrix, rows: np.ndarray, n_samples: int) -> Matrix:
+    """Move a view's rows to their places, with NaN in the others."""
+    if np.array_equal(rows, np.arange(n_samples)):
+        return view
+    absent = np.setdiff1d(np.arange(n_samples), rows)
+    blank = np.full((len(absent), *view.shape[1:]), np.nan, dtype=view.dtype)
+    order = np.argsort(np.concatenate([rows, absent]))
+    if sparse.issparse(view):
+        return sparse.vstack([view, sparse.csr_array(blank)], format="csr")[order]
+    return np.concatenate([view, blank])[order]
 
 
-def _check_sizes(view_sizes: Any) -> tuple[int, ...] | None:
-    if view_sizes is None:
-        return None
-    sizes = list(view_sizes) if np.iterable(view_sizes) else []
-    if not sizes or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
-        raise ValueError(f"view_sizes must list positive integers, got {view_sizes!r}.")
-    return tuple(int(size) for size in sizes)
-
-
-def _check_list(views: Sequence[Any]) -> list[Matrix]:
-    if not is_view_list(views):
-        raise ValueError("views must be a list of 2-D arrays, each samples by features.")
-    checked = [
-        view if _is_ready(view) else check_array(view, input_name=f"view {i}", **_CHECKS)
-        for i, view in enumerate(views)
-    ]
-    rows = [view.shape[0] for view in checked]
-    if len(set(rows)) > 1:
-        raise ValueError(f"Every view needs one row a sample, but the views have {rows} rows.")
-    return checked
-
-
-def _is_ready(view: Any) -> bool:
-    """Whether check_array would return the view as it is. On a few rows it costs far more."""
-    is_matrix = type(view) is np.ndarray and view.ndim == 2 and view.size > 0
-    return is_matrix and view.dtype in _FLOATS and math.isfinite(np.einsum("ij->", view))
-
-
-def _track_list_features(estimator: Any, views: Sequence[Any], width: int, reset: bool) -> None:
-    # scikit-learn's own check would refuse two views that share a column name.
-    names = [
-        name for view in views for name in getattr(view, "columns", [None] * np.shape(view)[1])
-    ]
-    if reset:
-        estimator.n_features_in_ = width
-        vars(estimator).pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in names):
-            estimator.feature_names_in_ = np.array(names, dtype=object)
-        return
-    for name, fitted in zip(names, getattr(estimator, "feature_names_in_", ()), strict=False):
-        if isinstance(name, str) and name != fitted:
-            raise ValueError(f"Found the column {name!r} where fit had {fitted!r}.")
+def _with_rows_emptied(matrix: Matrix, rows: np.ndarray) -> Matrix:
+    lengths = np.diff(matrix.indptr)
+    kept = np.repeat(~rows, lengths)
+    ends = np.concatenate([[0], np.cumsum(lengths * ~rows)]).astype(matrix.indptr.dtype)
+    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], ends), shape=matrix.shape)

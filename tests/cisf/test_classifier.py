@@ -98,15 +98,16 @@ def test_missing_views_are_left_out_row_by_row(container, gain, unit_length):
         assert_array_equal(np.isnan(part).any(axis=2), ~present)
 
 
-def test_nan_is_refused_with_its_place():
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_blank_cells_take_the_mean_and_rows_that_lack_a_view_are_left_out(container):
     views, Y = make_problem()
-    model = CISFClassifier().fit(views, Y)
-    views[1][7, 2] = np.nan
-    with pytest.raises(ValueError, match="View 1 has NaN in only some features of row 7"):
-        model.predict(views)
-    views[1][7] = np.nan
-    with pytest.raises(ValueError, match=r"View 1 has NaN in row 7.*only at prediction"):
-        model.fit(views, Y)
+    views[0][0] = views[1][7, 2] = np.nan
+    with pytest.warns(UserWarning, match="every view.*'view0'"):
+        model = CISFClassifier().fit(list(map(container, views)), Y)
+    with_blanks = model.decision_function(list(map(container, views)))
+    views[1][7, 2] = np.nanmean(views[1][1:, 2])
+    filled = CISFClassifier().fit([view[1:] for view in views], Y[1:])
+    assert_allclose(with_blanks, filled.decision_function(views), atol=1e-9)
 
 
 @forms
@@ -192,7 +193,7 @@ def test_beta_is_valid_up_to_its_bound():
         (lambda X, Y: (X, Y[1:]), "X has 60 rows, but y has 59"),
         (lambda X, Y: (X, np.ones(60)), "one class"),
         (lambda X, Y: ([X[0], X[1][1:]], Y), r"\[60, 59\] rows"),
-        (lambda X, Y: ([X[0], X[1] + np.inf], Y), "view 1 contains infinity"),
+        (lambda X, Y: ([X[0], X[1] + np.inf], Y), "view 'view1'. holds infinity"),
         (lambda X, Y: ([X[0], X[1] * 1e200], Y), "too large"),
         (lambda X, Y: ([view[:1] for view in X], Y[:1]), "at least 2 samples"),
     ],

@@ -83,7 +83,7 @@ def test_any_setting_can_be_searched(data, grid):
 def test_scoring(data, scoring):
     X, Y = data
     frame = pd.DataFrame(X, index=np.arange(120)[::-1]).add_prefix("feature ")
-    assert_matches_grid_search(frame, pd.DataFrame(Y), scoring=scoring)
+    assert_matches_grid_search(frame, pd.DataFrame(Y, index=frame.index), scoring=scoring)
     assert_matches_grid_search(
         sparse.coo_array(X), Y[:, :2].sum(axis=1).astype(str), scoring=scoring
     )

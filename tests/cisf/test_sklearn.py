@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.cisf.problems import assert_same_scores, make_problem
 from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
+from viewfuse._model_file._values import decode, encode
 
 GRID = {"gamma": np.array([0.05, 0.2]), "max_iter": np.array([200])}
 
@@ -84,23 +85,11 @@ def test_permutation_importance(estimator, data):
 
 def through_saved_state(model):
     """What a model file does: JSON for the structure, with plain arrays set aside."""
-    arrays = []
+    arrays = {}
 
-    def set_aside(array):
-        assert type(array) is np.ndarray
-        assert array.dtype.kind in "bif"
-        arrays.append(array.copy())
-        return {"array": len(arrays) - 1}
-
-    text = json.dumps(model._fitted_state(), default=set_aside, allow_nan=False)
+    document = json.dumps(encode(model._to_content(), arrays), allow_nan=False)
     restored = clone(model)
-    for name in ("classes_", "view_sizes_", "n_features_in_"):
-        setattr(restored, name, getattr(model, name))
-    restored._restore_fitted_state(
-        json.loads(
-            text, object_hook=lambda item: arrays[item["array"]] if "array" in item else item
-        )
-    )
+    restored._restore_content(decode(json.loads(document), arrays), 2)
     return restored
 
 
@@ -139,18 +128,3 @@ def test_partial_fit_continues_after_a_round_trip(data, round_trip, start, cut):
     X, Y = data
     model = round_trip(getattr(CISFClassifier((5, 3, 8)), start)(X[:cut], Y[:cut]))
     assert_same_scores(model.partial_fit(X[cut:], Y[cut:]), clone(model).fit(X, Y), X)
-
-
-def test_the_keys_of_the_saved_state_do_not_change(data):
-    X, Y = data
-    linear = CISFClassifier().fit(X, Y)._fitted_state()
-    search = CISFClassifierCV(kernel="rbf", n_components=5).fit(X, Y)._fitted_state()
-    assert set(linear) == {"model", "multilabel", "moments", "unit_length"}
-    assert set(linear["moments"]) == {"widths", "count", "mean", "upper_scatter"}
-    assert set(search) == {"model", "multilabel", "candidates", "test_scores", "converged"}
-    assert set(search["model"]["kernel"]) == {"shifts", "scales", "landmarks", "shares"}
-    assert set(search["model"]) == {
-        *("label_mean", "coefs", "intercepts", "view_weights", "ridges", "label_correlation"),
-        *("agreement", "overlap", "fixed_gain", "objective_history", "converged", "unit_length"),
-        "kernel",
-    }

@@ -13,7 +13,7 @@ import numpy as np
 from .. import __version__
 from ._replace import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT = "viewfuse.json"
 
 Arrays = dict[str, np.ndarray]

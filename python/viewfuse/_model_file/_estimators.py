@@ -5,10 +5,9 @@ from importlib import import_module
 from os import PathLike
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
 from ._archive import Arrays, NewerFile, read_archive, write_archive
 from ._values import CannotSave, NotSaved, decode, encode
+from ._version1 import upgrade
 
 _HOMES = {
     "CISFClassifier": "viewfuse.cisf",
@@ -16,7 +15,6 @@ _HOMES = {
     "TrustedClassifier": "viewfuse.trusted",
     "TrustedClassifierCV": "viewfuse.trusted",
 }
-_ATTRIBUTES = ("classes_", "view_sizes_", "n_features_in_", "feature_names_in_")
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
@@ -34,16 +32,11 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     name = type(model).__name__
     if name not in _HOMES or type(model) is not _estimator_class(name):
         raise TypeError(f"save(model, path) takes one of {', '.join(_HOMES)}, but got a {name}.")
-    check_is_fitted(model)
+    content = model._to_content()
     arrays: Arrays = {}
     parameters = {}
     for key, value in model.get_params(deep=False).items():
         parameters[key] = _encode_parameter(key, value, arrays)
-    content = {
-        "attributes": {key: getattr(model, key) for key in _ATTRIBUTES if hasattr(model, key)},
-        "state": model._fitted_state(),
-        "notes": notes_of(model),
-    }
     document = {"estimator": name, "parameters": parameters, **encode(content, arrays)}
     write_archive(path, document, arrays)
 
@@ -72,25 +65,9 @@ def load(path: str | PathLike[str]) -> Any:
         if unknown := sorted(set(content["parameters"]) - set(model.get_params(deep=False))):
             raise NewerFile(f"the parameter {unknown[0]!r}")
         model.set_params(**content["parameters"])
-        for key in _ATTRIBUTES:
-            if key in content["attributes"]:
-                setattr(model, key, content["attributes"][key])
-        model._restore_fitted_state(content["state"])
-        set_notes(model, content["notes"])
+        version = document["format_version"]
+        model._restore_content(upgrade(content) if version == 1 else content, version)
     return model
-
-
-def set_notes(model: Any, notes: dict[str, Any]) -> None:
-    """Attach what the command line knows of a fit's data. It lasts until the next `fit`."""
-    if notes:
-        model._notes = (model.view_sizes_, notes)
-
-
-def notes_of(model: Any) -> dict[str, Any]:
-    """The notes on the model's present fit, or none."""
-    # Every fit makes a new view_sizes_ tuple. partial_fit, pickle and deepcopy keep its identity.
-    view_sizes, notes = getattr(model, "_notes", (None, {}))
-    return notes if view_sizes is model.view_sizes_ else {}
 
 
 def _estimator_class(name: str) -> Any:

@@ -6,30 +6,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import model_selection
 
 from ._archive import Arrays, NewerFile
 
-_SPLITTERS = {
-    name: getattr(model_selection, name)
-    for name in (
-        "GroupKFold",
-        "GroupShuffleSplit",
-        "KFold",
-        "LeaveOneGroupOut",
-        "LeaveOneOut",
-        "LeavePGroupsOut",
-        "LeavePOut",
-        "PredefinedSplit",
-        "RepeatedKFold",
-        "RepeatedStratifiedKFold",
-        "ShuffleSplit",
-        "StratifiedGroupKFold",
-        "StratifiedKFold",
-        "StratifiedShuffleSplit",
-        "TimeSeriesSplit",
-    )
-}
+_SPLITTERS = (
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
+    "LeavePGroupsOut",
+    "LeavePOut",
+    "PredefinedSplit",
+    "RepeatedKFold",
+    "RepeatedStratifiedKFold",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+)
 
 
 class CannotSave(TypeError):
@@ -67,6 +63,8 @@ def encode(value: Any, arrays: Arrays) -> Any:
             return {"$tuple": encode(list(value), arrays)}
         case range():
             return {"$range": [value.start, value.stop, value.step]}
+        case slice():
+            return {"$slice": encode([value.start, value.stop, value.step], arrays)}
         case dict() if all(type(key) is str and not key.startswith("$") for key in value):
             return {key: encode(item, arrays) for key, item in value.items()}
         case dict():
@@ -78,11 +76,19 @@ def encode(value: Any, arrays: Arrays) -> Any:
     kind = type(value)
     if (kind.__module__, kind.__name__) == ("torch", "device"):
         return {"$device": str(value)}
-    if kind in _SPLITTERS.values():
+    if kind.__module__.startswith("pandas") and kind.__name__.endswith("Index"):
+        return encode(value.tolist(), arrays)  # as in views={"rna": frame.columns[5:]}
+    if kind.__name__ in _SPLITTERS and kind is _splitter(kind.__name__):
         held = vars(value) | getattr(value, "cvargs", {})  # the Repeated ones keep n_splits apart
         arguments = {name: held[name] for name in inspect.signature(kind).parameters}
         return {"$splitter": [kind.__name__, encode(arguments, arrays)]}
     raise CannotSave(f"A model file cannot hold a {kind.__name__}: {value!r}.")
+
+
+def _splitter(name: str) -> Any:
+    from sklearn import model_selection
+
+    return getattr(model_selection, name)
 
 
 def decode(value: Any, arrays: Arrays) -> Any:
@@ -111,6 +117,8 @@ def _untag(tag: str, content: Any, arrays: Arrays) -> Any:
             return tuple(content)
         case "$range":
             return range(*content)
+        case "$slice":
+            return slice(*content)
         case "$dict":
             return dict(content)
         case "$random_state":
@@ -118,7 +126,7 @@ def _untag(tag: str, content: Any, arrays: Arrays) -> Any:
             generator.set_state(content)
             return generator
         case "$splitter" if content[0] in _SPLITTERS:
-            return _SPLITTERS[content[0]](**content[1])
+            return _splitter(content[0])(**content[1])
         case "$device":
             import torch
 

@@ -1,7 +1,7 @@
 """Multi-view multi-label classification by common-individual semantic fusion.
 
-A fit runs from rows (`_features`, `_labels`, `_kernel`) through their `_moments` to a whitened
-`_problem`, which the compiled solver turns into a `_model`. `_plan` chooses the route.
+A fit runs from rows (`_blanks`, `_features`, `_labels`, `_kernel`) through their `_moments` to a
+whitened `_problem`, which the compiled solver turns into a `_model`. `_plan` chooses the route.
 """
 
 from ._classifier import CISFClassifier

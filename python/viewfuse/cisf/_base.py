@@ -1,18 +1,16 @@
 """What the two estimators share: prediction, the fitted attributes and the saved state."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._views import Matrix, validate_views
-from ._features import refuse_nan
+from .._estimator import MultiViewClassifier, check_same_order
+from .._messages import listing, warn
+from .._views import Matrix, Views, count_nan, may_have_nan
+from ._blanks import FeatureMeans
 from ._labels import LabelCode, read_targets
 from ._model import Model
 from ._plan import Size, choose_form
@@ -21,9 +19,17 @@ from ._settings import PRESETS, Settings
 from ._solve import solve
 
 
-class BaseCISF(ClassifierMixin, BaseEstimator):
-    classes_: np.ndarray
-    view_sizes_: tuple[int, ...]
+class TrainingRows(NamedTuple):
+    """The rows of X that have every view, with their blank cells filled."""
+
+    views: list[Matrix]
+    labels: np.ndarray  # (n_rows, q) booleans
+    is_kept: np.ndarray  # for each row of X
+    form: str  # the cheaper form of the solver
+
+
+class BaseCISF(MultiViewClassifier):
+    _means: FeatureMeans | None  # some fits on Dask arrays, and some version 1 files, have none
     _multilabel: bool
     _model: Model | None
 
@@ -42,17 +48,18 @@ class BaseCISF(ClassifierMixin, BaseEstimator):
         """Each label's score, minus 0.5 so that a label is predicted where this is positive.
 
         Scores are not probabilities. A view whose row is all NaN is missing from that row, and the
-        other views decide. With no view at all, a score is the label's training frequency.
+        other views decide. With no view at all, a score is the label's training frequency. Any
+        other blank cell takes its feature's training mean.
 
         Parameters
         ----------
-        X : (n_samples, n_features) matrix, or a list of (n_samples, width) views
+        X : (n_samples, n_features) matrix or frame, or a list or a dict of views
 
         Returns
         -------
         (n_samples, n_labels) array; (n_samples,) for two classes, positive for the second
         """
-        scores = self._solved().scores(validate_views(self, X, reset=False))
+        scores = self._solved().scores(self._filled(self._read(X)))
         scores -= 0.5
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
@@ -72,7 +79,7 @@ class BaseCISF(ClassifierMixin, BaseEstimator):
         common, individual : (n_samples, n_views, n_labels) arrays
             NaN where a view is missing. The joined view of kernel="rbf" comes last.
         """
-        common, individual = self._solved().view_scores(validate_views(self, X, reset=False))
+        common, individual = self._solved().view_scores(self._filled(self._read(X)))
         return common, individual
 
     # These are properties because partial_fit solves only once an answer is wanted.
@@ -125,7 +132,6 @@ class BaseCISF(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
-        tags.input_tags.sparse = True
         return tags
 
     def _solved(self) -> Model:
@@ -142,11 +148,10 @@ class BaseCISF(ClassifierMixin, BaseEstimator):
     def _solve(self, problem: Problem, settings: Settings) -> None:
         model = solve(problem, settings)
         if not model.converged:
-            warnings.warn(
+            warn(
                 f"CISF did not converge to tol={settings.tol} in {settings.max_iter} sweeps. Raise "
                 "max_iter. A large alpha or a small eta slows convergence.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         self._model = model
 
@@ -157,32 +162,76 @@ class BaseCISF(ClassifierMixin, BaseEstimator):
         self.classes_, self._multilabel = code.classes, code.multilabel
 
     def _read_rows(
-        self, X: Any, y: Any, settings: Settings, *, reset: bool, classes: Any = None
-    ) -> tuple[list[Matrix], np.ndarray, str]:
-        """The checked views, the labels as (n_rows, q) booleans, and the form to solve in."""
-        views = validate_views(self, X, reset=reset)
-        refuse_nan(views)
-        targets = read_targets(y, views[0].shape[0])
+        self,
+        X: Any,
+        y: Any,
+        settings: Settings,
+        *,
+        reset: bool,
+        classes: Any = None,
+        groups: Any = None,
+    ) -> TrainingRows:
+        if reset:
+            views = self._fit_schema(X, y=y, groups=groups)
+        else:
+            views = self._read(X)
+            check_same_order(X, y=y)
+        targets = read_targets(y, views.n_rows)
         if reset:
             self._set_label_code(LabelCode.of(targets, classes))
         code = self._label_code()
-        form = choose_form(Size.of(views, code.n_columns, settings), settings.form)
-        return views, code.encode(targets), form
+        # This refuses a problem that would not fit in memory, before the labels are made dense.
+        form = choose_form(Size.of(views.matrices, code.n_columns, settings), settings.form)
+        labels = code.encode(targets)
+        if reset:
+            target = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(axis=1)
+            self._note_labels(views, None if self._multilabel else target)
+        is_kept = self._complete_rows(views)
+        if not is_kept.all():
+            views, labels = views[np.flatnonzero(is_kept)], labels[is_kept]
+        means = FeatureMeans.of(views)
+        self._means = means if reset else self._means and self._means + means
+        return TrainingRows(self._filled(views).matrices, labels, is_kept, form)
 
-    @contextmanager
-    def _unchanged_on_error(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the estimator as it was."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def _complete_rows(self, views: Views) -> np.ndarray:
+        is_complete = np.asarray(views.present.all(axis=1))
+        if not is_complete.all():
+            names = listing(np.compress(~views.present.all(axis=0), self.view_names_))
+            count = is_complete.sum()
+            problem = "CISF is fitted only on the rows that have every view"
+            if count < 2:
+                raise ValueError(f"{problem}, and found {count}. The others lack {names}.")
+            warn(f"{problem}. It leaves out those that lack {names}.")
+        return is_complete
+
+    def _filled(self, views: Views) -> Views:
+        if self._means is not None:
+            return self._means.fill(views)
+        for name, matrix, rows in zip(
+            self.view_names_, views.matrices, views.present.T, strict=True
+        ):
+            if may_have_nan(matrix) and count_nan(matrix)[rows].any():
+                raise ValueError(
+                    f"The view {name!r} has blank cells, but this model kept no training means "
+                    "to fill them with. Impute them, or fit the model again on rows in memory."
+                )
+        return views
 
     def _fitted_state(self) -> dict[str, Any]:
         """JSON values and arrays for a model file. Every later release must read these keys."""
-        return {"model": self._solved().to_state(), "multilabel": self._multilabel}
+        return {
+            "model": self._model and self._model.to_state(),
+            "multilabel": self._multilabel,
+            "means": self._means and vars(self._means),
+        }
 
-    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
         self._multilabel = state["multilabel"]
         self._model = state["model"] and Model.from_state(state["model"])
+        if version > 1:
+            self._means = state["means"] and FeatureMeans(**state["means"])
+        elif "feature_means" in state:
+            n_rows = state["moments"]["count"] if state.get("moments") else 1
+            self._means = FeatureMeans.over(state["feature_means"], n_rows)
+        else:
+            self._means = None

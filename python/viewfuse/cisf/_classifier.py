@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._views import validate_views
+from .._names import Selector, ViewSelectors
 from ._base import BaseCISF
+from ._blanks import FeatureMeans
 from ._dask import DaskRows, holds_dask
 from ._features import prepare_rows
 from ._model import Model
@@ -39,7 +40,14 @@ class CISFClassifier(BaseCISF):
     Parameters
     ----------
     view_sizes : sequence of int, optional
-        The width of each view in a matrix X. Without it, a matrix is one view.
+        The number of columns in each view of a matrix X. One of them may be -1, for the rest.
+    views : dict, optional
+        Each view's name and its columns: names, patterns or positions. Without this or
+        `view_sizes`, a matrix is one view.
+    categorical : "auto" or columns, default="auto"
+        Columns of words are categories. Name the columns whose numbers are categories too.
+    text : columns, optional
+        Columns of free text. Each becomes a view of TF-IDF weights.
     alpha : float, default=0.1
         Reward for HSIC between two views' common scores, in units of 1 / nu. Useful up to 1.
     beta : float or "auto", default="auto"
@@ -88,7 +96,8 @@ class CISFClassifier(BaseCISF):
     coef_ : (n_labels, n_features) array
     intercept_ : (n_labels,) array
         The whole model, for complete rows: ``decision_function(X) = X @ coef_.T + intercept_``.
-        Absent with "rbf" or `unit_length`.
+        Absent with "rbf" or `unit_length`. A category has one feature per level, and text one
+        per word.
     label_correlation_ : (n_labels, n_labels) array
     view_weights_ : (n_views,) array
         They sum to 1. A view without variance has weight 0, as have all if no label varies.
@@ -99,7 +108,11 @@ class CISFClassifier(BaseCISF):
     n_iter_ : int
     classes_ : array
         The classes of a 1-D y, or the column numbers of a label matrix.
+    label_names_ : list of str, or None
+        The names of y's columns, if it had any.
+    view_names_ : list of str
     view_sizes_ : tuple of int
+        Each view's number of input columns.
     n_features_in_ : int
     feature_names_in_ : array of str, if X had column names
     """
@@ -112,6 +125,9 @@ class CISFClassifier(BaseCISF):
         self,
         view_sizes: Sequence[int] | None = None,
         *,
+        views: ViewSelectors = None,
+        categorical: Selector | None = "auto",
+        text: Selector | None = None,
         alpha: float = 0.1,
         beta: float | str = "auto",
         gamma: float = 0.05,
@@ -132,34 +148,16 @@ class CISFClassifier(BaseCISF):
         tol: float = 1e-4,
         random_state: Any = None,
     ) -> None:
-        self.view_sizes = view_sizes
-        self.alpha = alpha
-        self.beta = beta
-        self.gamma = gamma
-        self.eta = eta
-        self.kappa = kappa
-        self.ridge = ridge
-        self.gain = gain
-        self.common = common
-        self.individual = individual
-        self.label_correlation = label_correlation
-        self.standardize = standardize
-        self.unit_length = unit_length
-        self.kernel = kernel
-        self.n_components = n_components
-        self.solver = solver
-        self.form = form
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+        self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
         ----------
-        X : (n_samples, n_features) matrix, or a list of (n_samples, width) views
-            Arrays, DataFrames, sparse matrices or Dask arrays, without NaN.
+        X : (n_samples, n_features) matrix or frame, or a list or a dict of views
+            A blank cell takes its feature's mean, and a row that lacks a view is left out with a
+            warning. Dask arrays must hold no NaN.
         y : (n_samples, n_labels) of 0 and 1, or (n_samples,) classes
         """
         settings = Settings.of(self)
@@ -168,7 +166,7 @@ class CISFClassifier(BaseCISF):
             if holds_dask(X):
                 self._moments = self._measure_on_cluster(DaskRows(X, y), settings, reset=True)
             else:
-                views, labels, form = self._read_rows(X, y, settings, reset=True)
+                views, labels, _, form = self._read_rows(X, y, settings, reset=True)
                 views = prepare_rows(views, settings.unit_length)
                 if form == "statistics" and settings.kernel == "linear":
                     self._moments = Moments.of(views, labels)
@@ -183,7 +181,8 @@ class CISFClassifier(BaseCISF):
         """Add rows. The model is the one that `fit` would give on all the rows so far.
 
         Only the rows' moments are kept, and the solver runs when a prediction or a fitted attribute
-        is next wanted. A chunk that is refused changes nothing.
+        is next wanted. A chunk that is refused changes nothing. The first chunk fixes the
+        categories and words, and a blank cell takes its feature's mean over the rows so far.
 
         Parameters
         ----------
@@ -200,7 +199,7 @@ class CISFClassifier(BaseCISF):
             if holds_dask(X):
                 moments = self._measure_on_cluster(DaskRows(X, y), settings, first, classes)
             else:
-                views, labels, _ = self._read_rows(X, y, settings, reset=first, classes=classes)
+                views, labels, *_ = self._read_rows(X, y, settings, reset=first, classes=classes)
                 choose_form(Size.of(views, labels.shape[1], settings), "statistics", n_scatters=3)
                 moments = Moments.of(prepare_rows(views, settings.unit_length), labels)
             if not np.isfinite(moments.scatter.diagonal()).all():
@@ -228,13 +227,18 @@ class CISFClassifier(BaseCISF):
     ) -> Moments:
         if settings.kernel != "linear":
             raise ValueError("Dask arrays need kernel='linear'. Fit 'rbf' on rows in memory.")
-        validate_views(self, rows.stand_in(), reset=reset)
         if reset:
+            self._fit_schema(rows.stand_in())
             self._set_label_code(rows.label_code(classes))
+        else:
+            self._read(rows.stand_in())
         code = self._label_code()
         size = Size(rows.n_rows, self.view_sizes_, code.n_columns, settings.solver == "alm")
         choose_form(size, "statistics", n_scatters=3)
-        return rows.moments(self.view_sizes_, code, settings.unit_length)
+        moments = rows.moments(self._schema, code, settings.unit_length)
+        means = None if settings.unit_length else FeatureMeans.of_moments(moments)
+        self._means = means if reset else self._means and means and self._means + means
+        return moments
 
     def _solved(self) -> Model:
         check_is_fitted(self)
@@ -243,17 +247,18 @@ class CISFClassifier(BaseCISF):
         return super()._solved()
 
     def _fitted_state(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        unsolvable = self._moments is not None and self._moments.count < 2
-        state = {"model": None, "multilabel": self._multilabel}
-        return (state if unsolvable else super()._fitted_state()) | {
+        if self._moments is None or self._moments.count >= 2:
+            self._solved()
+        return super()._fitted_state() | {
             "moments": self._moments and self._moments.to_state(),
             "unit_length": self._unit_length,
         }
 
-    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
-        super()._restore_fitted_state(state)
+    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
+        super()._restore_fitted_state(state, version)
         self._moments = state["moments"] and Moments.from_state(state["moments"])
         self._unit_length = state["unit_length"]
+        if self._means is None and self._moments and not self._unit_length:
+            self._means = FeatureMeans.of_moments(self._moments)
         if self._model is None:
             self._settings = Settings.of(self)

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
+from .._columns import as_slice
 from .._extras import needs_extra
-from .._views import is_view_list, split_views
+from .._schema import Schema
+from .._views import is_view_dict, is_view_list
 from ._features import prepare_rows
 from ._labels import LabelCode, read_targets, require_targets
 from ._moments import Moments
 
 
 def holds_dask(X: Any) -> bool:
-    return any(hasattr(part, "__dask_graph__") for part in (X if is_view_list(X) else [X]))
+    parts = X.values() if is_view_dict(X) else X if is_view_list(X) else [X]
+    return any(hasattr(part, "__dask_graph__") for part in parts)
 
 
 class DaskRows:
@@ -26,6 +29,8 @@ class DaskRows:
             import dask.array as da
 
         require_targets(y)
+        self._names = list(X) if is_view_dict(X) else None
+        X = list(X.values()) if self._names else X
         self._listed = is_view_list(X)
         given = [*(X if self._listed else [X]), y]
         *parts, y = (_with_known_chunks(da.asarray(array)) for array in given)
@@ -33,7 +38,7 @@ class DaskRows:
             raise ValueError(f"X must be samples by features, but has shape {parts[0].shape}.")
         lengths = [len(array) for array in (*parts, y)]
         if len(set(lengths)) > 1 or not lengths[0]:
-            raise ValueError(f"X and y need one row a sample, but have {lengths} rows.")
+            raise ValueError(f"X and y need one row per sample, but have {lengths} rows.")
         # Cutting at every view's boundaries keeps each block within one chunk of each view.
         ends = np.unique(np.concatenate([[0], *(np.cumsum(part.chunks[0]) for part in parts)]))
         sizes = tuple(np.diff(ends).tolist())
@@ -44,6 +49,8 @@ class DaskRows:
     def stand_in(self) -> Any:
         """One row of zeros in the form of X, to check its widths without computing anything."""
         rows = [np.zeros((1, part.shape[1])) for part in self._parts]
+        if self._names:
+            return dict(zip(self._names, rows, strict=True))
         return rows if self._listed else rows[0]
 
     def label_code(self, classes: Any) -> LabelCode:
@@ -52,11 +59,19 @@ class DaskRows:
         # NumPy hands `unique` of a Dask array to Dask, so only the classes are computed here.
         return LabelCode.of(np.asarray(np.unique(self._y if classes is None else classes)))
 
-    def moments(self, view_sizes: Sequence[int], code: LabelCode, unit_length: bool) -> Moments:
+    def moments(self, schema: Schema, code: LabelCode, unit_length: bool) -> Moments:
         from dask import delayed
 
-        blocks = zip(*(a.to_delayed().ravel() for a in (self._y, *self._parts)), strict=True)
-        measure = delayed(partial(_block_moments, view_sizes, code, unit_length))
+        if schema.encoders:
+            raise ValueError("Dask arrays must hold numbers: drop categorical and text.")
+        parts = self._parts
+        if self._names:
+            if absent := [name for name in schema.view_names if name not in self._names]:
+                raise ValueError(f"A fit on Dask arrays needs every view, but X lacks {absent}.")
+            parts = [parts[self._names.index(name)] for name in schema.view_names]
+        columns = None if self._listed else [view.positions for view in schema.views]
+        blocks = zip(*(a.to_delayed().ravel() for a in (self._y, *parts)), strict=True)
+        measure = delayed(partial(_block_moments, columns, code, unit_length))
         level = [measure(*block) for block in blocks]
         while len(level) > 1:
             merged = [a + b for a, b in zip(level[::2], level[1::2], strict=False)]
@@ -65,13 +80,13 @@ class DaskRows:
 
 
 def _block_moments(
-    view_sizes: Sequence[int], code: LabelCode, unit_length: bool, y: Any, *parts: Any
+    columns: Sequence[np.ndarray] | None, code: LabelCode, unit_length: bool, y: Any, *parts: Any
 ) -> Moments:
     # NaN is refused here, since a row's number within its block would only mislead.
     floats = [np.float64, np.float32]
     views = [check_array(part, accept_sparse="csr", dtype=floats, input_name="X") for part in parts]
-    if len(views) == 1:
-        views = split_views(views[0], view_sizes)
+    if columns is not None:
+        views = [views[0][:, as_slice(positions) or positions] for positions in columns]
     views = prepare_rows(views, unit_length)
     return Moments.of(views, code.encode(read_targets(y, views[0].shape[0])))
 

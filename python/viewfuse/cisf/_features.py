@@ -1,4 +1,4 @@
-"""Checking, centring and scaling the features of one view, dense or sparse."""
+"""Centring and scaling the features of one view, dense or sparse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,36 +9,11 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from .._views import Matrix, count_nan
+from .._views import Matrix
 from ._algebra import row_blocks
 
 # A feature is constant if its deviation is below this share of its mean.
 _CONSTANT = 1e-12
-
-
-def refuse_nan(views: Sequence[Matrix]) -> None:
-    for index, view in enumerate(views):
-        if _may_have_nan(view) and (rows := np.flatnonzero(count_nan(view))).size:
-            raise ValueError(
-                f"View {index} has NaN in row {rows[0]}. CISF is fitted "
-                "on complete rows: drop or impute these. A view may be missing only at prediction."
-            )
-
-
-def present_views(views: Sequence[Matrix]) -> np.ndarray:
-    """(n_samples, n_views), False where a view's row is all NaN. Any other NaN is an error."""
-    present = np.ones((views[0].shape[0], len(views)), dtype=bool)
-    for index, view in enumerate(views):
-        if not _may_have_nan(view):
-            continue
-        counts = count_nan(view)
-        present[:, index] = counts == 0
-        if (stray := np.flatnonzero((counts > 0) & (counts < view.shape[1]))).size:
-            raise ValueError(
-                f"View {index} has NaN in only some features of row {stray[0]}. Impute them, or "
-                "set the view's whole row to NaN to mark it as missing."
-            )
-    return present
 
 
 def prepare_rows(views: Sequence[Matrix], unit_length: bool) -> list[Matrix]:
@@ -117,8 +92,3 @@ class Scaling:
         rows = sparse.csr_array(view) - ones @ sparse.csr_array(self.shift[None])
         rows.data *= self.scale[rows.indices]
         return rows
-
-
-def _may_have_nan(view: Matrix) -> bool:
-    """A sum is the quickest pass over a view, and einsum's the quickest sum."""
-    return bool(np.isnan(np.einsum("ij->", view.data[None] if sparse.issparse(view) else view)))

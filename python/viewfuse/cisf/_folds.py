@@ -7,6 +7,7 @@ from operator import add
 
 import numpy as np
 
+from .._estimator import Fold
 from .._views import Matrix
 from ._features import prepare_rows
 from ._moments import Moments
@@ -14,23 +15,19 @@ from ._plan import Size, choose_form, memory_limit
 from ._problem import Problem
 from ._settings import Settings
 
-Split = tuple[np.ndarray, np.ndarray]
 
-
-def dealt_splits(labels: np.ndarray, n_folds: int) -> list[Split]:
+def dealt_splits(labels: np.ndarray, n_folds: int) -> list[Fold]:
     """Sort the rows by their labels and deal them out in turn.
 
     This stratifies classes and label sets alike, however rare, and needs no seed.
     """
     fold = np.empty(len(labels), dtype=int)
     fold[np.lexsort(np.packbits(labels, axis=1).T)] = np.arange(len(labels)) % n_folds
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+    return [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
 class Folds:
-    def __init__(
-        self, views: Sequence[Matrix], labels: np.ndarray, splits: Sequence[Split]
-    ) -> None:
+    def __init__(self, views: Sequence[Matrix], labels: np.ndarray, splits: Sequence[Fold]) -> None:
         self._views, self._labels, self._splits = views, labels, splits
         self._partitioned = _is_partition(splits, len(labels))
         self._test_moments: dict[bool, list[Moments]] = {}  # by unit_length
@@ -71,7 +68,7 @@ class Folds:
         return prepare_rows([view[rows] for view in self._views], unit_length), self._labels[rows]
 
 
-def _is_partition(splits: Sequence[Split], n_rows: int) -> bool:
+def _is_partition(splits: Sequence[Fold], n_rows: int) -> bool:
     """Whether each row is tested once, and is a training row of every other split."""
     covers = [[test for _, test in splits], *splits]
     return all(np.array_equal(np.sort(np.concatenate(c)), np.arange(n_rows)) for c in covers)

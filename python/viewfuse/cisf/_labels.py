@@ -1,4 +1,4 @@
-"""Targets as columns of booleans: a matrix of indicators, or one class a row."""
+"""Targets as columns of booleans: a matrix of indicators, or one class per row."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -57,7 +57,7 @@ class LabelCode:
         """(n_rows, n_columns) booleans."""
         expected = (len(self.classes),) if self.multilabel else ()
         if targets.shape[1:] != expected:
-            kind = f"{len(self.classes)} label columns" if self.multilabel else "one class a row"
+            kind = f"{len(self.classes)} label columns" if self.multilabel else "one class per row"
             raise ValueError(f"y has shape {targets.shape}, but earlier rows had {kind}.")
         if self.multilabel:
             return targets.toarray() if sparse.issparse(targets) else targets

@@ -1,14 +1,14 @@
 """A solved model, and how it scores rows in which views may be missing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from .._views import Matrix
+from .._views import Matrix, Views
 from ._algebra import matmul, row_blocks
-from ._features import prepare_rows, present_views
+from ._features import prepare_rows
 from ._kernel import Kernel
 
 # The gain undoes the shrinkage of averaging. Without a bound it would amplify pure noise.
@@ -33,7 +33,7 @@ class Model:
     unit_length: bool
     kernel: Kernel | None
 
-    def scores(self, views: Sequence[Matrix]) -> np.ndarray:
+    def scores(self, views: Views) -> np.ndarray:
         """(n_rows, q), on the labels' scale of 0 to 1."""
         present = self._present(views)
         weights, gain = self.fusion(present)
@@ -48,7 +48,7 @@ class Model:
             scores[rows] += part
         return scores
 
-    def view_scores(self, views: Sequence[Matrix]) -> np.ndarray:
+    def view_scores(self, views: Views) -> np.ndarray:
         """(2, n_rows, V, q): the common scores, then the individual. NaN for a missing view."""
         present = self._present(views)
         scores = np.empty((2, *present.shape, len(self.label_mean)))
@@ -74,14 +74,14 @@ class Model:
         slope = np.divide(covariance, variance, out=np.ones(len(weights)), where=usable)
         return weights, np.minimum(slope, _MAX_GAIN)
 
-    def _present(self, views: Sequence[Matrix]) -> np.ndarray:
-        present = present_views(views)
-        joined = len(self.coefs) > len(views)
+    def _present(self, views: Views) -> np.ndarray:
+        present = views.present
+        joined = len(self.coefs) > len(views.matrices)
         return np.column_stack([present, present.all(axis=1)]) if joined else present
 
-    def _feature_blocks(self, views: Sequence[Matrix]) -> Iterator[tuple[slice, int, Matrix]]:
-        for rows in row_blocks(views[0].shape[0], 2048):
-            block = prepare_rows([view[rows] for view in views], self.unit_length)
+    def _feature_blocks(self, views: Views) -> Iterator[tuple[slice, int, Matrix]]:
+        for rows in row_blocks(views.n_rows, 2048):
+            block = prepare_rows([view[rows] for view in views.matrices], self.unit_length)
             for i, features in enumerate(self.kernel(block) if self.kernel else block):
                 yield rows, i, features
 

@@ -1,15 +1,15 @@
 """All that a linear fit needs to know of its rows, in memory that does not grow with them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, combinations_with_replacement, compress, pairwise
+from itertools import combinations_with_replacement, compress
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._views import Matrix
+from .._views import Matrix, spans
 from ._algebra import matmul, row_blocks
 from ._features import Scaling, column_statistics
 
@@ -46,7 +46,7 @@ class Moments:
 
     @property
     def spans(self) -> list[slice]:
-        return _spans(self.widths)
+        return spans(self.widths)
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -62,10 +62,6 @@ class Moments:
         scatter = np.zeros((order, order))
         scatter[_upper_triangle(order)] = state["upper_scatter"]
         return cls(tuple(state["widths"]), state["count"], state["mean"], scatter)
-
-
-def _spans(widths: Iterable[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
 def _upper_triangle(order: int) -> np.ndarray:
@@ -91,8 +87,8 @@ def _shifted_products(parts: Sequence[Matrix], n_rows: int) -> tuple[np.ndarray,
         (True, False): mixed,
         (True, True): matmul(rows.T, rows),
     }
-    places = _spans(widths)
-    origins = {kind: _spans(np.equal(thin, kind) * widths) for kind in (False, True)}
+    places = spans(widths)
+    origins = {kind: spans(np.equal(thin, kind) * widths) for kind in (False, True)}
     products = np.zeros((sum(widths), sum(widths)))
     for i, j in combinations_with_replacement(range(len(widths)), 2):
         source = sources[thin[i], thin[j]]
@@ -117,15 +113,15 @@ def _dense_products(
 
     It takes one pass, in blocks that are converted, shifted and multiplied while in the cache.
     """
-    spans = _spans([*(part.shape[1] for part in parts), 1])
-    width = spans[-1].stop
+    places = spans([*(part.shape[1] for part in parts), 1])
+    width = places[-1].stop
     block_rows = max(256, 2**16 // width) if width < 1024 else 1024
     buffer = np.ones((min(n_rows, block_rows), width))
     shift, products = np.zeros(width), np.zeros((width, width))
     mixed = np.zeros((0 if thin is None else thin.shape[1], width))
     for rows in row_blocks(n_rows, block_rows):
         block = buffer[: rows.stop - rows.start]
-        for part, span in zip(parts, spans, strict=False):
+        for part, span in zip(parts, places, strict=False):
             block[:, span] = part[rows].toarray() if sparse.issparse(part) else part[rows]
         if rows.start == 0:
             shift[:-1] = block.mean(axis=0)[:-1]

@@ -1,0 +1,166 @@
+"""One form for every table that a caller can pass: arrays, sparse matrices and data frames."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from ._messages import warn
+from ._views import FLOATS, Matrix, count_nan
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A table of D columns, as it was given. Nothing in it is checked or encoded yet."""
+
+    numbers: Matrix  # (N, D) floats, dense or CSR; 0 in the columns that `cells` holds
+    names: list[str] | None = None
+    cells: dict[int, np.ndarray] = field(default_factory=dict)  # text, dates and objects
+
+    @classmethod
+    def of(cls, table: Any, *, may_be_1d: bool = False) -> "Columns":
+        """Shares memory with a float array, or with a frame of one float type."""
+        if isinstance(table, cls):
+            return table
+        if _is_a(table, "Series") and may_be_1d:
+            table = table.to_frame()
+        if _is_a(table, "DataFrame") and 0 not in table.shape:
+            return cls._of_frame(table)
+        values = table
+        if isinstance(table, list | tuple) and (values := np.array(table)).dtype.kind in "US":
+            values = np.array(table, dtype=object)  # or a NaN among words would become "nan"
+        if may_be_1d and np.ndim(values) == 1 and not sparse.issparse(values):
+            values = np.asarray(values)[:, None]
+        if not (type(values) is np.ndarray and values.ndim == 2 and values.size):
+            values = check_array(
+                values, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X"
+            )
+        names = _names(getattr(table, "column_names", ()))  # as in an Arrow table
+        if values.dtype.kind in "biuf":
+            return cls(values if values.dtype in FLOATS else values.astype(np.float64), names)
+        return cls(np.zeros(values.shape), names, dict(enumerate(values.T)))
+
+    @classmethod
+    def _of_frame(cls, frame: Any) -> Self:
+        names, is_pandas = _names(frame.columns), hasattr(frame, "iloc")
+        if is_pandas and hasattr(frame, "sparse"):
+            matrix = check_array(frame, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False)
+            return cls(matrix, names)
+        dtypes = list(frame.dtypes)
+        if is_pandas:
+            is_number = np.array([dtype.kind in "biuf" for dtype in dtypes])
+        else:
+            is_number = np.array([dtype.is_numeric() for dtype in dtypes])
+        single = all(str(dtype).lower() == "float32" for dtype in set(dtypes))
+        precision = np.float32 if single else np.float64
+
+        def floats(part: Any) -> np.ndarray:
+            if is_pandas and not all(isinstance(dtype, np.dtype) for dtype in set(part.dtypes)):
+                return part.to_numpy(precision, na_value=np.nan)
+            return part.to_numpy().astype(precision, copy=False)
+
+        if is_number.all():
+            return cls(floats(frame), names)
+        by_position = frame.iloc if is_pandas else frame
+        numbers = np.zeros(frame.shape)
+        if is_number.any():
+            numbers[:, is_number] = floats(by_position[:, np.flatnonzero(is_number).tolist()])
+        others = np.flatnonzero(~is_number).tolist()
+        return cls(numbers, names, {j: by_position[:, j].to_numpy() for j in others})
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.numbers.shape
+
+    def __getitem__(self, rows: Any) -> "Columns":
+        rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for [rows, ...]
+        return Columns(self.numbers[rows], self.names, {j: c[rows] for j, c in self.cells.items()})
+
+    def column(self, j: int) -> np.ndarray:
+        if j in self.cells:
+            return self.cells[j]
+        is_sparse = sparse.issparse(self.numbers)
+        return self.numbers[:, [j]].toarray().ravel() if is_sparse else self.numbers[:, j]
+
+    def pick(self, positions: Sequence[int] | np.ndarray) -> "Columns":
+        """These columns, without their names. A run of dense columns is not copied."""
+        positions = np.asarray(positions)
+        run = as_slice(positions)
+        numbers = self.numbers
+        if run != slice(0, self.shape[1]):
+            numbers = numbers[:, positions if run is None else run]
+        old = enumerate(positions.tolist() if self.cells else ())
+        return Columns(numbers, None, {new: self.cells[j] for new, j in old if j in self.cells})
+
+    def count_blanks(self) -> np.ndarray:
+        """The number of blank cells in each row."""
+        return sum((distinct_cells(c)[0] < 0 for c in self.cells.values()), count_nan(self.numbers))
+
+
+def as_slice(positions: np.ndarray) -> slice | None:
+    is_run = (np.diff(positions) == 1).all()
+    return slice(int(positions[0]), int(positions[-1]) + 1) if is_run else None
+
+
+def distinct_cells(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's index into the distinct values, -1 for a blank; and those values."""
+    import pandas as pd
+
+    codes, values = pd.factorize(cells.astype(str) if cells.dtype.kind == "S" else cells)
+    is_filled = np.array([not isinstance(v, str) or bool(v.strip()) for v in values], dtype=bool)
+    renumbered = np.append(np.where(is_filled, is_filled.cumsum() - 1, -1), -1)
+    return renumbered[codes], list(values[is_filled])
+
+
+def index_of(table: Any) -> Any:
+    """The index of a pandas frame or series, or None."""
+    return table.index if hasattr(table, "iloc") else None
+
+
+def check_same_samples(views: Mapping[str, Any]) -> None:
+    """Rows pair by position, so the views' lengths and indexes must bear that out."""
+    rows = [np.shape(view)[0] for view in views.values()]
+    if len(set(rows)) > 1:
+        raise ValueError(f"Every view needs one row per sample, but the views have {rows} rows.")
+    indexes = [(name, index) for name, v in views.items() if (index := index_of(v)) is not None]
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        if is_reordered(first, index):
+            raise ValueError(
+                f"The views {first_name!r} and {name!r} have the same ids in their indexes, but in "
+                "another order. Align them with .reindex() or, to pair the rows by position, call "
+                ".reset_index(drop=True) on each."
+            )
+        if not first.equals(index):
+            warn(
+                f"The views {first_name!r} and {name!r} have different indexes. Their rows are "
+                "paired by position."
+            )
+
+
+def is_reordered(first: Any, second: Any) -> bool:
+    """Whether two indexes of one length put the same sample in different rows."""
+    if first.equals(second) or first.nlevels != second.nlevels:
+        return False
+    first, second = first.to_flat_index(), second.to_flat_index()
+    shared = first.isin(second)
+    if first.dtype.kind in "iufM":  # row numbers and times can overlap without being ids
+        return bool(shared.all() and second.isin(first).all())
+    return bool(shared.any()) and not first[shared].equals(second[shared])
+
+
+def _is_a(table: Any, kind: str) -> bool:
+    """A library that is not loaded cannot have made the table."""
+    modules = filter(None, map(sys.modules.get, ("pandas", "polars")))
+    return any(isinstance(table, getattr(module, kind)) for module in modules)
+
+
+def _names(labels: Any) -> list[str] | None:
+    """As in scikit-learn, columns that are only numbered have no names."""
+    labels = list(labels)
+    has_names = any(isinstance(label, str) and label for label in labels)
+    return list(map(str, labels)) if has_names else None

@@ -1,0 +1,109 @@
+"""Warn of training columns that will mislead a model: row counters, times and copies of y.
+
+A few rows rule out nearly every column, so the checks cost little however large X is.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from .._messages import warn
+from .._views import Views, spans
+from ._layout import Schema
+
+_FEWEST_ROWS = 50  # in fewer, an honest column can look like any of these
+_SAMPLE_ROWS = 32
+_ROWS_PER_VALUE = 5
+_MOST_WARNINGS = 3  # of each kind
+
+
+def warn_of_suspects(schema: Schema, views: Views, target: np.ndarray | None) -> None:
+    """`target` holds each row's class index, or is None for label sets. Skips sparse views."""
+    if views.n_rows < _FEWEST_ROWS:
+        return
+    inputs, levels = schema.input_columns, schema.levels
+    running: list[int] = []
+    telling: list[int] = []
+    for i, (matrix, span) in enumerate(zip(views.matrices, spans(views.widths), strict=True)):
+        if sparse.issparse(matrix):
+            continue
+        positions = inputs[span]
+        if levels:
+            matrix, positions = _as_codes(matrix, positions)
+        rows = np.arange(views.n_rows)
+        if np.isnan(matrix[_spread(rows)]).any():
+            rows = rows[views.present[:, i]]
+        if len(rows) >= _FEWEST_ROWS:
+            running += [positions[j] for j in _running(matrix, rows) if positions[j] not in levels]
+            if target is not None:
+                telling += [positions[j] for j in _telling(matrix, rows, target)]
+    for position in [j for j in running if j not in schema.dates][:_MOST_WARNINGS]:
+        warn(
+            f"The column {schema.describe(position)} looks like a running number or a time. New "
+            "rows will lie outside its training range, which misleads a model. Leave it out."
+        )
+    for position in telling[:_MOST_WARNINGS]:
+        warn(
+            f"The column {schema.describe(position)} alone gives the label away: each of its "
+            "values has one class. Leave it out, unless new rows will truly come with it."
+        )
+
+
+def _as_codes(matrix: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One column per input column: a category's indicators become its code, counted from 1."""
+    starts = np.flatnonzero(np.diff(positions, prepend=-1))
+    rank = np.arange(len(positions)) - np.repeat(starts, np.diff(starts, append=len(positions)))
+    return np.add.reduceat(matrix * (rank + 1), starts, axis=1), positions[starts]
+
+
+def _spread(rows: np.ndarray, count: int = _SAMPLE_ROWS) -> np.ndarray:
+    return rows[:: max(1, len(rows) // count)][:count]
+
+
+def _running(matrix: np.ndarray, rows: np.ndarray) -> Iterator[int]:
+    sample = matrix[_spread(rows)]
+    with np.errstate(over="ignore"):
+        steps, extent = np.diff(sample, axis=0), np.ptp(sample, axis=0)
+    is_ordered = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    is_whole = (sample == np.rint(sample)).all(axis=0) & (steps != 0).all(axis=0)
+    may_count = (len(rows) / 2 < extent) & (extent < 2 * len(rows))
+    for j in np.flatnonzero(is_ordered | (is_whole & (may_count | _is_unix_time(sample)))).tolist():
+        values = matrix[rows, j]
+        values = values[~np.isnan(values)]
+        is_sorted = (values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all()
+        # Whole numbers that fill half of their range without a repeat are a shuffled counter.
+        is_counter = may_count[j] and len(np.unique(values)) == len(values)
+        if is_sorted or (is_whole[j] and (is_counter or _is_unix_time(values))):
+            yield j
+
+
+def _is_unix_time(values: np.ndarray) -> np.ndarray:
+    """Per column: from 2001 to 2039, in seconds or in milliseconds."""
+    low, high = values.min(axis=0), values.max(axis=0)
+    return ((low > 1e9) & (high < 2.2e9)) | ((low > 1e12) & (high < 2.2e12))
+
+
+def _telling(matrix: np.ndarray, rows: np.ndarray, target: np.ndarray) -> Iterator[int]:
+    """The columns whose values repeat, and never across classes."""
+    by_class = rows[np.argsort(target[rows], kind="stable")]
+    if target[by_class[0]] == target[by_class[-1]]:
+        return
+    across = np.flatnonzero(target[by_class] != target[by_class[::-1]])
+    within = np.flatnonzero(target[by_class[1:]] == target[by_class[:-1]])
+    across, within = _spread(across), _spread(within)
+    differs = (matrix[by_class[across]] != matrix[by_class[-1 - across]]).all(axis=0)
+    repeats = (matrix[by_class[within]] == matrix[by_class[within + 1]]).any(axis=0)
+    for j in np.flatnonzero(differs & repeats).tolist():
+        if _decides(matrix, _spread(rows, 256), j, target) and _decides(matrix, rows, j, target):
+            values = matrix[rows, j]
+            known = values[~np.isnan(values)]
+            n_values = len(np.unique(known))
+            if n_values > 1 and len(known) >= max(_ROWS_PER_VALUE * n_values, len(rows) / 2):
+                yield j
+
+
+def _decides(matrix: np.ndarray, rows: np.ndarray, j: int, target: np.ndarray) -> bool:
+    order = rows[np.argsort(matrix[rows, j])]
+    values, classes = matrix[order, j], target[order]
+    return not ((values[1:] == values[:-1]) & (classes[1:] != classes[:-1])).any()
