@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from .._opinion import Opinion
+from .._estimator import MultiViewClassifier
+from .._opinion import NamedOpinion
 from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
-from .._views import Matrix, validate_views
+from .._views import Matrix
 from ._device import own_modes, prediction_device, training_device
 from ._diagnosis import warn_of_faults
 from ._job import Job
@@ -32,8 +32,7 @@ NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 _COUNT = Interval(Integral, 1, None, closed="left")
 
 
-class BaseTrusted(ClassifierMixin, BaseEstimator):
-    view_sizes: Sequence[int] | None
+class BaseTrusted(MultiViewClassifier):
     hidden_layer_sizes: Sequence[int]
     layer_norm: bool
     dropout: float
@@ -60,8 +59,6 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
     verbose: bool
     device: str | torch.device
     random_state: int | np.random.RandomState | None
-
-    view_sizes_: tuple[int, ...]
 
     _parameter_constraints: ClassVar[dict[str, list]] = {
         "hidden_layer_sizes": ["array-like"],
@@ -101,21 +98,9 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
         """Probabilities, (n_samples, n_classes) float32, in the order of `classes_`."""
         return self._predict_fields(X, ["probability"])["probability"]
 
-    def predict_opinion(self, X: Any) -> Opinion[np.ndarray]:
+    def predict_opinion(self, X: Any) -> NamedOpinion[np.ndarray]:
         """The fused opinion with its uncertainty, each view's own, and their conflict."""
-        return Opinion(**self._predict_fields(X, FIELDS))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
+        return NamedOpinion.of(self._predict_fields(X, FIELDS), self.view_names_, self.classes_)
 
     @contextmanager
     def _fitting(self) -> Iterator[torch.device]:
@@ -125,28 +110,27 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"hidden_layer_sizes must list positive integers, got {self.hidden_layer_sizes!r}."
             )
-        device, before = training_device(self.device), dict(vars(self))
-        try:
-            with own_modes(device, grad=True):
-                yield device
-        except BaseException:
-            self.__dict__ = before
-            raise
+        device = training_device(self.device)
+        with self._unchanged_on_error(), own_modes(device, grad=True):
+            yield device
 
     def _read_training_data(
-        self, X: Any, y: Any, sample_weight: Any, device: torch.device
+        self, X: Any, y: Any, sample_weight: Any, device: torch.device, groups: Any = None
     ) -> tuple[list[Matrix], Samples]:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        views = validate_views(self, X, reset=True)
+        encoded = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
+        views = encoded.with_nan_rows()
         if len(views) > MAX_VIEWS:
             raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views)}.")
         self.classes_, target = np.unique(check_labels(y), return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, but a classifier needs at least 2.")
-        return views, Samples.from_views(views, target, sample_weight, device)
+        samples = Samples.from_views(views, target, sample_weight, device)
+        self._note_labels(encoded, target)
+        return views, samples
 
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -158,7 +142,7 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
                 f"Training diverged in epoch {progress.n_epochs}: the loss or weights ran away. "
                 f"Lower learning_rate (now {job.learning_rate:g}), or scale the features."
             )
-        warn_of_faults(job, self.classes_)
+        warn_of_faults(job, self.classes_, self.view_names_)
         self._adopt(job)
         self.history_, self.n_epochs_ = progress.history, progress.n_epochs
 
@@ -166,9 +150,8 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
         self._model = job.model.cpu().requires_grad_(False).eval()
 
     def _predict_fields(self, X: Any, names: Sequence[str]) -> dict[str, np.ndarray]:
-        check_is_fitted(self)
-        views = validate_views(self, X, reset=False)
-        n_rows, model = views[0].shape[0], self._model
+        views = self._read(X)
+        n_rows, model = views.n_rows, self._model
         blocks = row_blocks(n_rows, model.values_per_row)
         # One block is done on the CPU sooner than the model could be sent to a GPU.
         device = prediction_device(self.device if len(blocks) > 1 else "cpu")
@@ -177,7 +160,7 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
             if device.type != "cpu":
                 model = deepcopy(model).to(device)
             for block in blocks:
-                parts = [view[block] for view in views]
+                parts = views[block].with_nan_rows()
                 batch = np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
                 found = model(torch.from_numpy(batch).to(device), bool(np.isnan(batch.min())))
                 for name in names:
@@ -192,8 +175,8 @@ class BaseTrusted(ClassifierMixin, BaseEstimator):
         model = model_to_state(self._model)
         return {"model": model, "history": dict(self.history_), "n_epochs": self.n_epochs_}
 
-    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
-        self._model = model_from_state(state["model"], self.view_sizes_)
+    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
+        self._model = model_from_state(state["model"], self._schema.widths)
         self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
 
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 
+from .._estimator import check_same_order
+from .._names import Selector, ViewSelectors
 from .._options import Activation, Consistency, Fusion, Loss
-from .._views import validate_views
 from ..nn._presets import preset
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted, check_labels
 from ._planning import plan_job
@@ -28,6 +29,8 @@ class TrustedClassifier(BaseTrusted):
     ----------
     view_sizes : list of int, optional
         Each view's width, for at most 32 views. Without it, a matrix is one view.
+    views, categorical, text
+        As in `CISFClassifier`: named views, and the columns that hold categories or free text.
     hidden_layer_sizes : list of int
         Of every view's network. Empty for linear networks.
     layer_norm : bool
@@ -102,6 +105,9 @@ class TrustedClassifier(BaseTrusted):
         self,
         view_sizes: Sequence[int] | None = None,
         *,
+        views: ViewSelectors = None,
+        categorical: Selector | None = "auto",
+        text: Selector | None = None,
         hidden_layer_sizes: Sequence[int] = (256,),
         layer_norm: bool = True,
         dropout: float = 0.3,
@@ -168,6 +174,7 @@ class TrustedClassifier(BaseTrusted):
         labels = check_labels(y)
         if unknown := set(labels.tolist()) - set(self.classes_.tolist()):
             raise ValueError(f"y_val holds the class {unknown.pop()!r}, which y does not.")
-        views, target = validate_views(self, X, reset=False), np.searchsorted(self.classes_, labels)
+        check_same_order(X, y_val=y)
+        views, target = self._read(X).with_nan_rows(), np.searchsorted(self.classes_, labels)
         samples = Samples.from_views(views, target, None, device)
         return samples.weighted(self.class_weight, self.classes_)

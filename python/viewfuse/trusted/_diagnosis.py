@@ -15,7 +15,7 @@ _NO_EVIDENCE = 1e-6
 
 
 @torch.no_grad()
-def warn_of_faults(job: Job, classes: np.ndarray) -> None:
+def warn_of_faults(job: Job, classes: np.ndarray, view_names: list[str]) -> None:
     """Look at the trained networks' evidence on some training rows of every class."""
     model, training = job.model, job.training
     chosen = training.first_of_each_class(_ROWS_A_CLASS)
@@ -42,7 +42,7 @@ def warn_of_faults(job: Job, classes: np.ndarray) -> None:
             "Try activation='exp' or a lower learning_rate.",
             ConvergenceWarning,
         )
-    if unseen := np.flatnonzero(~training.present.any(axis=0)).tolist():
+    if unseen := np.compress(~training.present.any(axis=0), view_names).tolist():
         _warn(
             f"The views {unseen} are missing in every training row, so prediction ignores them.",
             UserWarning,

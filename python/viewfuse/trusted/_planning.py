@@ -51,7 +51,7 @@ def plan_job(
         dropout_seed=seed + 1,
         shuffle_seed=seed + 2,
     )
-    rates = _feature_dropout(settings.view_sizes_, len(training)) * (settings.dropout > 0)
+    rates = _feature_dropout(settings._schema.widths, len(training)) * (settings.dropout > 0)
     model = _first_model(settings, training, seed)
     return Job(model, recipe, training, validation, learning_rate, consistency_weight, rates)
 
@@ -67,7 +67,7 @@ def _feature_dropout(view_sizes: tuple[int, ...], n_rows: int) -> np.ndarray:
 
 
 def _first_model(settings: "BaseTrusted", training: Samples, seed: int) -> TrustedModel:
-    sizes, n_classes = settings.view_sizes_, len(settings.classes_)
+    sizes, n_classes = settings._schema.widths, len(settings.classes_)
     scaler = fit_scaler(training, sizes, settings.scaling)
     joined = [sum(sizes)] if settings.joined_view and 1 < len(sizes) < MAX_VIEWS else []
     layers = [*settings.hidden_layer_sizes, n_classes]

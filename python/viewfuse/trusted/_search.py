@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 
+from .._estimator import make_folds
+from .._names import Selector, ViewSelectors
 from .._options import Activation, Consistency, Fusion, Loss
-from .._views import Matrix, stack_views
+from .._views import take_rows
 from ..nn._presets import preset
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
 from ._job import Job
@@ -72,6 +72,9 @@ class TrustedClassifierCV(BaseTrusted):
         self,
         view_sizes: Sequence[int] | None = None,
         *,
+        views: ViewSelectors = None,
+        categorical: Selector | None = "auto",
+        text: Selector | None = None,
         learning_rates: Sequence[float] = (1e-3, 2e-3, 5e-3, 1e-2),
         consistency_weights: Sequence[float] = (0.1,),
         cv: Any = 5,
@@ -113,14 +116,11 @@ class TrustedClassifierCV(BaseTrusted):
         return cls(**fixed | recipe.search | overrides)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Search, then fit the best candidate on all of X. `groups` goes to the splitter."""
+        """Search, then fit the best candidate on all of X. The folds keep `groups` whole."""
         with self._fitting() as device:
             candidates = self._candidates()
-            views, samples = self._read_training_data(X, y, sample_weight, device)
-            matrix, labels = stack_views(views)[0], self.classes_[samples.target]
-            splits = list(check_cv(self.cv, labels, classifier=True).split(matrix, labels, groups))
-            if not splits:
-                raise ValueError("cv gave no splits.")
+            views, samples = self._read_training_data(X, y, sample_weight, device, groups)
+            splits = make_folds(self.cv, self.classes_[samples.target], groups, views[0])
             scorer, seed = check_scoring(self, self.scoring), self._draw_seed()
 
             def plan(rows: Samples, candidate: dict[str, float]) -> Job:
@@ -138,9 +138,9 @@ class TrustedClassifierCV(BaseTrusted):
                     if not progress.diverged:
                         test = samples[np.asarray(splits[pairs[i][1]][1])]
                         weighted = sample_weight is not None
-                        scores[pairs[i]] = self._score(progress.job, scorer, matrix, test, weighted)
+                        scores[pairs[i]] = self._score(progress.job, scorer, X, test, weighted)
             _check_scores(candidates, scores)
-            self._report(candidates, scores)
+            self._record_search(candidates, scores)
             self._fit_job(plan(samples, self.best_params_))
         return self
 
@@ -159,39 +159,19 @@ class TrustedClassifierCV(BaseTrusted):
             for weight, rate in product(self.consistency_weights, self.learning_rates)
         ]
 
-    def _score(
-        self, job: Job, scorer: Callable, matrix: Matrix, test: Samples, weighted: bool
-    ) -> float:
+    def _score(self, job: Job, scorer: Callable, X: Any, test: Samples, weighted: bool) -> float:
         fitted = copy(self)
-        fitted.__dict__.pop("feature_names_in_", None)  # the matrix has none
         fitted._adopt(job)
         weights = {"sample_weight": test.weight} if weighted else {}
-        return scorer(fitted, matrix[test.rows], self.classes_[test.target], **weights)
-
-    def _report(self, candidates: list[dict[str, float]], scores: np.ndarray) -> None:
-        """Set the search's attributes from (n_candidates, n_splits) scores."""
-        with np.errstate(invalid="ignore"):
-            mean, deviation = scores.mean(axis=1), scores.std(axis=1)
-        rank = rankdata(np.where(np.isnan(mean), np.inf, -mean), method="min").astype(np.int32)
-        self.cv_results_ = {
-            "params": candidates,
-            **{f"param_{name}": np.array([c[name] for c in candidates]) for name in _SEARCHED},
-            **{f"split{index}_test_score": column for index, column in enumerate(scores.T)},
-            "mean_test_score": mean,
-            "std_test_score": deviation,
-            "rank_test_score": rank,
-        }
-        best = rank.argmin()
-        self.best_params_, self.best_score_ = dict(candidates[best]), float(mean[best])
+        return scorer(fitted, take_rows(X, test.rows), self.classes_[test.target], **weights)
 
     def _fitted_state(self) -> dict[str, Any]:
         state, results = super()._fitted_state(), self.cv_results_
-        splits = [column for name, column in results.items() if name.startswith("split")]
-        return state | {"candidates": results["params"], "split_scores": np.column_stack(splits)}
+        return state | {"candidates": results["params"], "split_scores": self._split_scores()}
 
-    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
-        super()._restore_fitted_state(state)
-        self._report(state["candidates"], state["split_scores"])
+    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
+        super()._restore_fitted_state(state, version)
+        self._record_search(state["candidates"], state["split_scores"])
 
 
 def _check_scores(candidates: list[dict[str, float]], scores: np.ndarray) -> None:
