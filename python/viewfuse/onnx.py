@@ -12,7 +12,8 @@ from ._extras import needs_extra
 from ._model_file import replacing
 from ._schema import Schema
 from .trusted import TrustedClassifier, TrustedClassifierCV
-from .trusted._model import FIELDS
+from .trusted._model import OPINION_FIELDS
+from .trusted._torch import TrustedModule
 
 with needs_extra("onnx"):
     import onnxscript  # noqa: F401  (torch's exporter runs on it)
@@ -53,7 +54,7 @@ def export(
     if dtype not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}.")
     check_is_fitted(model)
-    schema, graph = model._schema, model._model
+    schema, graph = model._schema, TrustedModule(model._model)
     if text := [schema.column_names[j] for j in schema.text_columns]:
         raise ValueError(f"ONNX export does not take text, but the model reads {text}.")
     if schema.encoders or schema.input_columns.tolist() != list(range(model.n_features_in_)):
@@ -65,7 +66,7 @@ def export(
             graph,
             (example,),
             input_names=["X"],
-            output_names=FIELDS,
+            output_names=OPINION_FIELDS,
             dynamic_shapes=({0: torch.export.Dim("batch")},),
             external_data=False,
             verbose=False,

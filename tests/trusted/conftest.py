@@ -3,9 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from viewfuse import TrustedClassifier, stack_views
+from viewfuse import TrustedClassifier, _core, _cpp, stack_views
 from viewfuse.datasets._demo import digit_views
 from viewfuse.datasets._synthetic import make_multiclass
+from viewfuse.trusted import _training
 
 
 @pytest.fixture
@@ -20,6 +21,23 @@ def small():
         return estimator(**{"view_sizes": sizes, "device": "cpu"} | quick | settings)
 
     return SimpleNamespace(views=views, X=X, y=y, sizes=sizes, model=model)
+
+
+@pytest.fixture
+def use_torch(monkeypatch):
+    """After a call, fits take the GPU's path, on the CPU."""
+    return lambda: monkeypatch.setattr(_training, "choose_gpu", lambda *_: "cpu")
+
+
+@pytest.fixture(params=["engine", "torch"])
+def trainer(request, use_torch):
+    if request.param == "torch":
+        use_torch()
+
+
+@pytest.fixture(params=_core.instruction_sets())
+def instruction_set(request, monkeypatch):
+    monkeypatch.setattr(_cpp, "INSTRUCTION_SET", request.param)
 
 
 @pytest.fixture(scope="session")

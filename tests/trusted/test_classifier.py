@@ -1,8 +1,6 @@
 """The estimator's contract with scikit-learn and with its user."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -20,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from viewfuse import TrustedClassifier, TrustedClassifierCV
 from viewfuse.nn import TrustedLoss
-from viewfuse.trusted import _table
+from viewfuse.trusted import _samples
 
 SHORT = {"hidden_layer_sizes": (16,), "max_epochs": 8, "batch_size": 64}
 REPEATED_ROWS = {
@@ -103,42 +101,15 @@ def test_random_state_repeats_a_fit_and_leaves_global_generators_alone(either, s
     assert not np.allclose(other, first)
 
 
-@pytest.mark.parametrize(
-    "mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")]
-)
-def test_callers_torch_modes_change_nothing(small, mode):
-    expected = small.model().fit(small.X, small.y).predict_proba(small.X)
-    with mode():
-        assert_array_equal(small.model().fit(small.X, small.y).predict_proba(small.X), expected)
-
-
-def test_callers_default_dtype_changes_nothing(small):
-    expected = small.model().fit(small.X, small.y).predict_proba(small.X)
-    torch.set_default_dtype(torch.float64)
-    try:
-        assert_array_equal(small.model().fit(small.X, small.y).predict_proba(small.X), expected)
-    finally:
-        torch.set_default_dtype(torch.float32)
-
-
 def test_small_blocks_change_nothing(small, monkeypatch):
     def run():
         model = small.model(early_stopping=True).fit(small.X, small.y)
         return vars(model.predict_opinion(small.X)) | model.history_
 
     expected = run()
-    monkeypatch.setattr(_table, "_BLOCK_VALUES", 200)
+    monkeypatch.setattr(_samples, "_BLOCK_VALUES", 200)
     for name, found in run().items():
         assert_allclose(found, expected[name], rtol=1e-3, atol=1e-5, err_msg=name)
-
-
-def test_fit_does_not_import_the_compiler():
-    script = (
-        "import sys, numpy, viewfuse\n"
-        "viewfuse.TrustedClassifier(max_epochs=1).fit(numpy.eye(4), [0, 0, 1, 1])\n"
-        "sys.exit('torch._dynamo' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("name", ["tmdl-oa", "tmc", "ecml"])
@@ -146,8 +117,7 @@ def test_preset_learns_and_predicts_as_its_loss_does(small, name):
     model = TrustedClassifier.from_preset(name, max_epochs=60, learning_rate=0.03, random_state=0)
     model.fit(small.views, small.y)
     assert model.score(small.views, small.y) > 0.85
-    features, _ = model._model.scaler(torch.from_numpy(small.X))
-    logits = model._model.networks(features[None].split(list(small.sizes), dim=2))
+    logits = torch.from_numpy(model._predict_fields(small.views, ["logits"])["logits"])
     expected = TrustedLoss.from_preset(name).opinion(logits)
     for field, found in vars(model.predict_opinion(small.views)).items():
         assert_allclose(found, getattr(expected, field), rtol=1e-4, atol=1e-5, err_msg=field)
@@ -166,6 +136,7 @@ def test_preset_learns_and_predicts_as_its_loss_does(small, name):
         {"consistency_weight": -1},
         {"batch_size": 0},
         {"max_epochs": 0},
+        {"n_jobs": 0},
         {"device": "gpu"},
         {"device": "cuda:99"},
         {"view_sizes": (6, 4)},
@@ -188,7 +159,7 @@ def test_bad_data_names_its_cause_and_loses_no_model(small):
     for cause, arguments in {
         "infinity": (X + np.inf, y),
         "inconsistent numbers of samples": (X, y[1:] + 5),
-        "one row a sample": ([X, X[1:]], y),
+        "one row per sample": ([X, X[1:]], y),
         "Every view is missing": (X * np.nan, y),
         "At most 32 views": ([X] * 33, y),
         "Negative values": (X, y, -np.ones(150)),

@@ -1,6 +1,7 @@
 """What a fitted model says of clean, missing, noisy and contradicting views."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from viewfuse import TrustedClassifier
 from viewfuse.metrics import expected_calibration_error
+from viewfuse.trusted._torch import TrustedModule
 
 TOP, MIDDLE = slice(0, 24), slice(24, 40)  # the first two views of the digits
 
@@ -63,7 +65,7 @@ def test_a_view_that_training_never_had_is_ignored(small):
     X = small.X.copy()
     X[:, 6:10] = np.nan
     with pytest.warns(
-        UserWarning, match=r"views \[1\] are missing in every training row"
+        UserWarning, match=r"views \['view1'\] are missing in every training row"
     ) as caught:
         model = small.model().fit(X, small.y)
     assert caught[0].filename == __file__
@@ -92,7 +94,12 @@ def test_capped_scaling_bounds_a_rare_feature(small):
 
     def scaled(scaling):
         model = small.model(scaling=scaling).fit(X, small.y)
-        return model._model.scaler(torch.from_numpy(X))[0].numpy()
+        return np.hstack(
+            [
+                s.transform(x)
+                for s, x in zip(model._model.scalers, np.hsplit(X, [6, 10]), strict=True)
+            ]
+        )
 
     assert_allclose(scaled("standard"), StandardScaler().fit_transform(X), atol=1e-5)
     assert_allclose(scaled("capped")[:, 1:], scaled("standard")[:, 1:])
@@ -112,11 +119,14 @@ def test_noise_raises_uncertainty(digits, intensity, least):
 
 def test_discount_spares_new_clean_rows_of_a_wide_view():
     X = np.random.default_rng(0).standard_normal((400, 2000), dtype=np.float32)
-    model = TrustedClassifier(max_epochs=1, random_state=0).fit(X[:200], np.arange(200) % 2)._model
-    fresh = model.scaler(torch.from_numpy(X[200:]))[0]
-    answer = torch.arange(200) % 2
-    assert model.discounts[0](fresh, answer).mean() > 0.98
-    assert model.discounts[0](2 * fresh, answer).max() < 0.01
+    model = TrustedClassifier(max_epochs=1, random_state=0).fit(X[:200], np.arange(200) % 2)
+
+    def kept_share(rows):
+        distance = model._predict_fields(rows, ["distance"])["distance"]
+        return (distance / model._model.discounts[0].radii[0]).clip(min=1) ** -4
+
+    assert kept_share(X[200:]).mean() > 0.98
+    assert kept_share(2 * X[200:]).max() < 0.01
 
 
 def test_a_contradicting_view_is_flagged_and_outvoted(digits):
@@ -125,7 +135,7 @@ def test_a_contradicting_view_is_flagged_and_outvoted(digits):
     X[:, TOP] = digits.X[donors, TOP]
     assert auroc(model.predict_opinion(digits.X).conflict, model.predict_opinion(X).conflict) > 0.85
     with_agreement = model.score(X, digits.y)
-    model._model.agreement = None
+    model._model = replace(model._model, agreement=None)
     assert with_agreement > model.score(X, digits.y) + 0.1
 
 
@@ -152,7 +162,7 @@ def test_joined_view_learns_what_no_view_shows_alone():
 
 
 def test_exports_with_a_dynamic_batch(digits):
-    model, X = digits.model._model, torch.from_numpy(digits.X[:40]).float()
+    model, X = TrustedModule(digits.model._model), torch.from_numpy(digits.X[:40]).float()
     program = torch.export.export(model, (X[:5],), dynamic_shapes=({0: torch.export.Dim("n")},))
     assert "torch.ops.viewfuse" not in program.graph_module.code
     X[0], X[1, TOP], X[2, 30], X[3, MIDDLE] = torch.nan, torch.nan, torch.nan, 100

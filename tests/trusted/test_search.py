@@ -6,27 +6,25 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 
 from viewfuse import TrustedClassifier, TrustedClassifierCV
-from viewfuse.trusted import _training
 
 RATES, WEIGHTS = [0.02, 0.002], [0.0, 1.0]
 
 
 @pytest.mark.parametrize(
-    ("cv", "settings", "stack_values"),
+    ("cv", "settings"),
     [
-        (4, {}, 2**22),  # folds of 112 and 113 rows share a stack
-        (4, {"batch_size": 56, "class_weight": "balanced"}, 2**22),  # two or three batches
-        (TimeSeriesSplit(2), {"kl_weight": 0.1, "kl_warmup_epochs": 3}, 2**22),
-        (GroupKFold(2), {"early_stopping": True, "n_iter_no_change": 1, "max_epochs": 15}, 2**22),
-        (3, {}, 2**15),  # a few models a stack
+        (4, {}),  # folds of 112 and 113 rows share a stack
+        (4, {"batch_size": 56, "class_weight": "balanced"}),  # two or three batches
+        (TimeSeriesSplit(2), {"kl_weight": 0.1, "kl_warmup_epochs": 3}),
+        (GroupKFold(2), {"early_stopping": True, "n_iter_no_change": 1, "max_epochs": 15}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
-def test_stacked_search_agrees_with_separate_fits(small, monkeypatch, cv, settings, stack_values):
-    monkeypatch.setitem(_training._STACK_VALUES, "cpu", stack_values)
+def test_search_agrees_with_separate_fits(small, trainer, cv, settings):
     X, rng = np.hstack([small.X, np.tile(small.X, 8)]), np.random.default_rng(0)
     X[::6, :6] = np.nan
-    extras = {"sample_weight": rng.integers(0, 200, 150), "groups": np.arange(150) % 7}
+    extras = {"sample_weight": rng.integers(0, 200, 150)}
+    if isinstance(cv, GroupKFold):
+        extras["groups"] = np.arange(150) % 7
     settings = settings | {"view_sizes": (6, 9, 120)}
     shared = {"cv": cv, "scoring": "neg_log_loss"}
     apart = GridSearchCV(

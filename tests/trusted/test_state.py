@@ -1,28 +1,13 @@
-"""What a model file stores."""
+"""What a model file and a pickle store."""
 
-import json
 import pickle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_equal
-from sklearn.base import clone
 
+import viewfuse
 from viewfuse import TrustedClassifier, TrustedClassifierCV
-
-
-def through_json(state):
-    arrays = []
-
-    def store(array):
-        assert isinstance(array, np.ndarray)
-        assert not array.dtype.hasobject
-        arrays.append(array.copy())
-        arrays[-1].flags.writeable = False
-        return {"array": len(arrays) - 1}
-
-    text = json.dumps(state, default=store, allow_nan=False)
-    return json.loads(text, object_hook=lambda d: arrays[d["array"]] if "array" in d else d)
 
 
 @pytest.fixture(params=["default", "linear", "deep", "search"])
@@ -37,16 +22,14 @@ def fitted(request, small):
     return model.fit(np.hsplit(small.X, [6, 10]), small.y)
 
 
-def test_state_alone_restores_the_model(fitted, small):
+def test_the_state_and_not_the_parameters_restores_the_model(fitted, small, tmp_path):
     expected = vars(fitted.predict_opinion(3 * small.X))
     changes = {"activation": "relu", "fusion": "mean", "layer_norm": False, "discount": False}
-    state = through_json(fitted.set_params(**changes)._fitted_state())
-    restored = clone(fitted)
-    for name in ("classes_", "view_sizes_", "n_features_in_"):
-        setattr(restored, name, getattr(fitted, name))
-    restored._restore_fitted_state(state)
+    viewfuse.save(fitted.set_params(**changes), tmp_path / "model.vf")
+    restored = viewfuse.load(tmp_path / "model.vf")
     assert_equal(vars(restored.predict_opinion(3 * small.X)), expected)
-    assert_equal(vars(restored) | {"_model": None}, vars(fitted) | {"_model": None})
+    assert_equal(restored._fitted_state(), fitted._fitted_state())
+    assert vars(restored).keys() == vars(fitted).keys()
 
 
 def test_pickle_opens_without_the_gpu_that_it_names(fitted, small):

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import brier_score_loss
 
 from viewfuse import TrustedClassifier
-from viewfuse.trusted._planning import _hold_out
+from viewfuse._views import Views
+from viewfuse.trusted._planning import hold_out
 from viewfuse.trusted._samples import Samples
 
 
@@ -75,8 +75,8 @@ def test_early_stopping_keeps_the_best_epoch(small):
 
 def test_held_out_rows_are_stratified_and_leave_every_class_a_training_row(small):
     y = np.concatenate([np.repeat([0, 1], [100, 30]), np.arange(2, 22)])
-    samples = Samples.from_views(small.views, y, None, torch.device("cpu"))
-    training, validation = _hold_out(samples, 0.2, np.random.default_rng(0))
+    samples = Samples.from_views(Views(small.views), y, None)
+    training, validation = hold_out(samples, 0.2, seed=0)
     assert np.bincount(validation.target).tolist() == [20, 6]
     assert sorted([*training.rows, *validation.rows]) == list(range(150))
     with pytest.raises(ValueError, match="holds out none of the 150 rows"):

@@ -50,9 +50,9 @@ def build_estimator(args: Namespace, data: Dataset) -> Any:
 def use_device(model: Any, device: str) -> None:
     """Whatever device a saved model names, the flag decides, and one that is absent is an error."""
     if is_trusted(model):
-        from ..trusted._device import training_device
+        from ..trusted._device import check_device
 
-        training_device(device)
+        check_device(device)
         model.set_params(device=device)
     elif device not in ("auto", "cpu"):
         raise ValueError(f"CISF runs on the CPU only: drop --device {device}.")

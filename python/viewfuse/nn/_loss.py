@@ -18,7 +18,7 @@ from .._options import (
     Reduction,
     check_choice,
 )
-from ._presets import preset
+from .._presets import preset
 
 
 class TrustedLoss(nn.Module):

@@ -2,29 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from scipy import sparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
 from .._estimator import MultiViewClassifier
 from .._opinion import NamedOpinion
 from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
-from .._views import Matrix
-from ._device import own_modes, prediction_device, training_device
-from ._diagnosis import warn_of_faults
-from ._job import Job
-from ._model import FIELDS
+from ._device import Device, check_device, choose_gpu_if_large
+from ._diagnosis import warn_of_little_evidence, warn_of_untrained_views
+from ._job import Job, Progress
+from ._model import OPINION_FIELDS, Model
+from ._planning import hold_out, plan_job, plan_model, with_networks
 from ._samples import Samples
-from ._state import model_from_state, model_to_state
-from ._table import row_blocks
+from ._state import model_from_state, model_to_state, upgrade_version_1
+from ._threads import one_blas_thread
 from ._training import train
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -37,6 +33,7 @@ class BaseTrusted(MultiViewClassifier):
     layer_norm: bool
     dropout: float
     scaling: str | None
+    compact_wide_views: bool
     joined_view: bool
     discount: bool
     agreement: bool
@@ -57,7 +54,8 @@ class BaseTrusted(MultiViewClassifier):
     validation_fraction: float
     n_iter_no_change: int
     verbose: bool
-    device: str | torch.device
+    n_jobs: int | None
+    device: Device
     random_state: int | np.random.RandomState | None
 
     _parameter_constraints: ClassVar[dict[str, list]] = {
@@ -65,6 +63,7 @@ class BaseTrusted(MultiViewClassifier):
         "layer_norm": ["boolean"],
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "scaling": [StrOptions({"capped", "standard", "minmax"}), None],
+        "compact_wide_views": ["boolean"],
         "joined_view": ["boolean"],
         "discount": ["boolean"],
         "agreement": ["boolean"],
@@ -85,7 +84,7 @@ class BaseTrusted(MultiViewClassifier):
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
         "n_iter_no_change": [_COUNT],
         "verbose": ["verbose"],
-        "device": [str, torch.device],
+        "n_jobs": [_COUNT, Interval(Integral, None, -1, closed="right"), None],
         "random_state": ["random_state"],
     }
 
@@ -100,83 +99,86 @@ class BaseTrusted(MultiViewClassifier):
 
     def predict_opinion(self, X: Any) -> NamedOpinion[np.ndarray]:
         """The fused opinion with its uncertainty, each view's own, and their conflict."""
-        return NamedOpinion.of(self._predict_fields(X, FIELDS), self.view_names_, self.classes_)
+        return NamedOpinion.of(
+            self._predict_fields(X, OPINION_FIELDS), self.view_names_, self.classes_
+        )
 
     @contextmanager
-    def _fitting(self) -> Iterator[torch.device]:
+    def _fitting(self) -> Iterator[None]:
         """Check the settings. If the fit fails, the estimator stays as it was."""
         self._validate_params()
         if not all(isinstance(size, Integral) and size > 0 for size in self.hidden_layer_sizes):
             raise ValueError(
                 f"hidden_layer_sizes must list positive integers, got {self.hidden_layer_sizes!r}."
             )
-        device = training_device(self.device)
-        with self._unchanged_on_error(), own_modes(device, grad=True):
-            yield device
+        check_device(self.device)
+        with self._unchanged_on_error(), one_blas_thread():
+            yield
 
     def _read_training_data(
-        self, X: Any, y: Any, sample_weight: Any, device: torch.device, groups: Any = None
-    ) -> tuple[list[Matrix], Samples]:
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> Samples:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        encoded = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
-        views = encoded.with_nan_rows()
-        if len(views) > MAX_VIEWS:
-            raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views)}.")
+        views = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
+        if len(views.widths) > MAX_VIEWS:
+            raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views.widths)}.")
         self.classes_, target = np.unique(check_labels(y), return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, but a classifier needs at least 2.")
-        samples = Samples.from_views(views, target, sample_weight, device)
-        self._note_labels(encoded, target)
-        return views, samples
+        samples = Samples.from_views(views, target, sample_weight)
+        self._note_labels(views, target)
+        return samples
 
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _fit_job(self, job: Job) -> None:
-        (progress,) = train([job], verbose=bool(self.verbose))
+    def _plan(
+        self, samples: Samples, validation: Samples | None, seed: int, **candidate: float
+    ) -> tuple[Model, Job]:
+        training = samples.weighted(self.class_weight, self.classes_)
+        if self.early_stopping and validation is None:
+            training, validation = hold_out(training, self.validation_fraction, seed)
+        model = plan_model(self, training, seed)
+        return model, plan_job(self, model, training, validation, seed=seed, **candidate)
+
+    def _train(self, jobs: Sequence[Job]) -> list[Progress]:
+        return train(jobs, device=self.device, n_jobs=self.n_jobs, verbose=bool(self.verbose))
+
+    def _fit_model(self, model: Model, job: Job) -> None:
+        (progress,) = self._train([job])
         if progress.diverged:
             raise ValueError(
                 f"Training diverged in epoch {progress.n_epochs}: the loss or weights ran away. "
                 f"Lower learning_rate (now {job.learning_rate:g}), or scale the features."
             )
-        warn_of_faults(job, self.classes_, self.view_names_)
-        self._adopt(job)
+        self._model = with_networks(model, progress.networks)
+        warn_of_little_evidence(self._model, job.training, self.classes_)
+        warn_of_untrained_views(self._model, self.view_names_)
         self.history_, self.n_epochs_ = progress.history, progress.n_epochs
-
-    def _adopt(self, job: Job) -> None:
-        self._model = job.model.cpu().requires_grad_(False).eval()
 
     def _predict_fields(self, X: Any, names: Sequence[str]) -> dict[str, np.ndarray]:
         views = self._read(X)
-        n_rows, model = views.n_rows, self._model
-        blocks = row_blocks(n_rows, model.values_per_row)
-        # One block is done on the CPU sooner than the model could be sent to a GPU.
-        device = prediction_device(self.device if len(blocks) > 1 else "cpu")
-        fields: dict[str, np.ndarray] = {}
-        with own_modes(device, grad=False):
-            if device.type != "cpu":
-                model = deepcopy(model).to(device)
-            for block in blocks:
-                parts = views[block].with_nan_rows()
-                batch = np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])
-                found = model(torch.from_numpy(batch).to(device), bool(np.isnan(batch.min())))
-                for name in names:
-                    if name not in fields:
-                        fields[name] = np.empty((n_rows, *found[name].shape[1:]), np.float32)
-                    fields[name][block] = found[name].cpu().numpy()
-        return fields
+        model = self._model
+        if views.n_rows > 10_000 and (
+            gpu := choose_gpu_if_large(self.device, model.cost(views), self.n_jobs)
+        ):
+            from ._torch import predict
+
+            return predict(model, views, names, gpu)
+        return model.predict(views, names, self.n_jobs)
 
     def _fitted_state(self) -> dict[str, Any]:
-        """Everything fitted but the classes and features, as JSON values and NumPy arrays."""
-        check_is_fitted(self)
         model = model_to_state(self._model)
         return {"model": model, "history": dict(self.history_), "n_epochs": self.n_epochs_}
 
     def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        self._model = model_from_state(state["model"], self._schema.widths)
+        model = state["model"]
+        if version == 1:
+            model, self.compact_wide_views = upgrade_version_1(model, self._schema.widths), False
+        self._model = model_from_state(model)
         self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
 
 

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 
 from .._estimator import check_same_order
 from .._names import Selector, ViewSelectors
 from .._options import Activation, Consistency, Fusion, Loss
-from ..nn._presets import preset
+from .._presets import preset
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted, check_labels
-from ._planning import plan_job
+from ._device import Device
 from ._samples import Samples
 
 
@@ -112,6 +111,7 @@ class TrustedClassifier(BaseTrusted):
         layer_norm: bool = True,
         dropout: float = 0.3,
         scaling: str | None = "capped",
+        compact_wide_views: bool = True,
         joined_view: bool = True,
         discount: bool = True,
         agreement: bool = True,
@@ -134,7 +134,8 @@ class TrustedClassifier(BaseTrusted):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         verbose: bool = False,
-        device: str | torch.device = "auto",
+        n_jobs: int | None = None,
+        device: Device = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self._store_parameters(locals())
@@ -153,20 +154,17 @@ class TrustedClassifier(BaseTrusted):
         `X_val` and `y_val` are scored after each epoch, for `history_` and for early stopping.
         A fit that diverges raises ValueError. One that fails leaves the estimator as it was.
         """
-        with self._fitting() as device:
-            samples = self._read_training_data(X, y, sample_weight, device)[1]
-            job = plan_job(
-                self,
-                samples.weighted(self.class_weight, self.classes_),
-                self._read_validation_data(X_val, y_val, device),
-                learning_rate=self.learning_rate,
-                consistency_weight=self.consistency_weight,
-                seed=self._draw_seed(),
-            )
-            self._fit_job(job)
+        with self._fitting():
+            samples = self._read_training_data(X, y, sample_weight)
+            validation = self._read_validation_data(X_val, y_val)
+            rates = {
+                "learning_rate": self.learning_rate,
+                "consistency_weight": self.consistency_weight,
+            }
+            self._fit_model(*self._plan(samples, validation, self._draw_seed(), **rates))
         return self
 
-    def _read_validation_data(self, X: Any, y: Any, device: torch.device) -> Samples | None:
+    def _read_validation_data(self, X: Any, y: Any) -> Samples | None:
         if X is None and y is None:
             return None
         if X is None or y is None:
@@ -175,6 +173,5 @@ class TrustedClassifier(BaseTrusted):
         if unknown := set(labels.tolist()) - set(self.classes_.tolist()):
             raise ValueError(f"y_val holds the class {unknown.pop()!r}, which y does not.")
         check_same_order(X, y_val=y)
-        views, target = self._read(X).with_nan_rows(), np.searchsorted(self.classes_, labels)
-        samples = Samples.from_views(views, target, None, device)
+        samples = Samples.from_views(self._read(X), np.searchsorted(self.classes_, labels), None)
         return samples.weighted(self.class_weight, self.classes_)

@@ -1,110 +1,113 @@
-"""The fitted model: from a raw matrix to an opinion."""
+"""The fitted model, as plain arrays. The C++ engine reads these classes by their fields' names."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
-from .. import ops
+from .. import _core, _cpp
 from .._opinion import Opinion
 from .._options import Activation, Fusion
-from ._agreement import Agreement
+from .._views import Views
 from ._discount import Discount
-from ._networks import Networks
+from ._samples import canonical
 from ._scaling import Scaler
+from ._threads import CALL_PRODUCTS, run_each
 
-FIELDS = tuple(field.name for field in fields(Opinion))
+OPINION_FIELDS = tuple(field.name for field in fields(Opinion))
 
 
-class TrustedModel(nn.Module):
-    """Scaling, networks, discounts and fusion. Nothing in it branches on data, so it exports.
+class Layer(NamedTuple):
+    weights: np.ndarray  # (inputs, outputs) float32
+    biases: np.ndarray  # (outputs,)
 
-    A network beyond the last view's is the joined one, which reads all features.
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A perceptron on some adjacent views. Each hidden layer ends in a ReLU."""
+
+    views: range
+    layers: list[Layer]
+    layer_norm: bool
+
+    @property
+    def layer_sizes(self) -> tuple[int, ...]:
+        return tuple(len(layer.biases) for layer in self.layers)
+
+    def products_per_row(self, scalers: Sequence[Scaler], views: Views) -> float:
+        """About how many multiplications one row of `views` costs."""
+        inputs = sum(scalers[v].entries_per_row(views.matrices[v]) for v in self.views)
+        return inputs * self.layer_sizes[0] + sum(layer.weights.size for layer in self.layers[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """A weighted product of opinions, in which a view that the others contradict has less say.
+
+    Every network has learnt how common each class is. That prior is divided out of its opinion, as
+    far as it holds one (1 - u). Otherwise views that know nothing would outvote a rare class.
     """
 
-    learned: Tensor  # (V,): False for a view that no training row had
+    # (K,) log(K * class frequency), so 0 for balanced classes.
+    log_prior: np.ndarray
+    # The odds, before a look at the views, that one of them is unrelated to the sample's class.
+    outlier_odds: float = 0.5
+    # n opinions count as n ** (1 - redundancy) independent ones.
+    redundancy: float = 2 / 3
+    # How many times over an opinion holds the prior. A network that fits its training rows closely
+    # favours the common classes by more than their frequency.
+    prior_power: float = 2.0
 
-    def __init__(
-        self,
-        *,
-        view_sizes: Sequence[int],
-        scaler: Scaler,
-        networks: Networks,
-        discounts: Sequence[Discount],
-        learned: Tensor,
-        activation: Activation,
-        fusion: Fusion,
-        agreement: Agreement | None,
-    ) -> None:
-        super().__init__()
-        self.view_sizes = list(view_sizes)
-        self.scaler = scaler
-        self.networks = networks
-        self.discounts = nn.ModuleList(discounts)
-        self.register_buffer("learned", learned)
-        self.activation: Activation = activation
-        self.fusion: Fusion = fusion
-        self.agreement = agreement
-        self.has_joined_view = len(networks.first) > len(view_sizes)
-        units = sum(bias.numel() for bias in networks.biases)
-        self.values_per_row = sum(view_sizes) + units
 
-    def forward(self, X: Tensor, may_have_nan: bool = True) -> dict[str, Tensor]:
-        """(N, total width) raw floats, NaN where unknown -> the fields of `Opinion`, by name."""
-        opinion = self.opinion(*self.scaler(X, may_have_nan))
-        return {name: getattr(opinion, name) for name in FIELDS}
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Scaling, networks, discounts and fusion. `reference/fusion.py` has the formulas.
 
-    def network_inputs(self, features: Tensor, present: Tensor) -> tuple[list[Tensor], Tensor]:
-        """Each network's share of (M, N, D) features, and an (M * N, networks) mask."""
-        inputs = list(features.split(self.view_sizes, dim=2))
-        if not self.has_joined_view:
-            return inputs, present
-        return [*inputs, features], torch.cat([present, present.any(1, keepdim=True)], dim=1)
+    A member gives one opinion, from the mean of its networks' logits. Each view has a member, and
+    any after those read all views.
+    """
 
-    def evidence(self, features: Tensor, present: Tensor) -> Tensor:
-        """Each network's evidence before any discount, (N, networks, K)."""
-        inputs, mask = self.network_inputs(features[None], present)
-        logits = self.networks(inputs)
-        alone = ops.accumulate_evidence(
-            logits.flatten(0, 1)[:, None], activation=self.activation, mask=mask.reshape(-1, 1)
-        )
-        return alone.reshape(logits.shape)
+    scalers: list[Scaler]
+    view_was_trained: np.ndarray  # (V,) bool. Prediction takes any other view for missing
+    members: list[list[Network]]
+    discounts: list[Discount]  # one per view, or none
+    activation: Activation
+    fusion: Fusion
+    agreement: Agreement | None
 
-    def opinion(self, features: Tensor, present: Tensor) -> Opinion[Tensor]:
-        """The opinion on the scaler's output."""
-        views = len(self.view_sizes)
-        mask = present = present & self.learned
-        evidence = self.evidence(features, present)
-        if self.has_joined_view:
-            # It takes a missing view for an average one, and is then confidently wrong.
-            complete = (present == self.learned).all(1, keepdim=True)
-            mask = torch.cat([present, complete], dim=1)
-        if len(self.discounts) > 0:
-            evidence = evidence * self._discount(features, evidence.argmax(2))[..., None]
-
-        own = ops.opinion(evidence[:, :views], fusion=self.fusion, mask=present)
-        if self.agreement is not None:
-            weights, all_sound = self.agreement.weights(own, present)
-            if self.has_joined_view:
-                weights = torch.cat([weights, all_sound], dim=1)
-            fused = self.agreement.fuse(evidence, weights, mask)
-        elif self.has_joined_view:
-            fused = ops.opinion(evidence, fusion=self.fusion, mask=mask)
+    def predict(
+        self, views: Views, names: Sequence[str], n_jobs: int | None = 1
+    ) -> dict[str, np.ndarray]:
+        """Fields of `Opinion` by name, or the engine's other outputs: see csrc/network/predictor.h."""
+        prediction = _core.Prediction(self._engine, raw_views(views), names)
+        n_rows = views.n_rows
+        if n_rows <= _FEW_ROWS:
+            prediction.fill(0, n_rows)
         else:
-            return own
-        return replace(
-            fused,
-            conflict=own.conflict,
-            pairwise_conflict=own.pairwise_conflict,
-            view_probability=own.view_probability,
-            view_uncertainty=own.view_uncertainty,
-        )
+            size = _FEW_ROWS * int(
+                np.clip(CALL_PRODUCTS / self.cost(views) * n_rows / _FEW_ROWS, 1, 32)
+            )
+            blocks = [(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
+            run_each(lambda block: prediction.fill(*block), blocks, n_jobs)
+        return prediction.arrays
 
-    def _discount(self, features: Tensor, answers: Tensor) -> Tensor:
-        """(N, networks) factors. The joined network is as doubtful as its worst view."""
-        views = enumerate(zip(self.discounts, features.split(self.view_sizes, dim=1), strict=True))
-        factors = torch.stack([discount(x, answers[:, v]) for v, (discount, x) in views], dim=1)
-        if not self.has_joined_view:
-            return factors
-        return torch.cat([factors, factors.amin(1, keepdim=True)], dim=1)
+    def cost(self, views: Views) -> float:
+        """About how many multiplications a prediction takes."""
+        networks = (network for member in self.members for network in member)
+        return views.n_rows * sum(own.products_per_row(self.scalers, views) for own in networks)
+
+    @cached_property
+    def _engine(self) -> Any:
+        return _core.Predictor(self, _cpp.INSTRUCTION_SET)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+_FEW_ROWS = 96  # the engine answers this many at a time
+
+
+def raw_views(views: Views) -> Any:
+    return _core.RawViews(list(map(canonical, views.matrices)), views.mask)

@@ -1,54 +1,60 @@
 """From what the user passes to rows that can be trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
+from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, compute_class_weight
-from torch import Tensor
 
-from .._views import Matrix, count_nan, stack_views
-from ._table import Table, row_blocks
+from .._views import Matrix, Views
+
+_BLOCK_VALUES = 2**20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Samples:
-    """N rows of a table. All but the table is on the host."""
+    """N rows of some views. A subset shares the views, and copies none of their values."""
 
-    table: Table
+    views: Views
     rows: np.ndarray
-    target: np.ndarray  # class indices
+    target: np.ndarray  # (N,) class indices, or (N, labels) with UNKNOWN_LABEL where there is none
     weight: np.ndarray
     present: np.ndarray  # (N, V)
 
     @classmethod
-    def from_views(
-        cls, views: Sequence[Matrix], target: np.ndarray, sample_weight: Any, device: torch.device
-    ) -> Self:
-        check_consistent_length(views[0], target)
+    def from_views(cls, views: Views, target: np.ndarray, sample_weight: Any) -> Self:
+        check_consistent_length(views.matrices[0], target)
         weight = _check_weights(sample_weight, len(target))
-        present = np.column_stack([count_nan(view) < view.shape[1] for view in views])
-        table = Table(stack_views(views)[0], device)
-        return cls(table, np.arange(len(target)), target, weight, present)
+        views = Views([_by_rows(canonical(matrix)) for matrix in views.matrices], views.mask)
+        return cls(views, np.arange(len(target)), target, weight, views.present)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Samples":
         columns = (self.rows, self.target, self.weight, self.present)
-        return Samples(self.table, *(column[which] for column in columns))
+        return Samples(self.views, *(column[which] for column in columns))
 
-    def features(self) -> Tensor:
-        return self.table.take(self.table.put(self.rows))
+    @property
+    def n_labels(self) -> int:
+        return 1 if self.target.ndim == 1 else self.target.shape[1]
 
-    def blocks(self, width: int = 0) -> Iterator["Samples"]:
-        """Runs of rows that stay small at the table's width, and at `width`."""
-        return (self[block] for block in row_blocks(len(self), max(width, self.table.width)))
+    def gather(self) -> Views:
+        """A copy of these rows."""
+        return self.views[self.rows]
+
+    def blocks(self) -> Iterator["Samples"]:
+        """Runs of rows that are cheap to gather."""
+        width = sum(map(stored_per_row, self.views.matrices))
+        return (self[block] for block in row_blocks(len(self), width))
+
+    def with_view(self, view: int) -> "Samples":
+        return self[self.present[:, view]]
 
     def first_of_each_class(self, count: int) -> "Samples":
-        """Up to `count` rows a class, sorted by class."""
+        """Up to `count` rows per class, sorted by class."""
         by_class = self[np.argsort(self.target, kind="stable")]
         rank = np.arange(len(self)) - np.searchsorted(by_class.target, by_class.target)
         return by_class[rank < count]
@@ -69,6 +75,34 @@ class Samples:
         if len(kept) == 0:
             raise ValueError("The weight of every row is zero, so there is nothing to learn from.")
         return kept
+
+
+UNKNOWN_LABEL = -100  # the loss's ignore_index
+
+
+def row_blocks(n_rows: int, width: float) -> list[slice]:
+    """Cut rows into runs that are cheap to hold."""
+    size = max(1, int(_BLOCK_VALUES / max(width, 1)))
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def stored_per_row(matrix: Matrix) -> float:
+    return matrix.size / matrix.shape[0]  # a sparse matrix's size counts its stored entries
+
+
+def canonical(matrix: Matrix) -> Matrix:
+    """A CSR matrix may store one cell in several parts, which the engine does not add up."""
+    if type(matrix) is np.ndarray or not sparse.issparse(matrix) or matrix.has_canonical_format:
+        return matrix
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _by_rows(matrix: Matrix) -> Matrix:
+    """A DataFrame's values lie column by column, which makes a shuffled batch slow to read."""
+    is_by_rows = sparse.issparse(matrix) or matrix.strides[1] == matrix.itemsize
+    return matrix if is_by_rows else np.ascontiguousarray(matrix)
 
 
 def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

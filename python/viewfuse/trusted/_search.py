@@ -2,26 +2,24 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import check_scoring
 
 from .._estimator import make_folds
 from .._names import Selector, ViewSelectors
 from .._options import Activation, Consistency, Fusion, Loss
+from .._presets import preset
 from .._views import take_rows
-from ..nn._presets import preset
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
-from ._job import Job
-from ._planning import plan_job
+from ._device import Device
+from ._model import Model
+from ._planning import with_networks
 from ._samples import Samples
-from ._training import plan_stacks, train
 
 _SEARCHED = ("learning_rate", "consistency_weight")
 
@@ -83,6 +81,7 @@ class TrustedClassifierCV(BaseTrusted):
         layer_norm: bool = True,
         dropout: float = 0.3,
         scaling: str | None = "capped",
+        compact_wide_views: bool = True,
         joined_view: bool = True,
         discount: bool = True,
         agreement: bool = True,
@@ -103,7 +102,8 @@ class TrustedClassifierCV(BaseTrusted):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         verbose: bool = False,
-        device: str | torch.device = "auto",
+        n_jobs: int | None = None,
+        device: Device = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self._store_parameters(locals())
@@ -117,31 +117,31 @@ class TrustedClassifierCV(BaseTrusted):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Search, then fit the best candidate on all of X. The folds keep `groups` whole."""
-        with self._fitting() as device:
+        from sklearn.metrics import check_scoring
+
+        with self._fitting():
             candidates = self._candidates()
-            views, samples = self._read_training_data(X, y, sample_weight, device, groups)
-            splits = make_folds(self.cv, self.classes_[samples.target], groups, views[0])
+            samples = self._read_training_data(X, y, sample_weight, groups)
+            labels = self.classes_[samples.target]
+            folds = make_folds(self.cv, labels, groups, samples.views.matrices[0])
             scorer, seed = check_scoring(self, self.scoring), self._draw_seed()
-
-            def plan(rows: Samples, candidate: dict[str, float]) -> Job:
-                training = rows.weighted(self.class_weight, self.classes_)
-                return plan_job(self, training, None, seed=seed, **candidate)
-
             # A fold's candidates share its scaling, discounts and first weights.
-            folds = [plan(samples[np.asarray(rows)], candidates[0]) for rows, _ in splits]
+            plans = [self._plan(samples[fold.train], None, seed, **candidates[0]) for fold in folds]
             pairs = list(product(range(len(candidates)), range(len(folds))))
-            jobs = [replace(folds[fold], **candidates[index]) for index, fold in pairs]  # type: ignore[arg-type]
+            jobs = [replace(plans[fold][1], **candidates[index]) for index, fold in pairs]  # type: ignore[arg-type]
             scores = np.full((len(candidates), len(folds)), np.nan)
-            for stack in plan_stacks(jobs):
-                own = [replace(jobs[i], model=deepcopy(jobs[i].model)) for i in stack]
-                for i, progress in zip(stack, train(own, verbose=bool(self.verbose)), strict=True):
-                    if not progress.diverged:
-                        test = samples[np.asarray(splits[pairs[i][1]][1])]
-                        weighted = sample_weight is not None
-                        scores[pairs[i]] = self._score(progress.job, scorer, X, test, weighted)
+            for (index, fold), progress in zip(pairs, self._train(jobs), strict=True):
+                if not progress.diverged:
+                    model, test = (
+                        with_networks(plans[fold][0], progress.networks),
+                        samples[folds[fold].test],
+                    )
+                    scores[index, fold] = self._score(
+                        model, scorer, X, test, sample_weight is not None
+                    )
             _check_scores(candidates, scores)
             self._record_search(candidates, scores)
-            self._fit_job(plan(samples, self.best_params_))
+            self._fit_model(*self._plan(samples, None, seed, **self.best_params_))
         return self
 
     def _candidates(self) -> list[dict[str, float]]:
@@ -159,9 +159,11 @@ class TrustedClassifierCV(BaseTrusted):
             for weight, rate in product(self.consistency_weights, self.learning_rates)
         ]
 
-    def _score(self, job: Job, scorer: Callable, X: Any, test: Samples, weighted: bool) -> float:
+    def _score(
+        self, model: Model, scorer: Callable, X: Any, test: Samples, weighted: bool
+    ) -> float:
         fitted = copy(self)
-        fitted._adopt(job)
+        fitted._model = model
         weights = {"sample_weight": test.weight} if weighted else {}
         return scorer(fitted, take_rows(X, test.rows), self.classes_[test.target], **weights)
 

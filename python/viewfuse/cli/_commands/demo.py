@@ -8,7 +8,6 @@ from ...cisf import CISFClassifier
 from ...datasets import Dataset, add_noise
 from ...datasets._demo import LABEL_NAMES, VIEW_NAMES, digit_views
 from ...trusted import TrustedClassifier
-from ...trusted._device import training_device
 from .._answers import Answers
 from .._data import labels_of, take
 from .._protocols import Split, stratified_split
@@ -53,7 +52,7 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
     shuffled = np.random.default_rng(args.seed).permutation(top)
     return {
         "task": "tell the digit, with TrustedClassifier",
-        "backend": "triton" if training_device(args.device).type == "cuda" else "cpp",
+        "backend": "triton" if args.device.startswith("cuda") else "cpp",
         "accuracy": [
             *clean.view_accuracy(),
             {"view": "fused", "accuracy": clean.score()["accuracy"]},

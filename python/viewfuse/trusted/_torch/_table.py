@@ -1,31 +1,27 @@
-"""Samples on a device, from which batches are taken without a word to the host."""
+"""Rows on a device, from which batches are taken without host synchronisation."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from .._views import Matrix
-
-_BLOCK_VALUES = 2**20
-
-
-def row_blocks(n_rows: int, width: int) -> list[slice]:
-    """Cut rows into runs that are cheap to hold densely."""
-    size = max(1, _BLOCK_VALUES // width)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
+from ..._views import Views, side_by_side
 
 
 class Table:
-    """A raw matrix, NaNs and all. A sparse one stays sparse, and only its batches are dense."""
+    """The raw views side by side. Sparse ones stay sparse, and only a batch is dense."""
 
-    def __init__(self, matrix: Matrix, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, views: Views, device: str) -> None:
+        matrix = side_by_side(views.matrices)
+        self.device = torch.device(device)
         self.width = matrix.shape[1]
         self.is_sparse = sparse.issparse(matrix)
-        self.has_nan = bool(np.isnan((matrix.data if self.is_sparse else matrix).min(initial=0)))
+        self.present = self.put(views.present)
         if not self.is_sparse:
-            self._values = torch.from_numpy(np.require(matrix, requirements=["C", "W"])).to(device)
+            self._values = self.put(np.ascontiguousarray(matrix))
             return
         # One zero is added at the end, for the slots beyond a row's last entry to read.
         self._values = self.put(np.append(matrix.data, matrix.dtype.type(0)))
@@ -45,3 +41,14 @@ class Table:
         entries = entries.masked_fill(entries >= self._starts[rows + 1, None], -1)
         dense = self._values.new_zeros(len(rows), self.width)
         return dense.scatter_add_(1, self._columns[entries], self._values[entries])
+
+
+@contextmanager
+def own_modes(device: str, *, grad: bool) -> Iterator[None]:
+    """Set aside any no_grad, inference_mode or autocast that the caller is inside."""
+    with (
+        torch.inference_mode(not grad),
+        torch.set_grad_enabled(grad),
+        torch.autocast(torch.device(device).type, enabled=False),
+    ):
+        yield

@@ -1,0 +1,84 @@
+// From the user's raw views to the scaled rows that the networks read.
+#pragma once
+
+#include <vector>
+
+#include "network/matrix.h"
+
+namespace viewfuse::network {
+
+// One view as the user stores it: dense with any strides, or compressed by rows. NaN is a blank
+// cell, and a row of NaN a missing view. A compressed row names each column at most once.
+struct RawView {
+  int64_t width = 0;
+  const void* values = nullptr;
+  bool is_double = false;
+  int64_t row_stride = 0, column_stride = 1;         // in elements, if dense
+  const void *starts = nullptr, *columns = nullptr;  // if compressed
+  bool has_long_indices = false;
+};
+
+struct RawViews {
+  int64_t rows = 0;
+  std::vector<RawView> views;
+  const uint8_t* present = nullptr;  // (rows, views): 0 marks more views as missing; may be null
+};
+
+struct ViewScaling {
+  std::vector<double> offset, factor;
+  std::vector<float> fill;
+  // Such a view is mostly zeros and has no offset, so a batch holds only its other entries.
+  bool is_sparse = false;
+
+  int64_t width() const { return int64_t(offset.size()); }
+};
+
+// Throws std::invalid_argument unless the views have the widths that `scaling` has.
+void check_widths(const RawViews& raw, const std::vector<ViewScaling>& scaling);
+
+// A compressed matrix that keeps its memory from batch to batch.
+struct Entries {
+  std::vector<int64_t> starts;
+  std::vector<int32_t> columns;
+  std::vector<float> values;
+
+  operator SparseRows() const {
+    return {int64_t(starts.size()) - 1, starts.data(), columns.data(), values.data()};
+  }
+};
+
+// One view of some rows, scaled. A missing row is all zeros.
+class ViewBatch {
+ public:
+  ViewBatch(const ViewScaling& scaling, int64_t capacity, const KernelTable& kernels);
+
+  void gather(const RawViews& raw, int64_t view, const int64_t* rows, int64_t count,
+              Dropout dropout = {});
+  // Fills `transposed` and `used_columns`, which a sparse view's gradient needs.
+  void transpose();
+
+  bool is_sparse() const { return scaling_.is_sparse; }
+
+  std::vector<uint8_t> present;
+  RowBuffer dense;
+  Entries entries;
+  Entries transposed;  // one row for each of used_columns
+  std::vector<int32_t> used_columns;
+
+ private:
+  // Both return whether the row has any value.
+  bool add_dense_row(const RawView& view, int64_t row, float* out);
+  bool add_sparse_row(const RawView& view, int64_t row, Dropout dropout);
+
+  const ViewScaling& scaling_;
+  const KernelTable& kernels_;
+  std::vector<double> expanded_;  // one raw row
+  std::vector<int32_t> place_;    // of each column in used_columns, or -1
+};
+
+using Batch = std::vector<ViewBatch>;
+
+Batch make_batch(const std::vector<ViewScaling>& scaling, int64_t capacity,
+                 const KernelTable& kernels);
+
+}  // namespace viewfuse::network

@@ -1,0 +1,13 @@
+// The kernels for one instruction set.
+#pragma once
+
+#include <string>
+
+#include "network/kernel_table.h"
+
+namespace viewfuse::network {
+
+// Takes one of evidential::instruction_sets(), and throws std::invalid_argument for any other name.
+const KernelTable& kernels_for(const std::string& instruction_set);
+
+}  // namespace viewfuse::network

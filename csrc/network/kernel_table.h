@@ -1,0 +1,103 @@
+// What each build of simd/ offers to the rest of the engine, which is compiled only once.
+//
+// These types have no member functions: the linker could pick the copy of a wider instruction set.
+#pragma once
+
+#include <cstdint>
+
+namespace viewfuse::network {
+
+// Columns come in panels of one cache line. A matrix's last panel is filled with zeros.
+inline constexpr int64_t kPanel = 16;
+
+// Row i starts at data + i * stride. A stride of 0 repeats one row.
+struct Rows {
+  float* data = nullptr;
+  int64_t stride = 0;
+};
+
+// Entry (i, j) is data[i * row_stride + j / kPanel * panel_stride + j % kPanel].
+struct Panels {
+  float* data;
+  int64_t rows, panels, row_stride, panel_stride;
+};
+
+// Row i holds the entries from starts[i] to starts[i + 1].
+struct SparseRows {
+  int64_t rows;
+  const int64_t* starts;
+  const int32_t* columns;
+  const float* values;
+};
+
+// One step of Adam: weight -= rate * mean / (sqrt(square) + epsilon), with the corrections for
+// bias folded into `rate` and `epsilon`. `penalty` times the weight joins its gradient first.
+struct AdamStep {
+  float rate, epsilon, penalty;
+};
+inline constexpr double kBeta1 = 0.9, kBeta2 = 0.999;
+
+// Weights with Adam's two moments, which are laid out as the weights are.
+struct Trainable {
+  Panels weights;
+  float *mean, *square;
+};
+
+// Column j of row i is dropped if noise[draws[i] + j] < rate. A null `noise` drops nothing.
+struct Dropout {
+  const float* noise = nullptr;
+  const int64_t* draws = nullptr;
+  float rate = 0;
+};
+
+// A hidden layer's values for a batch.
+struct Hidden {
+  int64_t rows, units;
+  Rows sums;                 // the products, and then what the layer norm makes of them
+  Rows active;               // after ReLU and dropout
+  float* inverse_deviation;  // of each row; null without a layer norm
+};
+
+// A feature becomes (raw - offset) * factor, or `fill` if it is NaN.
+struct ColumnScaling {
+  int64_t width;
+  const double *offset, *factor;
+  const float* fill;
+};
+// Far beyond any sane input, and far below where a sum of squares overflows.
+inline constexpr double kLargestFeature = 1e12;
+
+// Each output row of a product has the same bits, whatever rows come with it.
+struct KernelTable {
+  // out = start + a w. Without data, `start` is zero. It may be `out`.
+  void (*multiply)(Rows a, int64_t rows, Panels w, Rows start, Rows out);
+  // out = start + a w^T
+  void (*multiply_transposed)(Rows a, int64_t rows, Panels w, Rows start, Rows out);
+  void (*multiply_sparse)(SparseRows a, Panels w, Rows start, Rows out);
+  // Takes a step along the gradient a^T b, which is never stored.
+  void (*descend)(Rows a, Rows b, int64_t rows, Trainable w, AdamStep step);
+  // The same for the listed rows of w alone. `transposed` holds those rows of a^T.
+  void (*descend_sparse)(SparseRows transposed, const int32_t* listed, Rows b, Trainable w,
+                         AdamStep step);
+
+  // Layer norm, ReLU and dropout.
+  void (*activate)(Hidden layer, Dropout dropout);
+  // Replaces `sums` with the loss's gradient by them, given its gradient by `active`.
+  void (*backpropagate)(Hidden layer, float dropout_rate, Rows by_active);
+
+  // These two return how many of the raw values are NaN.
+  int64_t (*scale_floats)(const float* raw, ColumnScaling scaling, float* out);
+  int64_t (*scale_doubles)(const double* raw, ColumnScaling scaling, float* out);
+  void (*drop_features)(Rows features, int64_t rows, int64_t width, Dropout dropout);
+  // Writes row - centre over whole panels, and returns its squared length. A null centre is 0.
+  float (*subtract)(const float* row, const float* centre, int64_t panels, float* out);
+
+  // Element by element, in place. exp takes values up to 80, and log positive normal ones.
+  void (*exp)(float* values, int64_t count);
+  void (*log)(float* values, int64_t count);
+  void (*log1p)(float* values, int64_t count);
+};
+
+extern const KernelTable portable_kernels, avx2_kernels, avx512_kernels;
+
+}  // namespace viewfuse::network

@@ -1,0 +1,258 @@
+// Trains and predicts with every build of the engine, on exactly sized buffers and with several
+// threads, for the sanitizers to watch.
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <numeric>
+#include <random>
+#include <stdexcept>
+#include <thread>
+
+#include "network/predictor.h"
+#include "network/trainer.h"
+
+using namespace viewfuse;
+using namespace viewfuse::network;
+
+namespace {
+
+constexpr int64_t kRows = 101, kBatches = 4, kClasses = 3, kDraws = 50;
+constexpr int64_t kWidths[] = {5, 300, 70}, kViews = 3, kWidth = 375;
+
+void require(bool holds, const std::string& what) {
+  if (holds) return;
+  std::fprintf(stderr, "failed: %s\n", what.c_str());
+  std::exit(1);
+}
+
+float largest_gap(const std::vector<float>& a, const std::vector<float>& b) {
+  float gap = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    require(std::isfinite(a[i] - b[i]), "results are finite");
+    gap = std::max(gap, std::abs(a[i] - b[i]));
+  }
+  return gap;
+}
+
+// Three views, each stored in another way: floats by rows, doubles by columns, and compressed.
+struct Data {
+  Data() {
+    std::mt19937 random(0);
+    std::normal_distribution<float> normal;
+    for (int64_t i = 0; i < kRows; ++i) {
+      for (int64_t j = 0; j < kWidths[0]; ++j) {
+        by_rows.push_back(i % 9 == 4 ? NAN : normal(random) + 4 * (j == i % kClasses));
+      }
+      for (int32_t j = i % 7; j < kWidths[2] && i % 10 != 0; j += 7) {
+        columns.push_back(j), values.push_back(i == 5 && j == 5 ? NAN : 1);
+      }
+      starts.push_back(int32_t(columns.size()));
+      present.insert(present.end(), {1, 1, i % 20 != 0});
+    }
+    for (double& value : by_columns) value = random() % 50 ? normal(random) : NAN;
+    raw.rows = kRows;
+    raw.present = present.data();
+    raw.views = {{kWidths[0], by_rows.data(), false, kWidths[0], 1},
+                 {kWidths[1], by_columns.data(), true, 1, kRows},
+                 {kWidths[2], values.data(), false, 0, 1, starts.data(), columns.data()}};
+  }
+
+  std::vector<ViewScaling> scaling(bool last_is_sparse) const {
+    std::vector<ViewScaling> found;
+    for (const int64_t width : kWidths) {
+      found.push_back({std::vector<double>(width), std::vector<double>(width, 0.5),
+                       std::vector<float>(width, 0.1f), last_is_sparse && width == kWidths[2]});
+    }
+    return found;
+  }
+
+  std::vector<float> by_rows, values;
+  std::vector<double> by_columns = std::vector<double>(kRows * kWidths[1]);
+  std::vector<int32_t> starts{0}, columns;
+  std::vector<uint8_t> present;
+  RawViews raw;
+};
+
+struct Shape {
+  std::vector<int64_t> hidden;
+  bool layer_norm, sparse;
+  int64_t labels;
+};
+
+// One network per view and one on all views, with the memory of their arrays.
+struct Parameters {
+  explicit Parameters(const Shape& shape) {
+    std::vector<int64_t> sizes = shape.hidden;
+    sizes.push_back(shape.labels * kClasses);
+    for (int64_t n = 0; n <= kViews; ++n) {
+      NetworkArrays own{n % kViews, n < kViews ? n + 1 : kViews, {}, shape.layer_norm};
+      int64_t inputs = n < kViews ? kWidths[n] : kWidth;
+      for (const int64_t outputs : sizes) {
+        own.layers.push_back({inputs, outputs, draw(inputs * outputs), draw(outputs)});
+        inputs = outputs;
+      }
+      networks.push_back(own);
+    }
+  }
+
+  float* draw(int64_t count) {
+    std::uniform_real_distribution<float> uniform(-0.1f, 0.1f);
+    for (float& value : arrays.emplace_back(count)) value = uniform(random);
+    return arrays.back().data();
+  }
+
+  std::vector<float> flattened() const {
+    std::vector<float> all;
+    for (const auto& array : arrays) all.insert(all.end(), array.begin(), array.end());
+    return all;
+  }
+
+  std::mt19937 random{1};
+  std::deque<std::vector<float>> arrays;
+  std::vector<NetworkArrays> networks;
+};
+
+// Returns each epoch's loss, and leaves the trained weights in `parameters`.
+std::vector<float> train(const Data& data, const Shape& shape, const std::string& build,
+                         int threads, Parameters& parameters) {
+  std::mt19937 random(2);
+  Recipe recipe;
+  recipe.labels = shape.labels;
+  recipe.consistency_weight = 0.1, recipe.view_loss_weight = 1;
+  recipe.penalties = {0.01f, 0.001f, 0};
+  recipe.unit_dropout = 0.3f;
+  recipe.feature_dropout = {0, 0.4f, 0.2f};
+  recipe.largest_batch = (kRows + kBatches - 1) / kBatches;
+  const int64_t units = (kViews + 1) * std::accumulate(shape.hidden.begin(), shape.hidden.end(), 0);
+  recipe.noise.resize(kDraws - 1 + kWidth + units + kPanel);
+  for (float& number : recipe.noise) number = float(random() % 1000) / 1000;
+
+  std::vector<int64_t> rows(kRows), draws, target;
+  std::iota(rows.rbegin(), rows.rend(), 0);
+  for (const int64_t row : rows) {
+    draws.push_back(row % kDraws);
+    for (int64_t label = 0; label < shape.labels; ++label) {
+      target.push_back(label > 0 && row % 4 == 0 ? kUnknownLabel : (row + label) % kClasses);
+    }
+  }
+  const std::vector<float> shares(kRows, 1.0f / recipe.largest_batch), rates(kBatches, 0.003f);
+  const Epoch epoch{kRows,         kBatches,     rows.data(),  target.data(),
+                    shares.data(), draws.data(), rates.data(), 0.1};
+
+  Trainer trainer(data.raw, data.scaling(shape.sparse), parameters.networks, recipe, build);
+  std::vector<float> losses;
+  for (int pass = 0; pass < 3; ++pass) {
+    const Totals first = trainer.train(epoch, 0, 1, threads);
+    const Totals rest = trainer.train(epoch, 1, kBatches, threads);
+    losses.push_back(float((first.loss + rest.loss) / (first.count + rest.count)));
+  }
+  trainer.copy_to(parameters.networks);
+  require(trainer.largest_output_bias() < 1, "the biases stay small");
+  return losses;
+}
+
+ModelArrays model_of(const Data& data, const Shape& shape, Parameters& parameters, int variant) {
+  ModelArrays model;
+  model.scaling = data.scaling(shape.sparse);
+  model.view_was_trained = {1, 1, 1};
+  for (const NetworkArrays& network : parameters.networks)
+    model.members.push_back({network, network});
+  for (const int64_t width : kWidths) {
+    float* radii = parameters.draw(kClasses);
+    std::fill_n(radii, kClasses, 0.25f * width);
+    model.discounts.push_back(
+        {width, 3, kClasses, parameters.draw(width), parameters.draw(width * 3), radii, 1, 4});
+  }
+  model.fusion = evidential::Fusion::kDempster;
+  if (variant == 1) model.agreement = {{0.1f, 0, -0.1f}, 0.5f, 0.6f, 2};
+  return model;
+}
+constexpr int kFusionVariants = 2;
+
+// Every output, one after the other, from `threads` threads at once.
+std::vector<float> predict(const Data& data, const ModelArrays& model, const std::string& build,
+                           int threads) {
+  const Predictor predictor(model, build);
+  Answers answers;
+  std::deque<std::vector<float>> outputs;
+  const auto room = [&](int64_t width) { return outputs.emplace_back(kRows * width, NAN).data(); };
+  answers.belief = room(kClasses), answers.probability = room(kClasses);
+  answers.uncertainty = room(1), answers.entropy = room(1), answers.conflict = room(1);
+  answers.view_probability = room(kViews * kClasses), answers.view_uncertainty = room(kViews);
+  answers.pairwise_conflict = room(kViews * kViews), answers.evidence = room(kClasses);
+  answers.logits = room(predictor.members() * kClasses), answers.distance = room(kViews);
+
+  std::vector<std::thread> team;
+  for (int t = 0; t < threads; ++t) {
+    const int64_t first = t, end = t + 1 < threads ? t + 1 : kRows;  // single rows, then the rest
+    team.emplace_back([&, first, end] { predictor.predict(data.raw, first, end, answers); });
+  }
+  for (std::thread& thread : team) thread.join();
+  std::vector<float> all;
+  for (const auto& output : outputs) {
+    for (const float value : output) all.push_back(std::asinh(value));  // evidence can be large
+  }
+  return all;
+}
+
+void check_builds_and_threads(const Data& data, const Shape& shape) {
+  Parameters portable(shape);
+  const std::vector<float> expected_losses = train(data, shape, "portable", 1, portable);
+  require(expected_losses.back() < expected_losses.front(), "the loss falls");
+  for (const std::string& build : evidential::instruction_sets()) {
+    Parameters alone(shape), shared(shape);
+    const std::vector<float> losses = train(data, shape, build, 1, alone);
+    require(largest_gap(losses, expected_losses) < 1e-3, build + " trains as the portable build");
+    require(
+        train(data, shape, build, 3, shared) == losses && shared.flattened() == alone.flattened(),
+        build + " trains alike with three threads");
+  }
+  for (int variant = 0; shape.labels == 1 && variant < kFusionVariants; ++variant) {
+    const ModelArrays model = model_of(data, shape, portable, variant);
+    const std::vector<float> expected = predict(data, model, "portable", 1);
+    for (const std::string& build : evidential::instruction_sets()) {
+      const std::vector<float> found = predict(data, model, build, 1);
+      require(largest_gap(found, expected) < 1e-3, build + " predicts as the portable build");
+      require(predict(data, model, build, 3) == found, build + " predicts alike in three threads");
+    }
+  }
+}
+
+template <class Function>
+void require_refusal(const std::string& what, Function function) {
+  try {
+    function();
+  } catch (const std::invalid_argument&) {
+    return;
+  }
+  require(false, what + " is refused");
+}
+
+void check_refusals(const Data& data) {
+  const Shape shape{{4}, true, false, 1};
+  Parameters parameters(shape);
+  ModelArrays model = model_of(data, shape, parameters, 0);
+  require_refusal("a row past the end",
+                  [&] { Predictor(model, "portable").predict(data.raw, 0, kRows + 1, {}); });
+  require_refusal("an unknown build", [&] { Predictor(model, "abacus"); });
+  model.members[0][0].layers[0].inputs += 1;
+  require_refusal("a layer of the wrong width", [&] { Predictor(model, "portable"); });
+  require_refusal("a task that throws", [] {
+    Team(3).share(8, [](int64_t task, int) {
+      if (task == 5) throw std::invalid_argument("task");
+    });
+  });
+}
+
+}  // namespace
+
+int main() {
+  const Data data;
+  const Shape shapes[] = {{{}, true, true, 1},          {{}, false, false, 7},
+                          {{150}, true, true, 1},       {{64, 17}, true, false, 1},
+                          {{33, 5, 1}, false, true, 1}, {{16}, true, true, 7}};
+  for (const Shape& shape : shapes) check_builds_and_threads(data, shape);
+  check_refusals(data);
+  std::puts("network engine: all builds agree, with any number of threads");
+}

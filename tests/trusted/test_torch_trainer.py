@@ -1,0 +1,205 @@
+"""The torch trainer: that it is Adam on the fused loss, and that a graph can replay its step."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from tests.trusted.jobs import job_of, weights_of
+from viewfuse import TrustedClassifierCV
+from viewfuse.nn import TrustedLoss
+from viewfuse.trusted import _base
+from viewfuse.trusted._torch import _stacks
+from viewfuse.trusted._torch._step import Step
+from viewfuse.trusted._training import train
+
+HOST_TRAFFIC = {"_local_scalar_dense", "nonzero", "masked_select", "equal", "lift_fresh"}
+
+
+@pytest.mark.parametrize("layer_norm", [True, False])
+def test_steps_are_those_of_a_plain_loop(small, trainer, layer_norm):
+    settings = {"kl_weight": 0.2, "kl_warmup_epochs": 4, "weight_decay": 0.01, "max_epochs": 6}
+    model = small.model(
+        hidden_layer_sizes=(8, 7), batch_size=150, layer_norm=layer_norm, **settings
+    )
+    job = job_of(model, small.X, small.y)
+    views = [torch.tensor(s.transform(x)) for s, x in zip(job.scalers, small.views, strict=True)]
+    networks = [
+        [[torch.tensor(array, requires_grad=True) for array in layer] for layer in network.layers]
+        for network in job.networks
+    ]
+
+    def logits(layers, x, noise):
+        for (weights, biases), numbers in zip(layers, noise.split([8, 7], 1), strict=False):
+            x = x @ weights + biases
+            x = (torch.layer_norm(x, x.shape[1:]) if layer_norm else x).relu()
+            x = x * (numbers >= 0.3) / 0.7
+        return x @ layers[-1][0] + layers[-1][1]
+
+    hidden = [layer[0] for layers in networks for layer in layers[:-1]]
+    others = [w for n in networks for w in (n[-1][0], *(layer[1] for layer in n))]
+    groups = [{"params": hidden}, {"params": others, "weight_decay": 0 if layer_norm else 0.01}]
+    adam = torch.optim.Adam(groups, 0.01, weight_decay=0.01)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 6)
+    criterion = TrustedLoss(loss="log", consistency_weight=0.3, backend="reference")
+    losses = []
+    for number, epoch in enumerate(job.epochs()):
+        noise = torch.tensor(job.draw_noise()[epoch.draws[:, None] + 15 + np.arange(60)])
+        inputs = [x[epoch.rows] for x in [*views, torch.cat(views, 1)]]
+        outputs = torch.stack(list(map(logits, networks, inputs, noise.split(15, 1))), 1)
+        kl_weight = 0.2 * min(1, (number + 1) / 4)
+        loss = criterion(outputs, torch.from_numpy(small.y[epoch.rows]), kl_weight=kl_weight)
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        schedule.step()
+        losses.append(loss.item())
+
+    (progress,) = train([job], device="cpu", n_jobs=1)
+    assert_allclose(progress.history["loss"], losses, rtol=1e-4)
+    expected = [w.detach().ravel() for layers in networks for layer in layers for w in layer]
+    assert_allclose(weights_of(progress.networks), torch.cat(expected), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")]
+)
+def test_callers_torch_modes_change_nothing(small, use_torch, mode):
+    use_torch()
+    expected = small.model().fit(small.X, small.y).predict_proba(small.X)
+    with mode():
+        assert_array_equal(small.model().fit(small.X, small.y).predict_proba(small.X), expected)
+
+
+def test_callers_default_dtype_changes_nothing(small, use_torch):
+    use_torch()
+    expected = small.model().fit(small.X, small.y).predict_proba(small.X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_array_equal(small.model().fit(small.X, small.y).predict_proba(small.X), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_fit_does_not_import_the_compiler():
+    script = (
+        "import sys, numpy, viewfuse.trusted._training as training, viewfuse\n"
+        "training.choose_gpu = lambda *_: 'cpu'\n"
+        "viewfuse.TrustedClassifier(max_epochs=1).fit(numpy.eye(4), [0, 0, 1, 1])\n"
+        "sys.exit('torch' not in sys.modules or 'torch._dynamo' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_size_of_a_stack_changes_nothing(small, use_torch, monkeypatch):
+    use_torch()
+    expected = hard_fit(small, np.asarray, "cpu")
+    monkeypatch.setattr(_stacks, "_STACK_VALUES", 2**16)
+    for found, wanted in zip(hard_fit(small, np.asarray, "cpu"), expected, strict=True):
+        assert_allclose(found, wanted, atol=1e-4)
+
+
+class Tape(TorchDispatchMode):
+    """A CUDA graph's semantics on the CPU: the same kernels, arguments and memory, no Python."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **(kwargs or {}))
+        self.calls.append((operator, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for operator, args, kwargs, result in self.calls:
+            again = operator(*args, **kwargs)
+            for old, new in zip(tree_leaves(result), tree_leaves(again), strict=True):
+                if old is not None and old.data_ptr() != new.data_ptr():
+                    old.data.copy_(new)
+
+
+def hard_fit(small, form, device):
+    """A search with missing views, wide views and schedules: all that a step can be asked for."""
+    X = np.hstack([small.X, np.tile(small.X, 11)])
+    X[::7, :6] = np.nan
+    search = small.model(
+        TrustedClassifierCV,
+        view_sizes=(6, 9, 165),
+        learning_rates=(0.003, 0.01),
+        consistency_weights=(0, 0.5),
+        cv=2,
+        scoring="neg_log_loss",
+        kl_weight=0.1,
+        kl_warmup_epochs=4,
+        device=device,
+    ).fit(form(X), small.y)
+    return search.cv_results_["mean_test_score"], search.history_["loss"], search.predict_proba(X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_recorded_step_replays_and_never_reads_the_host(small, use_torch, monkeypatch, form):
+    use_torch()
+    expected, tapes = hard_fit(small, form, "cpu"), []
+
+    class ReplayedStep(Step):
+        tape = None
+
+        def __call__(self):
+            if self.tape is not None:
+                return self.tape.replay()
+            with Tape() as self.tape:
+                super().__call__()
+            tapes.append(self.tape)
+
+    monkeypatch.setattr(_stacks, "Step", ReplayedStep)
+    for found, wanted in zip(hard_fit(small, form, "cpu"), expected, strict=True):
+        assert_array_equal(found, wanted)
+    assert len(tapes) == 2  # the eight models of the search, and the final fit
+    for tape in tapes:
+        names = [operator.overloadpacket.__name__ for operator, *_ in tape.calls]
+        assert HOST_TRAFFIC.isdisjoint(names)
+        assert names.count("loss") == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_graphed_gpu_fit_agrees_with_the_cpu(small, monkeypatch, form):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
+    on_gpu, on_cpu = hard_fit(small, form, "cuda"), hard_fit(small, form, "cpu")
+    assert len(replays) == (10 - 3) + (15 - 3)
+    for found, expected in zip(on_gpu, on_cpu, strict=True):
+        assert_allclose(found, expected, rtol=0.01, atol=0.005)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+def test_gpu_step_never_synchronises(small, monkeypatch):
+    class WatchedStep(Step):
+        def __call__(self):
+            torch.cuda.set_sync_debug_mode("error")
+            try:
+                super().__call__()
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+    monkeypatch.setattr(_stacks, "Step", WatchedStep)
+    assert small.model(device="cuda").fit(small.X, small.y).n_epochs_ == 5
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_very_large_prediction_goes_through_torch(small, monkeypatch, device):
+    model = small.model(device=device, early_stopping=True).fit(small.X, small.y)
+    expected, calls = model.predict_proba(small.X), []
+    monkeypatch.setattr(_base, "choose_gpu_if_large", lambda *_: calls.append(1) or device)
+    many = model.predict_proba(np.tile(small.X, (200, 1)))
+    assert calls
+    assert_allclose(many[-150:], expected, atol=1e-3)
