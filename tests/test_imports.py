@@ -10,21 +10,27 @@ import pytest
 
 import viewfuse
 
-SHARED = {"_extras", "_opinion", "_options"}
+SHARED = {"_extras", "_messages", "_names", "_opinion", "_options"}
+INPUT = {"_columns", "_views"}
+ESTIMATOR = {"_estimator", "_schema", *INPUT}
 MAY_IMPORT = {
     "__main__": {"cli"},
-    "cli": {"_model_file", "_views", "cisf", "datasets", "metrics", "plot", "trusted"},
+    "cli": {"_model_file", "cisf", "datasets", "evaluation", "plot", "trusted", *ESTIMATOR},
+    "evaluation": {"metrics", *ESTIMATOR},
     "_model_file": set(),  # it imports an estimator by the name in the file
-    "trusted": {"_views", "metrics", "nn", "ops"},
-    "onnx": {"_model_file", "trusted"},
+    "trusted": {"metrics", "nn", "ops", *ESTIMATOR},
+    "onnx": {"_model_file", "_schema", "trusted"},
     "nn": {"ops"},
     "ops": {"_core", "_cpp", "kernels", "reference"},
-    "cisf": {"_core", "_views", "linalg", "metrics"},
+    "cisf": {"_core", "linalg", "metrics", *ESTIMATOR},
+    "_estimator": {"_schema", *INPUT},
+    **dict.fromkeys(["_schema", "datasets"], INPUT),
+    "_columns": {"_views"},
     "linalg": {"_core"},
     "jax": {"numpy"},
     "numpy": {"_cpp"},
     "_cpp": {"_core"},
-    **dict.fromkeys(["_views", "datasets", "kernels", "metrics", "plot", "reference"], frozenset()),
+    **dict.fromkeys(["_views", "kernels", "metrics", "plot", "reference"], frozenset()),
     **dict.fromkeys(SHARED, frozenset()),
 }
 
@@ -44,7 +50,7 @@ def test_import_directions(tmp_path, monkeypatch):
         assert {parts[name] for name in imported} <= MAY_IMPORT[part] | SHARED | {part}, module
 
 
-HEAVY = {"torch", "triton", "matplotlib", "jax", "dask", "sklearn"}
+HEAVY = {"torch", "triton", "matplotlib", "jax", "dask", "polars", "sklearn"}
 
 
 @pytest.mark.parametrize(
@@ -56,7 +62,8 @@ HEAVY = {"torch", "triton", "matplotlib", "jax", "dask", "sklearn"}
         ("viewfuse.jax.trusted_loss([[[1, 2]]], [0], consistency_weight=1)", {"jax"}),
         ("viewfuse.ops.accumulate_evidence(sys.modules['torch'].ones(1, 2, 3))", {"torch"}),
         (
-            "viewfuse.datasets, viewfuse.metrics; import viewfuse.reference.cisf;"
+            "viewfuse.datasets, viewfuse.evaluation, viewfuse.metrics;"
+            "import viewfuse.reference.cisf;"
             "model = viewfuse.CISFClassifier().fit([[0], [1], [2], [3]], [0, 0, 1, 1]);"
             "viewfuse.save(model, 'model'); viewfuse.load('model').predict([[0]])",
             {"sklearn"},

@@ -25,7 +25,7 @@ from viewfuse import (
     load,
     save,
 )
-from viewfuse._model_file import _values, notes_of, set_notes
+from viewfuse._model_file import _values
 from viewfuse.cli import main
 
 FIXTURES = sorted((Path(__file__).parent / "model_files").glob("v*/*.vf"))
@@ -89,8 +89,7 @@ def test_a_loaded_model_is_the_saved_one(estimator, path):
     for name in vars(model):
         if name.endswith("_"):
             np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
-    with pytest.raises(ValueError, match="feature names"):
-        loaded.predict(frame[list("bacde")])
+    np.testing.assert_allclose(scores(loaded, frame[list("bacde")]), scores(model, frame))
 
     first = path.read_bytes()
     save(loaded, path)
@@ -122,7 +121,7 @@ def test_partial_fit_continues(first_rows, path):
 
 
 NEEDED = {"LeavePGroupsOut": [2], "LeavePOut": [2], "PredefinedSplit": [[0, 1]]}
-SPLITTERS = [kind(*NEEDED.get(name, [])) for name, kind in _values._SPLITTERS.items()]
+SPLITTERS = [getattr(model_selection, name)(*NEEDED.get(name, [])) for name in _values._SPLITTERS]
 
 
 @pytest.mark.parametrize(
@@ -130,6 +129,7 @@ SPLITTERS = [kind(*NEEDED.get(name, [])) for name, kind in _values._SPLITTERS.it
     [
         (3, [2, (1,)]),
         range(2, 9, 3),
+        slice(2, None),
         np.array([[0.5, np.nan]], dtype=np.float32),
         np.array([[None, (1, 2)], ["a", [3]]], dtype=object),
         [np.float32(0.1), np.float64(0.1), np.int8(3), np.True_, np.str_("a"), 2**70],
@@ -175,20 +175,15 @@ def test_code_is_left_out_with_a_warning_and_stops_a_refit(estimator, name, path
 
 
 @each_estimator
-def test_notes_last_until_the_next_fit(estimator, path):
-    model, notes = clone(estimator).fit(X, codes), {"view_names": ["sound", "words"]}
-    set_notes(model, notes)
+def test_names_last_until_the_next_fit(estimator, path):
+    model = clone(estimator).fit({"sound": X[:, :3], "words": X[:, 3:]}, pd.Series(codes, name="g"))
     model = pickle.loads(pickle.dumps(copy.deepcopy(reopened(model, path))))
     with pytest.raises(ValueError, match="one class"):
         model.fit(X, 0 * codes)
-    assert notes_of(reopened(model, path)) == notes
-    assert notes_of(reopened(model.fit(X[::-1], codes[::-1]), path)) == {}
-
-
-def test_partial_fit_keeps_the_notes(saved):
-    model = load(saved)
-    set_notes(model, {"label_names": list("abc")})
-    assert notes_of(reopened(model.partial_fit(X, Y), saved)) == {"label_names": list("abc")}
+    model = reopened(model, path)
+    assert (model.view_names_, model.label_names_) == (["sound", "words"], ["g"])
+    model = reopened(model.fit(X, codes), path)
+    assert (model.view_names_, model.label_names_) == (["view0", "view1"], None)
 
 
 def test_only_fitted_estimators_of_viewfuse_are_saved(path):
@@ -263,6 +258,15 @@ def test_a_foreign_file_is_called_foreign(path):
             load(path)
 
 
+def test_an_array_that_claims_more_than_the_file_holds_is_damage(saved):
+    header = io.BytesIO()
+    claim = {"descr": "<f8", "fortran_order": False, "shape": (10**11,)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    rewrite(saved, members={"arrays/0.npy": header.getvalue()})
+    with pytest.raises(ValueError, match="damaged"):
+        load(saved)
+
+
 def test_a_pickled_array_is_not_opened(saved):
     pickled = io.BytesIO()
     np.save(pickled, np.array([0, 1, 2], dtype=object))
@@ -274,7 +278,7 @@ def test_a_pickled_array_is_not_opened(saved):
 @pytest.mark.parametrize(
     ("edit", "unknown"),
     [
-        (lambda document: document.update(format_version=2), "format version 2"),
+        (lambda document: document.update(format_version=3), "format version 3"),
         (lambda document: document.update(estimator="Later"), "the estimator 'Later'"),
         (lambda document: document["parameters"].update(later=1), "the parameter 'later'"),
         (lambda document: document["parameters"].update(eta={"$later": 1}), "later"),
@@ -299,7 +303,7 @@ def test_the_fixtures_cover_every_estimator():
 @pytest.mark.parametrize("file", FIXTURES, ids=lambda file: f"{file.parent.name}-{file.stem}")
 def test_released_files_open_and_predict_as_they_did(file):
     model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
-    rows = np.array(expected["X"])
+    rows = pd.DataFrame(expected["frame"]) if "frame" in expected else np.array(expected["X"])
     assert model.predict(rows).tolist() == expected["predict"]
     if "opinion" in expected:
         opinion = model.predict_opinion(rows)
@@ -307,6 +311,16 @@ def test_released_files_open_and_predict_as_they_did(file):
             np.testing.assert_allclose(getattr(opinion, name), values, rtol=1e-3, atol=1e-6)
     else:
         np.testing.assert_allclose(scores(model, rows), expected["decision_function"], atol=1e-9)
+
+
+def test_a_version_1_file_from_the_command_line_works_by_name_in_python():
+    file = Path(__file__).parent / "model_files/v1/cisf_command_line.vf"
+    expected = json.loads(file.with_suffix(".json").read_text())
+    model, frame = load(file), pd.DataFrame(expected["frame"])
+    assert frame.isna().sum(axis=1).max() == 1
+    assert list(frame) == list(model.feature_names_in_[::-1])
+    assert (model.view_names_, model.label_names_) == (["leaf", "bark"], ["tree"])
+    np.testing.assert_allclose(model.decision_function(frame), expected["decision_function"])
 
 
 def test_a_released_file_takes_more_rows():

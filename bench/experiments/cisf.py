@@ -13,7 +13,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from bench.experiments.common import Report, argument_parser, logistic_grid, read_data, standardised
 from viewfuse import CISFClassifier, plot
-from viewfuse.cli._protocols import cisf_splits, label_set_scores, summarize
+from viewfuse.evaluation import make_splits
+from viewfuse.evaluation._scores import label_set_scores, summarize
 
 PAPER_GRID = {"alpha": np.logspace(-3, 2, 6), "gamma": [0.01, 0.05, 0.1, 0.5, 1, 5, 10]}
 ABLATIONS = {
@@ -48,7 +49,7 @@ def decision(model, X):
 class Experiments:
     def __init__(self, data, X, options):
         self.X, self.Y = X, data.y.astype(int)
-        self.splits = cisf_splits(len(self.Y), n_runs=options.runs)
+        self.splits = make_splits(self.Y, n_runs=options.runs)
         self.cisf = partial(CISFClassifier, data.view_sizes, random_state=0)
         self.preset = CISFClassifier.from_preset("cisf", view_sizes=data.view_sizes)
 

@@ -9,8 +9,9 @@ from sklearn.model_selection import GridSearchCV
 from bench.experiments.common import Report, argument_parser, logistic_grid, read_data, standardised
 from viewfuse import TrustedClassifier, TrustedClassifierCV, plot
 from viewfuse._views import split_views
-from viewfuse.cli._protocols import class_scores, summarize, tmdl_oa_splits
 from viewfuse.datasets import add_noise
+from viewfuse.evaluation import make_splits
+from viewfuse.evaluation._scores import class_scores, summarize
 
 PRESETS = ["tmdl-oa", "tmc", "ecml"]
 STUDIED = ["tmdl-oa", "defaults"]  # whose training and uncertainty are looked into
@@ -23,7 +24,7 @@ ABLATIONS = [{"fusion": name} for name in ("mean", "dempster")] + [
 class Experiments:
     def __init__(self, data, X, options):
         self.data, self.X, self.y = data, X, np.unique(data.y, return_inverse=True)[1]
-        self.splits = tmdl_oa_splits(self.y, n_runs=options.runs)
+        self.splits = make_splits(self.y, n_runs=options.runs)
         self.settings = {"view_sizes": data.view_sizes}
         self.settings |= {"max_epochs": options.epochs} if options.epochs else {}
         self.search = options.search

@@ -25,15 +25,26 @@ _HOMES = {
     "TrustedClassifierCV": "trusted",
     "load": "_model_file",
     "save": "_model_file",
-    "stack_views": "_views",
+    "stack_views": "_columns",
 }
-_MODULES = ("datasets", "jax", "linalg", "metrics", "nn", "numpy", "onnx", "ops", "plot")
+_MODULES = (
+    "datasets",
+    "evaluation",
+    "jax",
+    "linalg",
+    "metrics",
+    "nn",
+    "numpy",
+    "onnx",
+    "ops",
+    "plot",
+)
 
 if TYPE_CHECKING:
-    from . import datasets, jax, linalg, metrics, nn, numpy, onnx, ops, plot  # noqa: F401
+    from . import datasets, evaluation, jax, linalg, metrics, nn, numpy, onnx, ops, plot  # noqa: F401
+    from ._columns import stack_views
     from ._model_file import load, save
     from ._opinion import Opinion
-    from ._views import stack_views
     from .cisf import CISFClassifier, CISFClassifierCV
     from .trusted import TrustedClassifier, TrustedClassifierCV
 else:

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from ._messages import warn
-from ._views import FLOATS, Matrix, count_nan
+from ._views import FLOATS, Matrix, count_nan, is_view_list, side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +99,27 @@ class Columns:
     def count_blanks(self) -> np.ndarray:
         """The number of blank cells in each row."""
         return sum((distinct_cells(c)[0] < 0 for c in self.cells.values()), count_nan(self.numbers))
+
+
+def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:
+    """Join views side by side, as scikit-learn's pipelines and searches need them.
+
+    Parameters
+    ----------
+    views : list of (n_samples, width) arrays, sparse matrices or DataFrames
+
+    Returns
+    -------
+    X : (n_samples, total width) array; CSR if any view is sparse
+    view_sizes : tuple of int
+        Each view's width, for the estimator's constructor.
+    """
+    if not is_view_list(views):
+        raise ValueError("views must be a list of 2-D arrays, each samples by features.")
+    checks = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": "allow-nan"}
+    checked = [check_array(view, input_name=f"view {i}", **checks) for i, view in enumerate(views)]
+    check_same_samples({f"view{i}": view for i, view in enumerate(views)})
+    return side_by_side(checked), tuple(view.shape[1] for view in checked)
 
 
 def as_slice(positions: np.ndarray) -> slice | None:

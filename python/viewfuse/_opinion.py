@@ -69,19 +69,19 @@ class NamedOpinion(Opinion[Array]):
         """
         import pandas as pd
 
-        own: Any = self
+        arrays: Any = self
         columns = {
-            "label": self.classes[own.probability.argmax(axis=1)],
-            "confidence": own.probability.max(axis=1),
+            "label": self.classes[arrays.probability.argmax(axis=1)],
+            "confidence": arrays.probability.max(axis=1),
             "uncertainty": self.uncertainty,
             "conflict": self.conflict,
         }
-        for name, probability in zip(self.classes, own.probability.T, strict=True):
+        for name, probability in zip(self.classes, arrays.probability.T, strict=True):
             columns[f"probability_{name}"] = probability
         for i, name in enumerate(self.view_names):
             labels = pd.Series(
-                self.classes[own.view_probability[:, i].argmax(axis=1)], dtype=object
+                self.classes[arrays.view_probability[:, i].argmax(axis=1)], dtype=object
             )
-            columns[f"label_{name}"] = labels.where(own.view_uncertainty[:, i] < 1)
-            columns[f"uncertainty_{name}"] = own.view_uncertainty[:, i]
+            columns[f"label_{name}"] = labels.where(arrays.view_uncertainty[:, i] < 1)
+            columns[f"uncertainty_{name}"] = arrays.view_uncertainty[:, i]
         return pd.DataFrame(columns)

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing, check_array, indexable
+from sklearn.utils import _safe_indexing, indexable
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix, samples by features
 
@@ -73,29 +73,6 @@ class Views:
             matrix if rows.all() else spread_rows(matrix[rows], np.flatnonzero(rows), len(rows))
             for matrix, rows in zip(self.matrices, self.mask.T, strict=True)
         ]
-
-
-def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:
-    """Join views side by side, as scikit-learn's pipelines and searches need them.
-
-    Parameters
-    ----------
-    views : list of (n_samples, width) arrays, sparse matrices or DataFrames
-
-    Returns
-    -------
-    X : (n_samples, total width) array; CSR if any view is sparse
-    view_sizes : tuple of int
-        Each view's width, for the estimator's constructor.
-    """
-    from ._columns import check_same_samples
-
-    if not is_view_list(views):
-        raise ValueError("views must be a list of 2-D arrays, each samples by features.")
-    checks = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": "allow-nan"}
-    checked = [check_array(view, input_name=f"view {i}", **checks) for i, view in enumerate(views)]
-    check_same_samples({f"view{i}": view for i, view in enumerate(views)})
-    return side_by_side(checked), tuple(view.shape[1] for view in checked)
 
 
 def side_by_side(matrices: Sequence[Matrix]) -> Matrix:

@@ -45,7 +45,7 @@ def hsic(a: ArrayLike, b: ArrayLike) -> float:
     """
     a, b = _read(a, "a", dimensions=(1, 2)), _read(b, "b", dimensions=(1, 2))
     if len(a) != len(b):
-        raise ValueError(f"a and b need one row a sample, but have {len(a)} and {len(b)} rows.")
+        raise ValueError(f"a and b need one row per sample, but have {len(a)} and {len(b)} rows.")
     return _core.hsic(a, b)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._extras import needs_extra
+from ._opinion import Opinion
 
 with needs_extra("plot"):
     from matplotlib import pyplot
@@ -157,7 +158,7 @@ def risk_coverage(correct: ArrayLike, confidence: ArrayLike, *, ax: Axes | None 
 
 
 def pairwise_conflict(
-    conflict: ArrayLike,
+    conflict: ArrayLike | Opinion[np.ndarray],
     *,
     mask: ArrayLike | None = None,
     view_names: Names = None,
@@ -167,12 +168,17 @@ def pairwise_conflict(
 
     Parameters
     ----------
-    conflict : (n_samples, V, V), as in `Opinion.pairwise_conflict`, or (V, V)
+    conflict : Opinion, or its (n_samples, V, V) `pairwise_conflict`, or (V, V)
+        An estimator's opinion brings the views' names. Its views without evidence count as missing.
     mask : (n_samples, V) of bool, optional
         True where a view is present. A pair's mean is over the samples that have both views.
     view_names : (V,), optional
     ax : Axes, optional
     """
+    if isinstance(conflict, Opinion):
+        mask = conflict.view_uncertainty < 1 if mask is None else mask
+        view_names = getattr(conflict, "view_names", None) if view_names is None else view_names
+        conflict = conflict.pairwise_conflict
     stack = _array([conflict] if np.ndim(conflict) == 2 else conflict, "conflict", 3)
     present = np.ones(stack.shape[:2], bool) if mask is None else np.asarray(mask, bool)
     if stack.shape[1] != stack.shape[2] or present.shape != stack.shape[:2]:

@@ -141,7 +141,7 @@ def test_splits_that_do_not_fit_are_refused(edit, message, run, refused, moods):
 
 
 def test_labels_of_the_wrong_kind_are_refused(refused, model, moods):
-    assert "predicts one class a row" in refused(f"evaluate {model} moods.csv --labels -3:")
+    assert "predicts one class per row" in refused(f"evaluate {model} moods.csv --labels -3:")
 
 
 def test_labels_that_fit_took_by_position_are_found_by_name(run, songs):

@@ -7,7 +7,6 @@ from sklearn.base import clone
 from sklearn.model_selection import train_test_split
 
 import viewfuse
-from viewfuse._model_file import notes_of
 
 FEATURES = list("abcde")
 
@@ -35,9 +34,9 @@ def test_held_out_answers_come_from_a_model_that_never_saw_them(model, songs):
     parts = train_test_split(np.arange(150), test_size=0.2, stratify=y, random_state=0)
     train, test = map(np.sort, parts)
     second = clone(loaded).fit(X[train], y[train])
-    held_out = notes_of(loaded)["held_out"]
-    np.testing.assert_array_equal(held_out["correct"], second.predict(X[test]) == y[test])
-    np.testing.assert_allclose(held_out["confidence"], second.predict_proba(X[test]).max(1), 1e-4)
+    held_out = loaded._held_out
+    np.testing.assert_array_equal(held_out.correct, second.predict(X[test]) == y[test])
+    np.testing.assert_allclose(held_out.confidence, second.predict_proba(X[test]).max(1), 1e-4)
 
 
 def test_the_seed_repeats_a_file(run, model, short):

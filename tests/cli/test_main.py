@@ -16,15 +16,16 @@ from viewfuse.ops._backend import choose_backend
 VIEWFUSE = [sys.executable, "-m", "viewfuse"]
 FLAGS = {
     "reading": "--view --view-sizes --labels --no-labels --id",
+    "kinds": "--categorical --text",
     "estimator": "--method --preset --search --set --seed",
 }
 RELEASED = {
     "demo": "--seed --device",
-    "info": "{reading}",
-    "fit": "{reading} {estimator} --device -o --output --rows --holdout --plots",
+    "info": "{reading} {kinds}",
+    "fit": "{reading} {kinds} {estimator} --device -o --output --rows --holdout --plots",
     "predict": "{reading} --device -o --output --rows --max-error",
     "evaluate": "{reading} {estimator} --device -o --output --rows --max-error --plots --runs "
-    "--splits --save-splits",
+    "--splits --save-splits {kinds}",
 }
 
 
@@ -109,7 +110,7 @@ def test_an_interrupt_leaves_the_old_model(run, moods, monkeypatch):
         ("fit songs.csv -o out --set max_epochs=many", "'max_epochs' parameter"),
         ("fit songs.csv -o out --set max_epochs", "NAME=VALUE"),
         ("fit songs.csv -o out --set random_state=1", "Use --seed"),
-        ("fit moods.csv -o out --method trusted", "one class a row"),
+        ("fit moods.csv -o out --method trusted", "one class per row"),
         ("fit moods.csv -o out --device cuda", "CPU only"),
         ("fit moods.csv -o out --set eta=-1", "eta must be"),
         ("fit moods.csv -o out --search --set param_grid=3", "grid"),

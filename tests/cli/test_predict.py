@@ -8,7 +8,6 @@ import pytest
 import scipy.io
 
 import viewfuse
-from viewfuse._model_file import notes_of
 
 FEATURES = list("abcde")
 
@@ -117,8 +116,8 @@ def test_rows_keep_their_numbers(run, presplit):
 
 
 def test_max_error_accepts_down_to_the_held_out_threshold(run, model):
-    held_out = notes_of(viewfuse.load(model))["held_out"]
-    confidence, wrong = held_out["confidence"], ~held_out["correct"]
+    held_out = viewfuse.load(model)._held_out
+    confidence, wrong = held_out.confidence, ~held_out.correct
     threshold = min(c for c in confidence if wrong[confidence >= c].mean() <= 0.05)
     viewfuse.save(viewfuse.load(model), model)
     table = run(f"predict {model} songs.csv --max-error 0.05").table

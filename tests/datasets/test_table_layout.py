@@ -131,9 +131,9 @@ def test_views_by_columns(write):
     data = load(write(frame), views={"timbre": "MFCC*", "rhythm": ["beat", "tempo"]})
     assert data.view_names == ["timbre", "rhythm"]
     np.testing.assert_allclose(data.views[1], frame[["beat", "tempo"]])
-    for views, message in [("note", "not a plain number"), ("absent", "Nothing matches")]:
-        with pytest.raises(ValueError, match=message):
-            load(write(frame), views=[views])
+    assert load(write(frame), views=["note"]).frames["note"]["note"].tolist() == [*frame["note"]]
+    with pytest.raises(ValueError, match="Nothing matches"):
+        load(write(frame), views=["absent"])
     with pytest.raises(ValueError, match="more than one view"):
         load(write(frame), views=["mfcc*", "mfcc1"])
     with pytest.raises(ValueError, match="label and also a feature"):

@@ -1,8 +1,9 @@
 """Write small model files in the present format, with what they predict.
 
-    python tests/model_files/make.py tests/model_files/v1
+    python tests/model_files/make.py tests/model_files/v2 [NAME ...]
 
-Files that a release has shipped with are never made again: a new format gets a new folder.
+With names, it writes only those. Files that a release has shipped with are never made again:
+a new format gets a new folder.
 """
 
 import json
@@ -30,9 +31,17 @@ y = np.array(["ash", "birch", "cedar"])[codes[:60]]
 Y = (X[:, [0, 2, 4]] > 0).astype(int)
 
 
+def as_frame(rows):
+    """With a category and free text, and with the columns in another order than the views'."""
+    soil = np.where(rows[:, 0] > 0, "clay", np.where(rows[:, 1] > 0, "sand", None))
+    note = np.where(rows[:, 2] > 0, "tall and bare", "short, in leaf")
+    return pd.DataFrame(rows, columns=list("abcde")).assign(soil=soil, note=note).iloc[:, ::-1]
+
+
 def fitted_models():
     small = {"hidden_layer_sizes": (4,), "max_epochs": 30, "batch_size": 20, "random_state": 0}
     rbf = {"kernel": "rbf", "n_components": 8, "random_state": 0}
+    named = {"views": {"leaf": ["a", "b", "c", "soil"], "bark": ["d", "e"]}, "text": "note"}
     folds = KFold(2, shuffle=True, random_state=0)
     return {
         "cisf_linear": CISFClassifier(SIZES).fit(X, Y),
@@ -41,6 +50,8 @@ def fitted_models():
         "cisf_partial": CISFClassifier(SIZES).partial_fit(X, y == "ash", classes=[False, True]),
         "cisf_preset": CISFClassifier.from_preset("cisf", view_sizes=SIZES).fit(X, Y),
         "cisf_cv": CISFClassifierCV(SIZES, param_grid={"eta": [0.5, 2]}, cv=folds).fit(X, Y),
+        "cisf_frame": CISFClassifier(**named).fit(as_frame(X), y),
+        "trusted_frame": TrustedClassifier(**named, **small).fit(as_frame(X), y),
         "trusted": TrustedClassifier(SIZES, class_weight={0: 2, 1: 1, 2: 1}, **small).fit(
             X, codes[:60]
         ),
@@ -60,23 +71,25 @@ def fit_at_the_command_line(path):
             raise SystemExit(1)
 
 
-def answers(model):
-    found = {"predict": model.predict(NEW).tolist()}
+def answers(model, rows):
+    found = {"predict": model.predict(rows).tolist()}
     if hasattr(model, "decision_function"):
-        return found | {"decision_function": model.decision_function(NEW).tolist()}
-    opinion = model.predict_opinion(NEW)
+        return found | {"decision_function": model.decision_function(rows).tolist()}
+    opinion = model.predict_opinion(rows)
     fields = ("probability", "uncertainty", "conflict")
     return found | {"opinion": {name: getattr(opinion, name).tolist() for name in fields}}
 
 
 if __name__ == "__main__":
-    target = Path(sys.argv[1])
+    target, models = Path(sys.argv[1]), fitted_models()
     target.mkdir(exist_ok=True)
-    models = fitted_models()
-    for name, model in models.items():
-        viewfuse.save(model, target / f"{name}.vf")
-    fit_at_the_command_line(target / "command_line.vf")
-    models["command_line"] = viewfuse.load(target / "command_line.vf")
-    for name, model in models.items():
-        expected = {"X": NEW.tolist(), **answers(model)}
-        (target / f"{name}.json").write_text(json.dumps(expected) + "\n")
+    for name in sys.argv[2:] or [*models, "command_line"]:
+        path = target / f"{name}.vf"
+        if name == "command_line":
+            fit_at_the_command_line(path)
+        else:
+            viewfuse.save(models[name], path)
+        new = as_frame(NEW) if name.endswith("_frame") else NEW
+        given = {"frame": new.to_dict("list")} if name.endswith("_frame") else {"X": NEW.tolist()}
+        expected = given | answers(models.get(name) or viewfuse.load(path), new)
+        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")

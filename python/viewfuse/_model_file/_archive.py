@@ -1,6 +1,7 @@
 """The container: a ZIP archive of one JSON document, then .npy arrays."""
 
 import json
+import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,6 +77,14 @@ def read_archive(path: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], Ar
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
+        is_first = np.lib.format.read_magic(member) == (1, 0)
+        read = (
+            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        )
+        shape, _, dtype = read(member)
+        if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
+            raise ValueError(f"{name} is shorter than its header says")
+        member.seek(0)
         array = np.lib.format.read_array(member, allow_pickle=False)
         if member.read():  # reaching the end also checks the CRC
             raise ValueError(f"{name} is longer than its header says")

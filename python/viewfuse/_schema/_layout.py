@@ -63,6 +63,12 @@ class Schema:
         return np.repeat(used, self._column_widths[used])
 
     @property
+    def reads_columns_in_order(self) -> bool:
+        """Whether the views side by side are the input columns: all of them, and in their order."""
+        used = np.concatenate([view.positions for view in self.views])
+        return np.array_equal(used, np.arange(len(self.names)))
+
+    @property
     def column_names(self) -> list[str]:
         """The input columns' names, with scikit-learn's x0, x1 and so on where they had none."""
         return [f"x{j}" if name is None else name for j, name in enumerate(self.names)]
@@ -98,7 +104,10 @@ class Schema:
         return describe_column(name, position, view.source if len(self.views) > 1 else None)
 
     def transform(self, X: Any, owner: str, *, expects_names: bool = True) -> Views:
-        """Match X to the columns of `fit`, and encode it. `owner` is the estimator's name."""
+        """Match X to the columns of `fit`, and encode it. `owner` is the estimator's name.
+
+        `Views` are taken as encoded already.
+        """
         if self._runs is not None:
             if _is_ready(X, len(self.names)):
                 if self.has_names and expects_names:
@@ -107,6 +116,8 @@ class Schema:
             is_whole_list = type(X) is list and len(X) == len(self.widths)
             if is_whole_list and all(map(_is_ready, X, self.widths)) and len({*map(len, X)}) == 1:
                 return Views(X[:])
+        if isinstance(X, Views):
+            return X
         if is_view_dict(X) or is_view_list(X):
             return self.encode(self._match_views(X))
         return self.encode(self._match_table(Columns.of(X), owner, expects_names))
@@ -258,8 +269,8 @@ def _find(names: list[str], given: dict[str, list[int]], view: ViewLayout) -> li
             f"The feature names should match those of fit, but X lacks {len(absent)} of the "
             f"{len(names)} columns of the view {view.name!r}: {listing(absent)}."
         )
-    own = positions_by_name(names)
-    if repeated := [name for name in own if len(given[name]) > 1 or len(own[name]) > 1]:
+    wanted = positions_by_name(names)
+    if repeated := [name for name in wanted if len(given[name]) > 1 or len(wanted[name]) > 1]:
         raise ValueError(f"Several columns have the names {listing(repeated)}. Rename them.")
     return [given[name][0] for name in names]
 

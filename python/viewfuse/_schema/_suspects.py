@@ -89,11 +89,11 @@ def _telling(matrix: np.ndarray, rows: np.ndarray, target: np.ndarray) -> Iterat
     by_class = rows[np.argsort(target[rows], kind="stable")]
     if target[by_class[0]] == target[by_class[-1]]:
         return
-    across = np.flatnonzero(target[by_class] != target[by_class[::-1]])
-    within = np.flatnonzero(target[by_class[1:]] == target[by_class[:-1]])
-    across, within = _spread(across), _spread(within)
+    across = _spread(np.flatnonzero(target[by_class] != target[by_class[::-1]]))
     differs = (matrix[by_class[across]] != matrix[by_class[-1 - across]]).all(axis=0)
-    repeats = (matrix[by_class[within]] == matrix[by_class[within + 1]]).any(axis=0)
+    commonest = rows[target[rows] == np.bincount(target[rows]).argmax()]
+    within = np.sort(matrix[commonest[:_SAMPLE_ROWS]], axis=0)
+    repeats = (within[1:] == within[:-1]).any(axis=0)
     for j in np.flatnonzero(differs & repeats).tolist():
         if _decides(matrix, _spread(rows, 256), j, target) and _decides(matrix, rows, j, target):
             values = matrix[rows, j]

@@ -39,19 +39,23 @@ def _build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str, *groups: Callable[[Any], None]) -> None:
-        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         for add in groups:
-            add(own)
-        own.add_argument("--json", action="store_true", help="print one JSON object, not text")
+            add(subparser)
+        subparser.add_argument(
+            "--json", action="store_true", help="print one JSON object, not text"
+        )
 
     command("demo", "train both methods on built-in data", _running)
-    command("info", "show how data files are read, or what a model file holds", _info, _reading)
-    command("fit", "fit a model and save it", _fit, _reading, _estimator, _running)
+    command(
+        "info", "show how data files are read, or what a model file holds", _info, _reading, _kinds
+    )
+    command("fit", "fit a model and save it", _fit, _reading, _kinds, _estimator, _running)
     command("predict", "write a saved model's answers as CSV", _predict, _reading, _device)
     command(
         "evaluate",
         "score a saved model, or fit and score a method on the papers' splits",
-        *(_evaluate, _reading, _estimator, _running),
+        *(_evaluate, _reading, _kinds, _estimator, _running),
     )
     return parser
 
@@ -127,12 +131,19 @@ def _reading(parser: Any) -> None:
     group.add_argument("--id", metavar="COLUMN", help="the ids, on which several files join")
 
 
+def _kinds(parser: Any) -> None:
+    group = parser.add_argument_group("columns that are not measurements, by name or pattern")
+    options = {"type": _column_list, "action": "extend", "metavar": "COLUMNS"}
+    group.add_argument("--categorical", help="categories, as words or as numbers", **options)
+    group.add_argument("--text", help="free text; each column becomes a view", **options)
+
+
 def _estimator(parser: Any) -> None:
     group = parser.add_argument_group("the estimator")
     group.add_argument(
         "--method",
         choices=["trusted", "cisf"],
-        help="default: trusted for one class a row, cisf for label sets",
+        help="default: trusted for one class per row, cisf for label sets",
     )
     group.add_argument(
         "--preset", metavar="NAME", help="a paper's own settings: tmdl-oa, tmc, ecml or cisf"
@@ -210,11 +221,16 @@ def _device_name(text: str) -> str:
     return text
 
 
-def _columns(text: str) -> str | list[str]:
+def _column_list(text: str) -> list[str]:
     """Read as a line of CSV, so that quotes keep a comma inside a name."""
     names = [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
     if not names:
         raise argparse.ArgumentTypeError("expected a key or a column")
+    return names
+
+
+def _columns(text: str) -> str | list[str]:
+    names = _column_list(text)
     return names[0] if len(names) == 1 else names
 
 

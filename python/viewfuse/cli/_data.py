@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from .._views import Matrix, count_nan
+from .._columns import Columns
+from .._views import Views
 from ..datasets import Dataset
+from ..datasets._dataset import map_rows
 from ._terminal import Report, say
 
 
@@ -26,7 +28,7 @@ def take(data: Dataset, rows: np.ndarray) -> Dataset:
         return data
     fields = {name: getattr(data, name) for name in ("y", "ids", "test_mask")}
     taken = {name: values[rows] for name, values in fields.items() if values is not None}
-    return replace(data, views=[view[rows] for view in data.views], **taken)
+    return replace(map_rows(data, lambda values: values[rows]), **taken)
 
 
 def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
@@ -48,21 +50,17 @@ def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
     return rows
 
 
-def present_views(views: list[Matrix]) -> np.ndarray:
-    """(n_rows, n_views), False where a view's row is all blank."""
-    return np.column_stack([count_nan(view) < view.shape[1] for view in views])
-
-
 def describe(data: Dataset) -> Report:
     """How the files were read, with each view's blank cells and missing rows."""
     views = []
-    for name, view in zip(data.view_names, data.views, strict=True):
-        blanks, width = count_nan(view), view.shape[1]
+    for name, frame in data.frames.items():
+        view = Columns.of(frame)
+        blanks, width = view.count_blanks(), view.shape[1]
         views.append(
             {
                 "name": name,
                 "features": width,
-                "sparse": sparse.issparse(view),
+                "sparse": sparse.issparse(view.numbers),
                 "blank_cells": int(blanks[blanks < width].sum()),
                 "missing_rows": int((blanks == width).sum()),
             }
@@ -95,10 +93,10 @@ def _describe_labels(y: np.ndarray, names: list[str] | None) -> Report:
     }
 
 
-def fingerprint(data: Dataset) -> str:
+def fingerprint(views: Views) -> str:
     """A digest of the features, by which `evaluate` knows the rows that a model was fitted on."""
     digest = hashlib.sha256()
-    for view in data.views:
+    for view in views.with_nan_rows():
         digest.update(np.ascontiguousarray(view.data if sparse.issparse(view) else view).data)
         if sparse.issparse(view):
             digest.update(view.indices.astype(np.int64))

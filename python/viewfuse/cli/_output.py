@@ -11,7 +11,7 @@ import numpy as np
 from .._model_file import replacing
 from ._terminal import printable
 
-Columns = list[tuple[str, np.ndarray]]
+CsvColumns = list[tuple[str, np.ndarray]]
 
 # A spreadsheet runs a cell that starts like this. Leading quotes count, so that escaping is
 # one to one.
@@ -47,7 +47,7 @@ def as_text_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 
-def write_csv(path: Path | None, columns: Columns) -> None:
+def write_csv(path: Path | None, columns: CsvColumns) -> None:
     """Write UTF-8 to `path`, or to standard output."""
     if path is not None:
         with replacing(path) as file:
@@ -57,7 +57,7 @@ def write_csv(path: Path | None, columns: Columns) -> None:
         sys.stdout.buffer.flush()
 
 
-def _blocks(columns: Columns, *, on_terminal: bool) -> Iterator[bytes]:
+def _blocks(columns: CsvColumns, *, on_terminal: bool) -> Iterator[bytes]:
     # Python's csv module leaves a carriage return unquoted where lines end in a line feed, and
     # cannot quote the separators of other locales.
     def quoted(text: str) -> str:

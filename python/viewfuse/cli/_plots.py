@@ -11,12 +11,10 @@ import numpy as np
 import viewfuse
 
 from .._model_file import replacing
-from ..datasets import Dataset, add_noise
-from ._answers import Answers
-from ._data import n_rows, present_views, take
-from ._reading import is_multilabel, names_of
+from .._views import Views
+from ..datasets import add_noise
+from ..evaluation._answers import Answers, is_multilabel, is_trusted
 from ._terminal import printable
-from ._training import is_trusted
 
 _NOISE_INTENSITIES = (0.5, 2.0)
 _MOST_NOISY_ROWS = 2000  # noise makes a sparse view dense
@@ -32,11 +30,11 @@ def check_plots(folder: Path | None) -> None:
         raise ValueError(f"Cannot write plots: {nearest} is not a folder that allows writing.")
 
 
-def write_plots(folder: Path, model: Any, data: Dataset, answers: Answers | None) -> list[str]:
+def write_plots(folder: Path, model: Any, answers: Answers | None) -> list[str]:
     """Plot how a model trained and, given some, its answers on rows that it has not seen."""
     from matplotlib import pyplot
 
-    view_names = list(map(printable, data.view_names))
+    view_names = list(map(printable, model.view_names_))
     if is_trusted(model):
         figures = _trusted_figures(model, view_names, answers)
     else:
@@ -65,7 +63,7 @@ def _trusted_figures(
     yield "reliability", viewfuse.plot.reliability(answers.correct, answers.confidence)
     yield "risk_coverage", viewfuse.plot.risk_coverage(answers.correct, answers.confidence)
     noisy = {
-        f"noise of {intensity:g} deviations": _noisy_uncertainty(model, answers.data, intensity)
+        f"noise of {intensity:g} deviations": _noisy_uncertainty(model, answers.views, intensity)
         for intensity in _NOISE_INTENSITIES
     }
     yield (
@@ -73,19 +71,19 @@ def _trusted_figures(
         viewfuse.plot.uncertainty_density(answers.opinion.uncertainty, noisy),
     )
     if len(view_names) > 1:
-        conflict, mask = answers.opinion.pairwise_conflict, present_views(answers.data.views)
+        conflict, mask = answers.opinion.pairwise_conflict, answers.views.present
         yield (
             "pairwise_conflict",
             viewfuse.plot.pairwise_conflict(conflict, mask=mask, view_names=view_names),
         )
 
 
-def _noisy_uncertainty(model: Any, data: Dataset, intensity: float) -> np.ndarray:
+def _noisy_uncertainty(model: Any, views: Views, intensity: float) -> np.ndarray:
     """With noise in every second view, of rows spread evenly over the data."""
-    sample = take(data, np.arange(0, n_rows(data), -(-n_rows(data) // _MOST_NOISY_ROWS)))
-    hit = list(range(0, len(data.views), 2))
-    views = add_noise(sample.views, view=hit, intensity=intensity, random_state=0)[0]
-    return model.predict_opinion(views).uncertainty
+    sample = views[:: -(-views.n_rows // _MOST_NOISY_ROWS)].with_nan_rows()
+    hit = list(range(0, len(sample), 2))
+    noisy = add_noise(sample, view=hit, intensity=intensity, random_state=0)[0]
+    return model.predict_opinion(Views.of(noisy, [None] * len(noisy))).uncertainty
 
 
 def _cisf_figures(model: Any, view_names: list[str]) -> Iterator[tuple[str, Any]]:
@@ -97,7 +95,7 @@ def _cisf_figures(model: Any, view_names: list[str]) -> Iterator[tuple[str, Any]
         viewfuse.plot.view_weights(model.view_weights_, view_names=view_names + joined),
     )
     if len(model.label_correlation_) > 1:
-        names = names_of(model)["label_names"] if is_multilabel(model) else model.classes_.tolist()
+        names = model.label_names_ if is_multilabel(model) else model.classes_.tolist()
         shown = names and [printable(str(name)) for name in names]
         yield (
             "label_correlation",

@@ -1,43 +1,39 @@
 """Read the files that a command names, afresh or in the layout that a saved model needs."""
 
 import re
-import warnings
 from argparse import Namespace
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import accumulate, combinations, pairwise
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from .._model_file import is_model_file, notes_of
-from ..datasets import Dataset, load
+from .._model_file import is_model_file
+from .._names import warn_of_spellings
+from ..datasets import Dataset
 from ..datasets._for_model import load_for_model
-from ..datasets._names import key
+from ..datasets._hints import Hints
+from ..datasets._load import load_with_hints
+from ..evaluation._answers import is_multilabel
 
 
 def read(args: Namespace) -> Dataset:
     _refuse_model_files(args)
-    data = load(*args.files, view_sizes=args.view_sizes, **_options(reading_flags(args)))
+    hints = Hints.from_options(view_sizes=args.view_sizes, **_options(reading_flags(args)))
+    words = [*(args.categorical or ()), *(args.text or ())]
+    data = load_with_hints(args.files, replace(hints, words=words))
     if data.y is not None and data.y.dtype.kind in "OU":
-        _warn_of_spellings(sorted(set(map(str, data.y))))
+        warn_of_spellings(data.y)
     return data
-
-
-def _warn_of_spellings(classes: list[str]) -> None:
-    first: dict[str, str] = {}
-    pairs = [(first.setdefault(key(name).rstrip("."), name), name) for name in classes]
-    if alike := [f"{one!r} and {other!r}" for one, other in pairs if one != other]:
-        warnings.warn(
-            f"Some classes differ only in spelling, and stay apart: {'; '.join(alike[:3])}.",
-            stacklevel=2,
-        )
 
 
 def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset:
     """Read columns in the model's order. Flags that `fit` was given apply unless given anew."""
     _refuse_model_files(args)
-    if args.view_sizes and tuple(args.view_sizes) != model.view_sizes_:
+    may_count_indicators = bool(model._schema.encoders)
+    if args.view_sizes and tuple(args.view_sizes) != model.view_sizes_ and not may_count_indicators:
         raise ValueError(f"The model's views have widths {model.view_sizes_}: drop --view-sizes.")
     given = reading_flags(args)
     flags = _flags_of_fit(model, given) | given
@@ -69,7 +65,7 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
 
 def _flags_of_fit(model: Any, given: dict[str, Any]) -> dict[str, Any]:
     """With names in place of the positions that could point elsewhere in another file."""
-    flags, names = dict(notes_of(model).get("reading", {})), names_of(model)
+    flags, names = dict(model._provenance.flags if model._provenance else {}), names_of(model)
     if "labels" in flags and names["feature_names"] and names["label_names"]:
         flags["labels"] = names["label_names"]
     if "view" not in given and _counts_from_the_end(flags.get("view", [])):
@@ -110,14 +106,13 @@ def _refuse_model_files(args: Namespace) -> None:
             raise ValueError(f"{path} is a model file, but a data file belongs here.")
 
 
-def is_multilabel(model: Any) -> bool:
-    return getattr(model, "_multilabel", False)
-
-
 def names_of(model: Any) -> dict[str, Any]:
     """The names in the data that a model was fitted on, as far as they are known."""
-    names = {k: notes_of(model).get(k) for k in ("view_names", "feature_names", "label_names")}
-    if names["feature_names"] is None and hasattr(model, "feature_names_in_"):
-        ends = pairwise(accumulate(model.view_sizes_, initial=0))
-        names["feature_names"] = [list(model.feature_names_in_[a:b]) for a, b in ends]
-    return names
+    schema = model._schema
+    return {
+        "view_names": model.view_names_,
+        "feature_names": list(map(schema.names_in, schema.views)) if schema.has_names else None,
+        "label_names": model.label_names_,
+        "words": [name for j, name in enumerate(schema.column_names) if j in schema.encoders],
+        "needs_names": not schema.reads_columns_in_order,
+    }

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from ..datasets import Dataset
+from ..evaluation import Split
 from ._data import n_rows
-from ._output import Columns, as_text_cell
-from ._protocols import Split
+from ._output import CsvColumns, as_text_cell
 
 _KEYS = ("id", "row")
 
 
-def row_columns(data: Dataset, rows: np.ndarray) -> Columns:
+def row_columns(data: Dataset, rows: np.ndarray) -> CsvColumns:
     """The columns that tell which sample a line is about."""
     return [("row", rows), *([] if data.ids is None else [("id", data.ids[rows])])]
 
 
-def splits_as_columns(splits: list[Split], data: Dataset) -> Columns:
+def splits_as_columns(splits: list[Split], data: Dataset) -> CsvColumns:
     columns = row_columns(data, np.arange(n_rows(data)))
     for run, split in enumerate(splits):
         parts = np.full(n_rows(data), "", dtype=object)

@@ -18,6 +18,8 @@ _FLAGS = {
     "views=": "--view",
     "view_sizes=": "--view-sizes",
     "id_column=": "--id",
+    "categorical=": "--categorical",
+    "text=": "--text",
 }
 _ARGUMENT = re.compile(rf"(?<= )({'|'.join(_FLAGS)})(?=[ .,;:)]|$)")
 _LONGEST_LIST = 12

@@ -1,16 +1,27 @@
 """What reading gives."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from .._columns import Columns
+from .._names import made_distinct
+from .._views import Matrix, side_by_side, spans, spread_rows
 from ._limits import check_size
 
-Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse array
+
+class WordColumn(NamedTuple):
+    """A column of categories or free text, as the file has it."""
+
+    name: str
+    cells: np.ndarray  # of str, with NaN for a blank
+    n_indicators: int  # the features that stand for it in `Dataset.views`
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +43,8 @@ class Dataset:
         True in the test rows of a file that comes split.
     unused : list of str
         The keys and columns that were left out.
+    word_columns : list of dict, or None
+        For each view, its columns of categories or text by position. Read them through `frames`.
     """
 
     views: list[Matrix]
@@ -42,11 +55,45 @@ class Dataset:
     ids: np.ndarray | None = None
     test_mask: np.ndarray | None = None
     unused: list[str] = field(default_factory=list)
+    word_columns: list[dict[int, WordColumn]] | None = None
 
     @property
     def view_sizes(self) -> tuple[int, ...]:
         """Each view's width."""
         return tuple(view.shape[1] for view in self.views)
+
+    @cached_property
+    def frames(self) -> dict[str, Any]:
+        """Each view's columns with their own names and types, by view name: the X to fit on.
+
+        A dense view is a DataFrame, indexed by `ids`. A sparse view is a table that only the
+        estimators read, which keeps the names and stays sparse.
+        """
+        return {name: self._frame(i) for i, name in enumerate(made_distinct(self.view_names))}
+
+    def _frame(self, i: int) -> Any:
+        numbers, words = self.views[i], self._words(i)
+        names = self.feature_names[i] if self.feature_names else None
+        if words:
+            features = np.cumsum([0, *self._features_per_column(i)[:-1]])
+            features[list(words)] = -1
+            numbers = side_by_side([numbers, np.zeros((numbers.shape[0], 1))])[:, features]
+            if names is not None:
+                names = [words[j].name if at < 0 else names[at] for j, at in enumerate(features)]
+        if sparse.issparse(numbers):
+            return Columns(numbers, names, {j: column.cells for j, column in words.items()})
+        frame = pd.DataFrame(numbers, index=self.ids, columns=names, copy=False)
+        for j, column in words.items():
+            frame.isetitem(j, column.cells)
+        return frame
+
+    def _words(self, i: int) -> dict[int, WordColumn]:
+        return self.word_columns[i] if self.word_columns else {}
+
+    def _features_per_column(self, i: int) -> list[int]:
+        counts = {j: column.n_indicators for j, column in self._words(i).items()}
+        n_columns = self.view_sizes[i] - sum(counts.values()) + len(counts)
+        return [counts.get(j, 1) for j in range(n_columns)]
 
     def __repr__(self) -> str:
         rows = self.views[0].shape[0] if self.views else 0
@@ -55,33 +102,51 @@ class Dataset:
 
 
 def cut_views(data: Dataset, view_sizes: Sequence[int]) -> Dataset:
-    """Cut a single view into `view_sizes`. Several views must have those widths already."""
-    if data.view_sizes == tuple(view_sizes):
+    """Cut a single view into `view_sizes`. Several views must have those widths already.
+
+    The sizes may count the features of `views`, or the columns of `frames`.
+    """
+    per_column = list(map(data._features_per_column, range(len(data.views))))
+    if tuple(view_sizes) in (data.view_sizes, tuple(map(len, per_column))):
         return data
-    if len(data.views) != 1 or data.view_sizes[0] != sum(view_sizes):
+    counts_features = sum(view_sizes) == data.view_sizes[0] and all(per_column[0])
+    if len(data.views) != 1 or not (counts_features or sum(view_sizes) == len(per_column[0])):
         raise ValueError(
             f"Found views of widths {data.view_sizes}, but view_sizes={tuple(view_sizes)} is "
             f"expected ({sum(view_sizes)} features in all). If the wrong keys or columns were "
             "taken, name the right ones with views= and labels=."
         )
-    spans = [slice(*ends) for ends in pairwise(accumulate(view_sizes, initial=0))]
-    names = data.feature_names
+    starts = np.cumsum([0, *per_column[0]])  # each column's first feature
+    cuts = np.cumsum([0, *view_sizes])
+    feature_cuts = cuts if counts_features else starts[cuts]
+    features, columns = (
+        spans(np.diff(feature_cuts)),
+        spans(np.diff(starts.searchsorted(cuts) if counts_features else cuts)),
+    )
+    names, words = data.feature_names, data._words(0)
+    if not np.isin(feature_cuts, starts).all():  # a cut among a column's indicators
+        words = {}
     return replace(
         data,
-        views=[data.views[0][:, span] for span in spans],
-        view_names=[f"view{i}" for i in range(len(spans))],
-        feature_names=names and [names[0][span] for span in spans],
+        views=[data.views[0][:, span] for span in features],
+        view_names=[f"view{i}" for i in range(len(features))],
+        feature_names=names and [names[0][span] for span in features],
+        word_columns=[
+            {j - span.start: column for j, column in words.items() if span.start <= j < span.stop}
+            for span in columns
+        ],
     )
 
 
-def spread_rows(view: Matrix, rows: np.ndarray, n_samples: int) -> Matrix:
-    """Move a view's rows to their places, with NaN in the others."""
-    if np.array_equal(rows, np.arange(n_samples)):
-        return view
-    absent = np.setdiff1d(np.arange(n_samples), rows)
-    check_size(8 * len(absent) * view.shape[1])
-    blank = np.full((len(absent), view.shape[1]), np.nan, dtype=view.dtype)
-    order = np.argsort(np.concatenate([rows, absent]))
-    if sparse.issparse(view):
-        return sparse.vstack([view, sparse.csr_array(blank)], format="csr")[order]
-    return np.vstack([view, blank])[order]
+def map_rows(data: Dataset, move: Callable[[Any], Any]) -> Dataset:
+    """Apply a selection or a rearrangement of rows to the views, their text included."""
+    words = data.word_columns and [
+        {j: column._replace(cells=move(column.cells)) for j, column in view.items()}
+        for view in data.word_columns
+    ]
+    return replace(data, views=list(map(move, data.views)), word_columns=words)
+
+
+def spread_within_limit(view: Matrix, rows: np.ndarray, n_samples: int) -> Matrix:
+    check_size(8 * (n_samples - len(rows)) * math.prod(view.shape[1:]))
+    return spread_rows(view, rows, n_samples)

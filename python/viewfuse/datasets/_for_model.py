@@ -1,19 +1,20 @@
 """Read files so that their columns line up with those that a model was fitted on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from .._messages import listing, warn
+from .._names import ViewSelectors, key
 from ._dataset import Dataset, cut_views
 from ._files import naming
-from ._hints import Hints, Labels, Views
+from ._hints import Hints, Labels
 from ._join import order_labels
 from ._load import join_checked, one_hot_to_classes, parse_all, read_all, share_hints
-from ._names import key, listing
 from ._tables._layout import assemble, id_and_labels
-from ._tables._table import Feature, Table
+from ._tables._table import AS_WRITTEN, BLANKS, Feature, Table
 
 
 def load_for_model(
@@ -22,23 +23,30 @@ def load_for_model(
     view_names: list[str] | None = None,
     feature_names: list[list[str]] | None = None,
     label_names: list[str] | None = None,
+    words: Collection[str] = (),
+    needs_names: bool = False,
     multilabel: bool = False,
     with_labels: bool = False,
-    views: Views = None,
+    views: ViewSelectors = None,
     labels: Labels = None,
     id_column: str | int | None = None,
 ) -> Dataset:
     """Like `load`, but the views come out with the model's widths, order and columns.
 
     It takes paths, not a Dataset, because what the model knows settles what `load` must guess.
-    Columns are matched by name where both sides have names, and otherwise by position.
+    Columns are matched by name where both sides have names, and otherwise by position. A view
+    none of whose names is in the files is left out, with a warning.
 
     Parameters
     ----------
     view_sizes, view_names, feature_names, label_names
-        Those of the Dataset that the model was fitted on.
+        Those of the model, in input columns.
+    words : names
+        The columns that the model reads as categories or text.
+    needs_names : bool
+        Whether the model's views are not simply its columns in order.
     multilabel : bool
-        Whether that Dataset's `y` was a matrix. If so, one label a row stays a matrix.
+        Whether the model's `y` was a matrix. If so, a single label per row stays a matrix.
     with_labels : bool
         Whether the caller needs `y`. It is still None if the files have none.
     views, labels, id_column
@@ -51,7 +59,11 @@ def load_for_model(
         hints = replace(hints, views=None, labels=hints.labels if with_labels else False)
         names = view_names or [f"view{i}" for i in range(len(feature_names))]
         shared = share_hints(sources, hints)
-        data = _read_by_name(files, tables, shared, names, feature_names, label_names)
+        data = _read_by_name(files, tables, shared, names, feature_names, label_names, set(words))
+    elif needs_names:
+        raise ValueError(
+            "The model picked its columns with views or text, so it and the files must name them."
+        )
     else:
         shared = share_hints(sources, hints)
         for i, (file, source) in enumerate(zip(files, sources, strict=True)):
@@ -60,8 +72,10 @@ def load_for_model(
                     shared[i] = _settle_by_width(source, shared[i], with_labels)
             elif not with_labels and shared[i].labels is None:
                 shared[i] = replace(shared[i], labels=False)
-        data = cut_views(_order_views(read_all(files, sources, shared), view_names), view_sizes)
-    data = replace(data, view_names=view_names or data.view_names, feature_names=feature_names)
+        data = read_all(files, sources, shared)
+        data = data if words else replace(data, word_columns=None)
+        data = cut_views(_order_views(data, view_names), view_sizes)
+        data = replace(data, view_names=view_names or data.view_names, feature_names=None)
     if not with_labels:
         return replace(data, y=None, label_names=None)
     if not multilabel:
@@ -82,35 +96,62 @@ def _read_by_name(
     view_names: list[str],
     feature_names: list[list[str]],
     label_names: list[str] | None,
+    words: set[str],
 ) -> Dataset:
-    owned = _assign_views(files, tables, view_names, feature_names)
+    owned = _assign_views(files, tables, view_names, feature_names, words)
     parts = []
-    for file, table, own, views in zip(files, tables, hints, owned, strict=True):
+    for file, table, file_hints, views in zip(files, tables, hints, owned, strict=True):
         taken = {j for features in views.values() for j, _ in features}
         known, absent = _match(table, label_names or [], taken)
-        if own.labels is None and known and not absent:
-            own = replace(own, labels=[j for j, _ in known])
+        if file_hints.labels is None and known and not absent:
+            file_hints = replace(file_hints, labels=[j for j, _ in known])
         with naming(file):
-            id_at, labels = id_and_labels(table, own, taken, guess=not label_names)
+            id_at, labels = id_and_labels(table, file_hints, taken, guess=not label_names)
             names = [str(i) for i in views]
-            wanted = [] if own.labels is False else labels
+            wanted = [] if file_hints.labels is False else labels
             parts.append(assemble(table, list(views.values()), names, id_at, wanted))
     data = join_checked(files, tables, parts, by_id=hints[0].id_column is not None)
-    ordered = _order_views(data, [str(i) for i in range(len(view_names))])
-    return replace(ordered, view_names=view_names)
+    found = sorted(view for views in owned for view in views)
+    data = _order_views(data, list(map(str, found)))
+    wanted_names = [feature_names[view] for view in found]  # the files may spell them otherwise
+    return replace(
+        data,
+        view_names=[view_names[view] for view in found],
+        feature_names=[[name for name in names if name not in words] for names in wanted_names],
+        word_columns=[
+            {j: c._replace(name=names[j]) for j, c in data._words(i).items() if not c.n_indicators}
+            for i, names in enumerate(wanted_names)
+        ],
+    )
 
 
 def _assign_views(
-    files: list[Path], tables: list[Table], view_names: list[str], feature_names: list[list[str]]
+    files: list[Path],
+    tables: list[Table],
+    view_names: list[str],
+    feature_names: list[list[str]],
+    words: set[str],
 ) -> list[dict[int, list[Feature]]]:
     """For each file, the features of the views that it supplies."""
     owned: list[dict[int, list[Feature]]] = [{} for _ in tables]
+    lacking = [
+        view
+        for view, names in enumerate(feature_names)
+        if not any(_match(table, names, set(), words)[0] for table in tables)
+    ]
+    if len(lacking) == len(feature_names):
+        lacking = []
+    elif lacking:
+        missing = listing(view_names[view] for view in lacking)
+        warn(f"No file has a column of the views {missing}, so they count as missing.")
     # Files may share column names, so the widest view chooses first.
     for view in sorted(range(len(feature_names)), key=lambda v: -len(feature_names[v])):
+        if view in lacking:
+            continue
         offers = []
         for i, table in enumerate(tables):
             taken = {j for features in owned[i].values() for j, _ in features}
-            features, absent = _match(table, feature_names[view], taken)
+            features, absent = _match(table, feature_names[view], taken, words)
             other_name = files[i].name.split(".")[0] != view_names[view]
             offers.append((len(absent), other_name, i, features, absent))
         _, _, i, features, absent = min(offers)
@@ -123,8 +164,13 @@ def _assign_views(
     return owned
 
 
-def _match(table: Table, names: list[str], taken: set[int]) -> tuple[list[Feature], list[str]]:
-    """The features with these names, and the names that are absent."""
+def _match(
+    table: Table, names: list[str], taken: set[int], words: Collection[str] = ()
+) -> tuple[list[Feature], list[str]]:
+    """The features with these names, and the names that are absent.
+
+    A model from a version 1 file knows a nominal column by its indicators, such as ``sky=sunny``.
+    """
     exact: dict[str, list[int]] = defaultdict(list)
     loose: dict[str, list[int]] = defaultdict(list)
     for j, name in enumerate(table.names):
@@ -142,10 +188,11 @@ def _match(table: Table, names: list[str], taken: set[int]) -> tuple[list[Featur
             if character == "="
             for j in loose[key(name[:at])]
         ]
+        value = AS_WRITTEN if name in words else None
         if exact[name]:  # a name that repeats takes its columns in order
-            features.append((exact[name].pop(0), None))
+            features.append((exact[name].pop(0), value))
         elif len(alike) == 1:
-            features.append((alike[0], None))
+            features.append((alike[0], value))
             loose[key(name)].remove(alike[0])
         elif len(indicators) == 1:
             features += indicators
@@ -158,11 +205,12 @@ def _match(table: Table, names: list[str], taken: set[int]) -> tuple[list[Featur
 def _check_nominal_values(table: Table, features: list[Feature]) -> None:
     known = defaultdict(set)
     for j, value in features:
-        if value is not None:
+        if value:
             known[j].add(value)
     for j, values in known.items():
-        unseen = set(table.written(j)) - values - {""}
-        if len(unseen) > (len(values) == 1):  # a lone indicator stands for two values
+        unseen = set(table.written(j)) - values - BLANKS
+        is_misspelt = not {*map(key, unseen)}.isdisjoint(map(key, values))
+        if is_misspelt or len(unseen) > (len(values) == 1):  # one indicator stands for two values
             raise ValueError(
                 f"The column {table.names[j]!r} holds {listing(sorted(unseen))}, but the model "
                 f"knows it by {listing(sorted(values))}."
@@ -188,7 +236,6 @@ def _settle_by_width(table: Table, hints: Hints, with_labels: bool) -> Hints:
 def _order_views(data: Dataset, names: list[str] | None) -> Dataset:
     if not names or sorted(set(names)) != sorted(data.view_names):
         return data
-    views = dict(zip(data.view_names, data.views, strict=True))
-    return replace(
-        data, views=[views[name] for name in names], view_names=names, feature_names=None
-    )
+    order = [data.view_names.index(name) for name in names]
+    views, words = [data.views[i] for i in order], list(map(data._words, order))
+    return replace(data, views=views, view_names=names, feature_names=None, word_columns=words)

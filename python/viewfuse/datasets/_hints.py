@@ -1,15 +1,14 @@
 """What the caller says about a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from ._names import Selector
+from .._names import Selector, ViewSelectors, named_selectors
 
-Views: TypeAlias = str | Sequence[Selector] | Mapping[str, Selector] | None
 Labels: TypeAlias = Selector | Literal[False] | None
 
 
@@ -21,11 +20,12 @@ class Hints:
     labels: Labels = None
     view_sizes: tuple[int, ...] | None = None
     id_column: str | int | None = None
+    words: Sequence[str] = ()  # the columns to keep as written, if they are not all numbers
 
     @classmethod
     def from_options(
         cls,
-        views: Views,
+        views: ViewSelectors,
         labels: Labels,
         view_sizes: Sequence[int] | None,
         id_column: str | int | None,
@@ -36,11 +36,5 @@ class Hints:
             if not given or not all(isinstance(n, Integral) and int(n) > 0 for n in given):
                 raise ValueError(f"view_sizes must list positive integers, got {view_sizes!r}.")
             sizes = tuple(map(int, given))
-        places: list[tuple[str | None, Selector]] | None = None
-        if isinstance(views, Mapping):
-            places = list(views.items())
-        elif isinstance(views, str | slice | int):
-            places = [(None, views)]
-        elif views is not None:
-            places = [(None, selector) for selector in views]
+        places = None if views is None else named_selectors(views)
         return cls(views=places, labels=labels, view_sizes=sizes, id_column=id_column)

@@ -1,14 +1,16 @@
 """Join the views of several files, by id or by position."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ._dataset import Dataset, spread_rows
-from ._names import key, listing
+from .._messages import listing
+from .._names import key
+from ._dataset import Dataset, map_rows, spread_within_limit
 
 
 def join(paths: list[Path], parts: list[Dataset], *, by_id: bool) -> Dataset:
@@ -32,12 +34,13 @@ def join(paths: list[Path], parts: list[Dataset], *, by_id: bool) -> Dataset:
     label_names = next((part.label_names for part in parts if part.label_names), None)
     labels = [order_labels(part, label_names).y for part in parts]
     with_views = [part for part in parts if part.views]
+    spread = [
+        map_rows(part, partial(spread_within_limit, rows=rows, n_samples=n_samples))
+        for part, rows in zip(parts, places, strict=True)
+    ]
     return Dataset(
-        views=[
-            spread_rows(view, rows, n_samples)
-            for part, rows in zip(parts, places, strict=True)
-            for view in part.views
-        ],
+        views=[view for part in spread for view in part.views],
+        word_columns=[part._words(i) for part in spread for i in range(len(part.views))],
         view_names=[name for part in parts for name in part.view_names],
         y=_merge("labels", files, labels, places, n_samples, ids if by_id else None),
         label_names=label_names,
@@ -52,10 +55,10 @@ def join(paths: list[Path], parts: list[Dataset], *, by_id: bool) -> Dataset:
 
 def order_labels(data: Dataset, names: list[str] | None) -> Dataset:
     """Put the label columns in the order of `names`, if they are the same labels."""
-    own, wanted = [key(n) for n in data.label_names or ()], [key(n) for n in names or ()]
-    if data.y is None or len(own) < 2 or own == wanted or sorted(own) != sorted(set(wanted)):
+    given, wanted = [key(n) for n in data.label_names or ()], [key(n) for n in names or ()]
+    if data.y is None or len(given) < 2 or given == wanted or sorted(given) != sorted(set(wanted)):
         return data
-    position = {name: j for j, name in enumerate(own)}
+    position = {name: j for j, name in enumerate(given)}
     return replace(data, y=data.y[:, [position[name] for name in wanted]], label_names=names)
 
 

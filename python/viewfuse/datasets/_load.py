@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from .._messages import listing
+from .._names import NoSuchName, Selector, ViewSelectors, select
 from ._arrays._keys import select_keys, split_parts
 from ._arrays._layout import read_arrays
 from ._arrays._parse import Arrays
 from ._dataset import Dataset, cut_views
 from ._files import naming, parse
-from ._hints import Hints, Labels, Views
+from ._hints import Hints, Labels
 from ._join import join
 from ._labels import is_one_hot
-from ._names import NoSuchName, Selector, listing, select
 from ._tables._layout import read_table, select_labels
 from ._tables._roles import stated_labels
 from ._tables._table import Table
@@ -24,7 +25,7 @@ from ._tables._table import Table
 
 def load(
     *paths: str | PathLike[str],
-    views: Views = None,
+    views: ViewSelectors = None,
     labels: Labels = None,
     view_sizes: Sequence[int] | None = None,
     id_column: str | int | None = None,
@@ -57,7 +58,10 @@ def load(
     ValueError
         If a file is ambiguous, damaged, too large or of an unknown format.
     """
-    hints = Hints.from_options(views, labels, view_sizes, id_column)
+    return load_with_hints(paths, Hints.from_options(views, labels, view_sizes, id_column))
+
+
+def load_with_hints(paths: Sequence[Any], hints: Hints) -> Dataset:
     files, sources = parse_all(paths, hints)
     data = read_all(files, sources, share_hints(sources, hints))
     if hints.view_sizes:
@@ -106,8 +110,10 @@ def share_hints(sources: list[Table | Arrays], hints: Hints) -> list[Hints]:
     if hints.views is not None:
         held = [holders(place, lambda t, s: select(t.names, s)) for _, place in hints.views]
         shared = [
-            replace(own, views=[v for v, has in zip(hints.views, held, strict=True) if has[i]])
-            for i, own in enumerate(shared)
+            replace(
+                file_hints, views=[v for v, has in zip(hints.views, held, strict=True) if has[i]]
+            )
+            for i, file_hints in enumerate(shared)
         ]
     return shared
 
@@ -115,18 +121,18 @@ def share_hints(sources: list[Table | Arrays], hints: Hints) -> list[Hints]:
 def read_all(files: list[Path], sources: list[Table | Arrays], hints: list[Hints]) -> Dataset:
     # Once one file states its labels, a named column of another is not guessed to be one.
     stated = False
-    for file, source, own in zip(files, sources, hints, strict=True):
-        if len(files) > 1 and isinstance(source, Table) and own.labels is None:
+    for file, source, file_hints in zip(files, sources, hints, strict=True):
+        if len(files) > 1 and isinstance(source, Table) and file_hints.labels is None:
             with naming(file):
                 stated |= bool(stated_labels(source, list(range(len(source.names)))))
     parts = []
-    for file, source, own in zip(files, sources, hints, strict=True):
+    for file, source, file_hints in zip(files, sources, hints, strict=True):
         with naming(file):
             if isinstance(source, Table):
                 guess = not (stated and source.has_header)
-                parts.append(read_table(source, file.name.split(".")[0], own, guess=guess))
+                parts.append(read_table(source, file.name.split(".")[0], file_hints, guess=guess))
             else:
-                parts.append(read_arrays(source, own))
+                parts.append(read_arrays(source, file_hints))
     return join_checked(files, sources, parts, by_id=hints[0].id_column is not None)
 
 
@@ -149,7 +155,7 @@ def join_checked(
 
 
 def one_hot_to_classes(data: Dataset) -> Dataset:
-    """Indicators with exactly one label a row are classes: their names, or positions from 0."""
+    """Indicators with exactly one label per row are classes: their names, or positions from 0."""
     if data.y is None or data.y.ndim == 1 or not is_one_hot(data.y):
         return data
     y = data.y.argmax(axis=1)

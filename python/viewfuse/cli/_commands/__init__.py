@@ -1,1 +1,1 @@
-"""One module a subcommand. Each has ``run(args)``, which returns the report to print."""
+"""One module per subcommand. Each has ``run(args)``, which returns the report to print."""

@@ -7,11 +7,11 @@ import numpy as np
 from ...cisf import CISFClassifier
 from ...datasets import Dataset, add_noise
 from ...datasets._demo import LABEL_NAMES, VIEW_NAMES, digit_views
+from ...evaluation import Split, make_splits, score
+from ...evaluation._answers import Answers
 from ...trusted import TrustedClassifier
 from ...trusted._device import training_device
-from .._answers import Answers
 from .._data import labels_of, take
-from .._protocols import Split, stratified_split
 from .._terminal import Report
 from .._training import fit, use_device
 
@@ -20,7 +20,7 @@ def run(args: Namespace) -> Report:
     views, digits = digit_views()
     classes = Dataset(views=views, view_names=VIEW_NAMES, y=digits)
     label_sets = Dataset(views=views, view_names=VIEW_NAMES, y=digit_views(multilabel=True)[1])
-    split = stratified_split(digits, test_share=0.2, seed=args.seed)
+    (split,) = make_splits(digits, n_runs=1, random_state=args.seed)
     return {
         "data": "handwritten digits of 8 by 8 pixels (E. Alpaydin and C. Kaynak, via scikit-learn)",
         "views": f"bands of pixel rows: {', '.join(VIEW_NAMES)}",
@@ -34,8 +34,8 @@ def run(args: Namespace) -> Report:
 def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
     estimator = TrustedClassifier(random_state=args.seed)
     use_device(estimator, args.device)
-    model, test = fit(estimator, take(data, split.train)), take(data, split.test)
-    clean = Answers.of(model, test)
+    model, test = fit(estimator, data, split), take(data, split.test)
+    clean = Answers.of(model, test.views, test.y)
 
     def trust(rows: str, views: list[np.ndarray]) -> Report:
         opinion = model.predict_opinion(views)
@@ -71,8 +71,8 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
 def _cisf(data: Dataset, split: Split, seed: int) -> Report:
     def scores(kernel: str) -> Report:
         estimator = CISFClassifier(kernel=kernel, n_components=256, random_state=seed)
-        model = fit(estimator, take(data, split.train))
-        return {"kernel": kernel, **Answers.of(model, take(data, split.test)).score()}
+        model, test = fit(estimator, data, split), take(data, split.test)
+        return {"kernel": kernel, **score(model, test.views, test.y)}
 
     return {
         "task": "tell five labels derived from the digit, with CISFClassifier",

@@ -7,23 +7,27 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..._model_file import is_model_file, load, notes_of
+from ..._model_file import is_model_file, load
 from ...datasets import Dataset
-from .._answers import Answers, acceptance_threshold
+from ...evaluation import Split, make_splits
+from ...evaluation._answers import Answers, acceptance_threshold
+from ...evaluation._scores import summarize
+from ...evaluation._splits import NO_ROWS
 from .._data import chosen_rows, describe, fingerprint, labels_of, take
 from .._output import check_outputs, write_csv
 from .._plots import check_plots, write_plots
-from .._protocols import NO_ROWS, Split, cisf_splits, summarize, tmdl_oa_splits
 from .._reading import read, read_for_model
 from .._splits_file import read_splits, splits_as_columns
 from .._terminal import Report, shows_progress
-from .._training import as_settings, build_estimator, describe_model, fit_on_split, use_device
+from .._training import as_settings, build_estimator, describe_model, fit, use_device
 
 _FITTING_FLAGS = {
     "method": "--method",
     "preset": "--preset",
     "search": "--search",
     "settings": "--set",
+    "categorical": "--categorical",
+    "text": "--text",
     "runs": "--runs",
     "splits": "--splits",
     "save_splits": "--save-splits",
@@ -54,7 +58,7 @@ def _score_saved_model(args: Namespace) -> Report:
     threshold = None if args.max_error is None else acceptance_threshold(model, args.max_error)
     whole = read_for_model(args, model, with_labels=True)
     data = take(whole, chosen_rows(whole, args.rows, "test"))
-    answers = Answers.of(model, data)
+    answers = Answers.of(model, data.frames, labels_of(data))
     scores = answers.score()
     _warn_of_training_rows(model, whole, data)
     if threshold is not None:
@@ -67,7 +71,7 @@ def _score_saved_model(args: Namespace) -> Report:
         "view_accuracy": answers.view_accuracy(),
         "runs": [{"run": 0, **scores}],
         "scores": scores,
-        "plots": args.plots and write_plots(args.plots, model, data, answers),
+        "plots": args.plots and write_plots(args.plots, model, answers),
     }
 
 
@@ -75,7 +79,8 @@ def _warn_of_training_rows(model: Any, whole: Dataset, scored: Dataset) -> None:
     suspects = [whole] if scored is whole else [whole, scored]
     if scored.test_mask is not None and not scored.test_mask.all():
         suspects.append(take(scored, np.flatnonzero(~scored.test_mask)))
-    if notes_of(model).get("fingerprint") in set(map(fingerprint, suspects)):
+    digests = (fingerprint(model._read(data.frames)) for data in suspects)
+    if model._provenance and model._provenance.fingerprint in digests:
         warnings.warn(
             "The model was fitted on these rows, so the scores flatter it. For a fair score, "
             "give new rows, or run evaluate without the model.",
@@ -92,8 +97,9 @@ def _run_protocol(args: Namespace) -> Report:
     runs, scores, view_accuracy, first = [], [], [], None
     for run, split in enumerate(tqdm(splits, unit="run", disable=not shows_progress())):
         estimator.set_params(random_state=args.seed + run)
-        model = fit_on_split(estimator, data, split, watch=bool(args.plots) and run == 0)
-        answers = Answers.of(model, take(data, split.test))
+        model = fit(estimator, data, split, watch=bool(args.plots) and run == 0)
+        test = take(data, split.test)
+        answers = Answers.of(model, test.frames, test.y)
         first = first or answers
         scores.append(answers.score())
         view_accuracy.append(answers.view_accuracy())
@@ -109,13 +115,16 @@ def _run_protocol(args: Namespace) -> Report:
         **describe_model(estimator),
         "protocol": protocol,
         "view_accuracy": [
-            {"view": own[0]["view"], "accuracy": float(np.mean([r["accuracy"] for r in own]))}
-            for own in zip(*view_accuracy, strict=True)
+            {
+                "view": per_run[0]["view"],
+                "accuracy": float(np.mean([r["accuracy"] for r in per_run])),
+            }
+            for per_run in zip(*view_accuracy, strict=True)
         ],
         "runs": runs,
         "scores": {name: mean for name, (mean, _) in summary.items()},
         "standard_deviations": deviations if len(runs) > 1 else None,
-        "plots": args.plots and write_plots(args.plots, first.model, data, first),
+        "plots": args.plots and write_plots(args.plots, first.model, first),
     }
 
 
@@ -133,9 +142,6 @@ def _choose_splits(args: Namespace, data: Dataset) -> tuple[str, list[Split]]:
         return protocol, [Split(train, NO_ROWS, test)] * (args.runs or 1)
     rows = chosen_rows(data, args.rows, "all")
     y = labels_of(data)[rows]
-    options = {"seed": args.seed} | ({"n_runs": args.runs} if args.runs else {})
-    if y.ndim == 1:
-        protocol, splits = "stratified splits of 80/20", tmdl_oa_splits(y, **options)
-    else:
-        protocol, splits = "random splits of 70/10/20", cisf_splits(len(y), **options)
+    protocol = "stratified splits of 80/20" if y.ndim == 1 else "random splits of 70/10/20"
+    splits = make_splits(y, n_runs=args.runs, random_state=args.seed)
     return protocol, [Split(*(rows[part] for part in split)) for split in splits]

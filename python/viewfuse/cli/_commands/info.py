@@ -3,9 +3,11 @@
 from argparse import Namespace
 from typing import Any
 
-from ..._model_file import is_model_file, load, notes_of
+from ..._columns import Columns
+from ..._model_file import is_model_file, load
+from ...evaluation._answers import is_multilabel
 from .._data import describe
-from .._reading import is_multilabel, names_of, read
+from .._reading import names_of, read
 from .._terminal import Report
 from .._training import describe_model
 
@@ -17,15 +19,14 @@ def run(args: Namespace) -> Report:
     report = describe(data)
     return report | {
         "labels": report["labels"] or {"kind": "none"},
-        "features": [name for names in data.feature_names or () for name in names],
+        "features": [n for frame in data.frames.values() for n in Columns.of(frame).names or ()],
         "first_ids": None if data.ids is None else data.ids[:3].tolist(),
     }
 
 
 def _describe_saved(model: Any) -> Report:
-    names, sizes = names_of(model), model.view_sizes_
-    views = zip(names["view_names"] or [f"view{i}" for i in range(len(sizes))], sizes, strict=True)
-    held_out = notes_of(model).get("held_out")
+    names, held_out = names_of(model), model._held_out
+    views = zip(model.view_names_, model.view_sizes_, strict=True)
     return describe_model(model) | {
         "views": [{"name": name, "features": size} for name, size in views],
         "labels": {
@@ -34,5 +35,5 @@ def _describe_saved(model: Any) -> Report:
             "names": names["label_names"] if is_multilabel(model) else model.classes_.tolist(),
         },
         "features": [name for view in names["feature_names"] or () for name in view],
-        "held_out_rows": held_out and len(held_out["correct"]),
+        "held_out_rows": held_out and len(held_out.correct),
     }

@@ -5,10 +5,10 @@ from argparse import Namespace
 import numpy as np
 
 from ..._model_file import load
-from .._answers import Answers, acceptance_threshold
+from ...evaluation._answers import Answers, acceptance_threshold, is_multilabel
 from .._data import chosen_rows, describe, take
-from .._output import Columns, check_outputs, write_csv
-from .._reading import is_multilabel, names_of, read_for_model
+from .._output import CsvColumns, check_outputs, write_csv
+from .._reading import read_for_model
 from .._splits_file import row_columns
 from .._terminal import Report, count, say
 from .._training import use_device
@@ -21,9 +21,10 @@ def run(args: Namespace) -> Report:
     threshold = None if args.max_error is None else acceptance_threshold(model, args.max_error)
     data = read_for_model(args, model, with_labels=False)
     rows = chosen_rows(data, args.rows, "all")
-    answers = Answers.of(model, take(data, rows))
+    chosen = take(data, rows)
+    answers = Answers.of(model, chosen.frames)
 
-    report = describe(answers.data)
+    report = describe(chosen)
     decisions, scores = (
         _label_set_columns(answers) if is_multilabel(model) else _class_columns(answers)
     )
@@ -45,7 +46,7 @@ def run(args: Namespace) -> Report:
     return {}
 
 
-def _class_columns(answers: Answers) -> tuple[Columns, Columns]:
+def _class_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
     classes = answers.model.classes_
     decisions = [("label", classes[answers.predicted])]
     if opinion := answers.opinion:
@@ -57,9 +58,9 @@ def _class_columns(answers: Answers) -> tuple[Columns, Columns]:
     return decisions, _prefixed("score", classes.tolist(), answers.scores)
 
 
-def _label_set_columns(answers: Answers) -> tuple[Columns, Columns]:
+def _label_set_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
     chosen = answers.scores > 0
-    names = names_of(answers.model)["label_names"] or []
+    names = answers.model.label_names_ or []
     if len(set(names)) < chosen.shape[1]:
         names = [f"{j}_{names[j]}" if names else str(j) for j in range(chosen.shape[1])]
     listed = ["|".join(names[j] for j in np.flatnonzero(row)) for row in chosen]
@@ -68,7 +69,7 @@ def _label_set_columns(answers: Answers) -> tuple[Columns, Columns]:
     return decisions, _prefixed("score", names, answers.scores)
 
 
-def _prefixed(prefix: str, names: list, matrix: np.ndarray) -> Columns:
+def _prefixed(prefix: str, names: list, matrix: np.ndarray) -> CsvColumns:
     return [(f"{prefix}_{name}", column) for name, column in zip(names, matrix.T, strict=True)]
 
 

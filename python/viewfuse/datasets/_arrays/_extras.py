@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._names import key
 from .._dataset import Dataset, cut_views
 from .._hints import Hints
 from .._labels import is_binary, is_whole
-from .._names import key, means_id
+from .._meanings import means_id
 from . import _keys as keys
 from ._parse import Arrays, dense, is_text, is_vector
 

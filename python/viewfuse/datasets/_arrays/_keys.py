@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .._names import NoSuchName, Selector, key, means_id, means_labels, select, series, words
+from ..._names import NoSuchName, Selector, key, select
+from .._meanings import means_id, means_labels, series, words
 from ._parse import Arrays
 
 _VIEWS = re.compile(r"(mv|multiview|all)?(x|xs|data|fea|feats?|features?|views?)(all|set|mvml)?")

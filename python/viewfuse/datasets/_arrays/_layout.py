@@ -11,11 +11,11 @@ from scipy import sparse
 from .._dataset import Dataset, Matrix
 from .._hints import Hints
 from .._limits import MAX_ARRAYS, check_size
-from .._names import means_id
+from .._meanings import means_id
 from . import _keys as keys
 from ._extras import with_extras
 from ._missing import with_missing_views
-from ._parse import MAX_VIEWS, Arrays, Unreadable, describe, is_text, is_vector
+from ._parse import MAX_CELL_LENGTH, Arrays, Unreadable, describe, is_text, is_vector
 from ._roles import find_labels, find_views, read_labels
 
 _SMALLEST_IMAGE = 8  # pixels a side
@@ -60,16 +60,22 @@ def _roles(arrays: Arrays, hints: Hints) -> tuple[list[str], str | None]:
 
 
 def _read_part(
-    arrays: Arrays, views: list[str], labels: str | None, hints: Hints, turned: Collection[str] = ()
+    arrays: Arrays,
+    views: list[str],
+    labels: str | None,
+    hints: Hints,
+    transposed: Collection[str] = (),
 ) -> Dataset:
-    """`turned` lists the arrays that have samples in columns, should they be square."""
+    """`transposed` lists the arrays that have samples in columns, should they be square."""
     for name in views:
         if isinstance(arrays[name], Unreadable) or is_text(arrays[name]):
             raise ValueError(f"{name!r} is not numeric, so it cannot be a view.")
     y = None if labels is None else read_labels(labels, arrays[labels])
     stored = {name: arrays[name] for name in views}
     n_samples = _count_samples(arrays, stored, y, hints.view_sizes)
-    if y is not None and (len(y) != n_samples or (labels in turned and y.shape[-1] == n_samples)):
+    if y is not None and (
+        len(y) != n_samples or (labels in transposed and y.shape[-1] == n_samples)
+    ):
         y = np.ascontiguousarray(y.T)
     if len(views) == 1 and len(hints.view_sizes or ()) != 1:
         stored = _unstack(views[0], stored[views[0]], n_samples)
@@ -79,7 +85,7 @@ def _read_part(
     used = {*views, labels}
     return Dataset(
         views=[
-            _samples_in_rows(name, view, n_samples, in_columns or name in turned)
+            _samples_in_rows(name, view, n_samples, in_columns or name in transposed)
             for name, view in stored.items()
         ],
         view_names=list(stored),
@@ -128,7 +134,7 @@ def _unstack(name: str, stack: Matrix, n_samples: int) -> Arrays:
     are_kernels = len(others) == 1  # (n, n, V)
     is_thin = 1 < short < _SMALLEST_IMAGE and long >= 3 * short
     if not (are_kernels or is_thin):
-        if others != [0, 2] or len(stack) > MAX_VIEWS:
+        if others != [0, 2] or len(stack) > MAX_CELL_LENGTH:
             return {name: stack}
         axis = 0  # (V, n, d)
     return {f"{name}[{i}]": view for i, view in enumerate(np.moveaxis(stack, axis, 0))}
@@ -138,12 +144,12 @@ def _samples_in_rows(name: str, view: Matrix, n_samples: int, in_columns: bool) 
     first, last = view.shape[0] == n_samples, view.shape[-1] == n_samples
     if not first and not last:
         raise ValueError(f"{name!r} has its samples on neither its first nor its last axis.")
-    turn = last and (in_columns or not first)
+    samples_come_last = last and (in_columns or not first)
     dtype = np.result_type(view.dtype, np.float32)
     if sparse.issparse(view):
-        return sparse.csr_array(view.T if turn else view, dtype=dtype)
+        return sparse.csr_array(view.T if samples_come_last else view, dtype=dtype)
     check_size(view.size * dtype.itemsize)
-    view = np.moveaxis(view, -1, 0) if turn else view
+    view = np.moveaxis(view, -1, 0) if samples_come_last else view
     return np.ascontiguousarray(view, dtype=dtype).reshape(n_samples, -1)
 
 
@@ -169,7 +175,7 @@ def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) 
     views, labels = _roles(train if hints.views or hints.labels else paired | lone, hints)
     names = views if labels is None else [*views, labels]
     pieces: dict[str, Dataset] = {}
-    turned: list[str] = []
+    transposed: list[str] = []
     for part in ("train", "validation", "test"):
         absent = [name for name in names if part not in parts[name]]
         if part == "validation" and absent == names:
@@ -178,13 +184,15 @@ def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) 
             raise ValueError(
                 f"{absent[0]!r} has no {part} part; name one part's keys with views= and labels=."
             )
-        piece = _read_part({n: arrays[parts[n][part]] for n in names}, views, labels, hints, turned)
+        piece = _read_part(
+            {n: arrays[parts[n][part]] for n in names}, views, labels, hints, transposed
+        )
         hints = replace(hints, view_sizes=piece.view_sizes)
         first = pieces.setdefault("train", piece)
         if _widths(piece) != _widths(first):
             raise ValueError(f"The train and {part} parts differ in their widths.")
         pieces[part] = piece
-        turned = [name for name in names if train[name].shape[0] != first.views[0].shape[0]]
+        transposed = [name for name in names if train[name].shape[0] != first.views[0].shape[0]]
 
     used = {parts[name][part] for name in names for part in pieces}
     rows = [piece.views[0].shape[0] for piece in pieces.values()]

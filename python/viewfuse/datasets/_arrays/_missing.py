@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._dataset import Dataset, Matrix, spread_rows
+from .._dataset import Dataset, Matrix, spread_within_limit
 from .._labels import is_binary
-from .._names import series
+from .._meanings import series
 from . import _keys as keys
 from ._parse import Arrays, Unreadable, dense, is_text, is_vector
 
@@ -89,7 +89,9 @@ def _apply(mask: np.ndarray, views: list[Matrix]) -> list[Matrix] | None:
     for absent in (~mask, mask):
         if absent.any() and empty[absent].all():
             kept = [np.flatnonzero(~column) for column in absent.T]
-            return [spread_rows(v[r], r, len(mask)) for v, r in zip(views, kept, strict=True)]
+            return [
+                spread_within_limit(v[r], r, len(mask)) for v, r in zip(views, kept, strict=True)
+            ]
     return None
 
 

@@ -16,12 +16,12 @@ import numpy as np
 from scipy import io as scipy_io
 from scipy import sparse
 
+from ..._messages import listing
 from .._limits import check_size
-from .._names import listing
 
 Arrays: TypeAlias = dict[str, Any]
 
-MAX_VIEWS = 64  # a longer cell holds one thing a sample, not one a view
+MAX_CELL_LENGTH = 64  # a longer cell holds one item per sample, not one per view
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def _flatten_cell(name: str, cell: np.ndarray) -> Iterator[tuple[str, Any]]:
         yield name, np.array(["".join(item.flat).strip() for item in items], dtype=object)
     elif plain and _are_rows(items):
         yield name, np.stack([item.ravel() for item in items])
-    elif cell.size > MAX_VIEWS:
+    elif cell.size > MAX_CELL_LENGTH:
         yield name, Unreadable(f"a cell of {cell.size} unlike items")
     else:
         for index, item in np.ndenumerate(cell.squeeze()):
@@ -188,4 +188,4 @@ def _flatten_cell(name: str, cell: np.ndarray) -> Iterator[tuple[str, Any]]:
 def _are_rows(items: list[np.ndarray]) -> bool:
     """Whether a cell holds a number or a row of numbers for each sample."""
     alike = all(item.shape == items[0].shape and item.dtype.kind in "biuf" for item in items)
-    return alike and (items[0].size == 1 or (len(items) > MAX_VIEWS and is_vector(items[0])))
+    return alike and (items[0].size == 1 or (len(items) > MAX_CELL_LENGTH and is_vector(items[0])))

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._messages import listing
+from ..._names import key
 from .._labels import is_binary, is_one_hot, is_whole, looks_like_classes, same_labels
-from .._names import key, listing, series, words
+from .._meanings import series, words
 from . import _keys as keys
 from ._parse import Arrays, Unreadable, dense, is_text, is_vector
 

@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..._messages import listing
+from ..._names import key
 from .._dataset import Matrix
 from .._limits import check_size
-from .._names import key, listing, means_id
+from .._meanings import means_id
 from ._table import Table, replace_columns
 
 _ATTRIBUTE = re.compile(
@@ -182,8 +184,8 @@ def _declared_labels(relation: str, names: list[str], path: Path) -> list[int] |
         return list(range(len(names))[:count] if count > 0 else range(len(names))[count:])
 
     # sceneTrain-1.arff looks for scenetrain-1.xml, scenetrain.xml, then scene.xml, in any case.
-    own = path.name.lower()
-    stems = [own[: cut.start()] for cut in re.finditer(r"[-_.]|train|test|$", own)]
+    file_name = path.name.lower()
+    stems = [file_name[: cut.start()] for cut in re.finditer(r"[-_.]|train|test|$", file_name)]
     beside = {xml.stem.lower(): xml for xml in sorted(path.parent.glob("*.xml"))}
     position = {name: j for j, name in enumerate(names)}
     for xml in (beside[stem] for stem in reversed(stems) if stem in beside):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._names import means_id, means_labels
+from .._meanings import means_id, means_labels
 from ._table import BLANKS, NUMBER_LIKE, Table
 
 _SAMPLE_ROWS = 100
@@ -202,12 +202,12 @@ def _read_body(
     text = {j for j in others if _holds_words(cells[j])}
     rest = {j: cells[j] for j in others if j not in text}
     decimal_comma = _has_decimal_commas(rest, numbers)
-    spoilt = {}
+    first_bad_row = {}
     for j, column in rest.items():
         numbers[:, j] = [_to_number(cell, decimal_comma) for cell in column]
         failed = np.flatnonzero(np.isnan(numbers[:, j]))
         if (row := next((i for i in failed if column[i] not in BLANKS), None)) is not None:
-            spoilt[j] = int(row)
+            first_bad_row[j] = int(row)
 
     @cache
     def written(j: int) -> np.ndarray:
@@ -226,7 +226,7 @@ def _read_body(
         lines=lines,
         written=written,
         text=text,
-        spoilt=spoilt,
+        first_bad_row=first_bad_row,
         may_lack_a_column=header is None and width < len(is_blank),
     )
 

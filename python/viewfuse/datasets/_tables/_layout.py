@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
+from ..._messages import listing
+from ..._names import NoSuchName, Selector, select, view_name
 from .._dataset import Dataset
 from .._hints import Hints
-from .._names import Selector, listing, select
 from ._arff import read_label_names
 from ._roles import find_id, guess_labels, is_id_like, stated_labels
-from ._table import Feature, Table
+from ._table import AS_WRITTEN, Feature, Table
 
 _ID_WARNING_ROWS = 50  # with fewer, whole measurements often have no repeat
 
@@ -20,16 +22,17 @@ def read_table(table: Table, name: str, hints: Hints, *, guess: bool = True) -> 
     taken = {j for columns in chosen for j in columns}
     if len(taken) < sum(map(len, chosen)):
         raise ValueError("views= puts a column in more than one view.")
-    id_at, labels = id_and_labels(table, hints, taken, guess=guess)
+    words: set[int] = set()
+    for selector in hints.words:
+        with suppress(NoSuchName):  # another file may have it
+            words.update(select(table.names, selector))
+    id_at, labels = id_and_labels(table, hints, taken | words, guess=guess)
     if hints.views is None:
-        features = _numeric_columns(table, name, {id_at, *labels}, id_at is None)
+        features = _feature_columns(table, name, {id_at, *labels}, words, id_at is None)
         chosen, view_names = ([features], [name]) if features else ([], [])
     else:
-        view_names = [
-            given or (selector if isinstance(selector, str) else f"view{i}")
-            for i, (given, selector) in enumerate(hints.views)
-        ]
-    views = [table.features_of(columns) for columns in chosen]
+        view_names = [view_name(i, *place) for i, place in enumerate(hints.views)]
+    views = [table.features_of(columns, words) for columns in chosen]
     return assemble(table, views, view_names, id_at, [] if hints.labels is False else labels)
 
 
@@ -86,20 +89,24 @@ def assemble(
     y = table.labels(labels)
     used = {id_at, *labels, *(j for features in views for j, _ in features)}
     named = table.has_header
+    feature_names = [[table.feature_name(f) for f in view if f[1] != AS_WRITTEN] for view in views]
     return Dataset(
         views=matrices,
         view_names=view_names,
         y=y,
         label_names=[table.names[j] for j in labels] if named and y is not None else None,
-        feature_names=[list(map(table.feature_name, view)) for view in views] if named else None,
+        feature_names=feature_names if named else None,
+        word_columns=list(map(table.word_columns, views)),
         ids=None if id_at is None else table.ids(id_at),
         unused=[name for j, name in enumerate(table.names) if j not in used],
     )
 
 
-def _numeric_columns(table: Table, name: str, taken: set[int | None], needs_id: bool) -> list[int]:
+def _feature_columns(
+    table: Table, name: str, taken: set[int | None], words: set[int], needs_id: bool
+) -> list[int]:
     free = [j for j in range(len(table.names)) if j not in taken]
-    left_out = {j for j in free if j in table.text or is_id_like(table, j)}
+    left_out = {j for j in free if j in table.text or is_id_like(table, j)} - words
     features = [j for j in free if j not in left_out]
     if left_out and features:
         warnings.warn(

@@ -5,7 +5,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from .._names import key, listing, means_id, means_labels, series, words
+from ..._messages import listing
+from ..._names import key
+from .._meanings import means_id, means_labels, series, words
 from ._table import Table
 
 _MIN_ROWS = 5  # fewer cannot show that a column counts the rows
@@ -34,7 +36,7 @@ def find_id(table: Table, free: list[int]) -> int | None:
         return None
     if 0 in table.text:
         return 0
-    if len(table) < _MIN_ROWS or 0 in table.spoilt:
+    if len(table) < _MIN_ROWS or 0 in table.first_bad_row:
         return None
     counts_rows = table.is_whole(0) and np.ptp(table.distinct(0)) == len(table) - 1
     return 0 if counts_rows or 0 in table.nominal else None
@@ -61,7 +63,7 @@ def stated_labels(table: Table, free: list[int]) -> list[int]:
     at = free.index(j)
     if 0 < at < len(free) - 1 and all(map(table.is_binary, free[at - 1 : at + 2])):
         raise _doubt(table, named)
-    if j not in table.text and j not in table.spoilt and not table.is_whole(j):
+    if j not in table.text and j not in table.first_bad_row and not table.is_whole(j):
         raise _doubt(table, named)
     return named
 

@@ -1,23 +1,27 @@
 """A parsed CSV or ARFF file, before its columns have roles."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from .._dataset import Matrix
+from ..._messages import listing
+from .._dataset import Matrix, WordColumn
 from .._labels import classes_from_text, is_binary, is_whole, looks_like_classes
 from .._limits import check_size
-from .._names import listing
 
 BLANKS = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
 # Anything that a person would read as a number, whether or not we do.
 NUMBER_LIKE = re.compile(r"[(+\-\u2212$€£]*[.,]?\d([ \xa0\u202f.,']?\d)*\.?([eE][+-]?\d+)?[)\-%]?")
 
 Feature: TypeAlias = tuple[int, str | None]  # a column, and the nominal value that it indicates
+AS_WRITTEN = ""  # in place of a value: the column has no indicators, and is kept only as text
+_FEW_VALUES, _MOST_INDICATORS = 20, 1000
 
 
 @dataclass(eq=False, kw_only=True)
@@ -28,7 +32,9 @@ class Table:
     lines: np.ndarray  # each row's line in the file
     written: Callable[[int], np.ndarray]  # a column's cells as text
     text: set[int]  # the columns that hold words
-    spoilt: dict[int, int] = field(default_factory=dict)  # a numeric column's first other cell
+    first_bad_row: dict[int, int] = field(
+        default_factory=dict
+    )  # a numeric column's first other cell
     nominal: dict[int, list[str]] = field(default_factory=dict)  # the declared values
     declared_labels: list[int] | None = None
     blank_rows: tuple[int, ...] = ()  # how many rows come before each blank one
@@ -52,10 +58,10 @@ class Table:
         return values[~np.isnan(values)]
 
     def is_blank(self, j: int) -> bool:
-        return j not in self.text and j not in self.spoilt and not len(self.distinct(j))
+        return j not in self.text and j not in self.first_bad_row and not len(self.distinct(j))
 
     def is_binary(self, j: int) -> bool:
-        if j in self.nominal or j in self.text or j in self.spoilt:
+        if j in self.nominal or j in self.text or j in self.first_bad_row:
             return False
         return is_binary(self.distinct(j))
 
@@ -65,31 +71,53 @@ class Table:
         return j in self.nominal or looks_like_classes(self.distinct(j), len(self))
 
     def is_unique(self, j: int) -> bool:
-        if j in self.text or j in self.spoilt:
+        if j in self.text or j in self.first_bad_row:
             return len(set(self.written(j))) == len(self)
         return len(self.distinct(j)) == len(self)
 
     def is_whole(self, j: int) -> bool:
         return j not in self.text and is_whole(self.distinct(j))
 
-    def features_of(self, columns: Sequence[int]) -> list[Feature]:
-        """A nominal column gives an indicator for each value; one in all if it has only two."""
+    def features_of(self, columns: Sequence[int], words: Collection[int] = ()) -> list[Feature]:
+        """A column of categories gives an indicator for each value; one if it has only two."""
         return [
             (j, value)
             for j in columns
-            for values in [self.nominal.get(j, [None])]
+            for values in [self._values(j, j in words)]
             for value in (values[1:] if len(values) == 2 else values)
         ]
+
+    def _values(self, j: int, as_written: bool) -> Sequence[str | None]:
+        if as_written and (j in self.text or j in self.first_bad_row):
+            return [AS_WRITTEN]
+        if j not in self.text:
+            return self.nominal.get(j, [None])
+        values = sorted(set(self.written(j)) - BLANKS)
+        repeats = 0 < len(values) <= np.clip(len(self) / 2, _FEW_VALUES, _MOST_INDICATORS)
+        return values if repeats else [AS_WRITTEN]
+
+    def word_columns(self, features: Sequence[Feature]) -> dict[int, WordColumn]:
+        runs = [(j, [value for _, value in run]) for j, run in groupby(features, itemgetter(0))]
+        return {
+            position: WordColumn(self.names[j], self._cells(j), sum(map(bool, values)))
+            for position, (j, values) in enumerate(runs)
+            if values != [None]
+        }
+
+    def _cells(self, j: int) -> np.ndarray:
+        blanks = {""} if j in self.nominal else BLANKS
+        return np.array([np.nan if c in blanks else c for c in self.written(j)], dtype=object)
 
     def feature_name(self, feature: Feature) -> str:
         j, value = feature
         return self.names[j] if value is None else f"{self.names[j]}={value}"
 
     def matrix(self, features: Sequence[Feature]) -> Matrix:
-        """(rows, features), dense or CSR."""
+        """(rows, features), dense or CSR, without the columns that are kept only as text."""
+        features = [(j, value) for j, value in features if value != AS_WRITTEN]
         for j, value in features:
-            if value is None and (j in self.text or j in self.spoilt or j in self.nominal):
-                row = self.spoilt.get(j, 0)
+            if value is None and (j in self.text or j in self.first_bad_row or j in self.nominal):
+                row = self.first_bad_row.get(j, 0)
                 raise ValueError(
                     f"{self.place(row, j)} holds {self.written(j)[row]!r}, which is not a plain "
                     "number. Correct or empty the cell, or leave the column out with views=."
@@ -130,8 +158,8 @@ class Table:
         return f"Line {self.lines[row]}, column {self.names[j]!r},"
 
     def _indicators(self, features: Sequence[Feature]) -> np.ndarray:
-        cells = {j: self.written(j) for j in {j for j, _ in features}}
-        blank = {j: column == "" for j, column in cells.items()}
+        cells = {j: self._cells(j) for j in {j for j, _ in features}}
+        blank = {j: column != column for j, column in cells.items()}
         return np.column_stack([np.where(blank[j], np.nan, cells[j] == v) for j, v in features])
 
     def _flags(self, j: int) -> np.ndarray:

@@ -1,39 +1,56 @@
 """A fitted model's answers for some rows, and how good they are."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from .._model_file import notes_of
+from .._estimator import check_same_order
+from .._messages import warn
 from .._opinion import Opinion
-from ..datasets import Dataset
+from .._views import Views
 from ..metrics import _lowest_confidence
-from ._blanks import fill_blanks
-from ._data import labels_of, present_views
-from ._protocols import class_scores, label_set_scores
-from ._reading import is_multilabel
-from ._terminal import Report
-from ._training import is_trusted
+from ._scores import class_scores, label_set_scores
+
+
+def score(model: Any, X: Any, y: Any) -> dict[str, float]:
+    """The papers' scores of a fitted estimator, by name.
+
+    For classes they are accuracy and macro_f1, to which a trusted model adds calibration_error and
+    mean_uncertainty. A class that the model does not know counts as wrong. For label sets they are
+    hamming_loss, ranking_loss, one_error, coverage and average_precision.
+    """
+    check_same_order(X, y=y)
+    return Answers.of(model, X, y.toarray() if sparse.issparse(y) else np.asarray(y)).score()
+
+
+def is_trusted(model: Any) -> bool:
+    return hasattr(model, "predict_opinion")
+
+
+def is_multilabel(model: Any) -> bool:
+    return getattr(model, "_multilabel", False)
 
 
 @dataclass(frozen=True)
 class Answers:
     model: Any
-    data: Dataset
+    views: Views
+    y: Any  # the true labels; None if nothing is to be scored
     scores: np.ndarray  # (N, K): probabilities, or CISF's decision values
     opinion: Opinion[np.ndarray] | None  # CISF has none
 
     @classmethod
-    def of(cls, model: Any, data: Dataset) -> Self:
+    def of(cls, model: Any, X: Any, y: np.ndarray | None = None) -> Self:
+        views = model._read(X)
+        if y is not None and len(y) != views.n_rows:
+            raise ValueError(f"X has {views.n_rows} rows, but y has {len(y)}.")
         if is_trusted(model):
-            opinion = model.predict_opinion(data.views)
-            return cls(model, data, opinion.probability, opinion)
-        means = notes_of(model).get("feature_means")
-        views = list(map(fill_blanks, data.views, means)) if means else data.views
+            opinion = model.predict_opinion(views)
+            return cls(model, views, y, opinion.probability, opinion)
         scores = model.decision_function(views)
-        return cls(model, data, np.c_[-scores, scores] if scores.ndim == 1 else scores, None)
+        return cls(model, views, y, np.c_[-scores, scores] if scores.ndim == 1 else scores, None)
 
     @property
     def predicted(self) -> np.ndarray:
@@ -50,7 +67,7 @@ class Answers:
 
     def score(self) -> dict[str, float]:
         """The protocol's metrics, against the labels of the data."""
-        y = labels_of(self.data)
+        y = self.y
         shape = (self.scores.shape[1],) if is_multilabel(self.model) else ()
         if y.shape[1:] != shape:
             raise ValueError(
@@ -63,14 +80,14 @@ class Answers:
         uncertainty = {"mean_uncertainty": float(self.opinion.uncertainty.mean(dtype=np.float64))}
         return class_scores(self._target(), self.predicted, self.scores) | uncertainty
 
-    def view_accuracy(self) -> list[Report]:
+    def view_accuracy(self) -> list[dict[str, Any]]:
         """Each view's own accuracy, over the rows that have it. Empty for CISF."""
         if self.opinion is None:
             return []
-        present = present_views(self.data.views)
+        present = self.views.present
         right = present & (self.opinion.view_probability.argmax(axis=2) == self._target()[:, None])
         shares = right.sum(axis=0) / np.where(present.any(axis=0), present.sum(axis=0), np.nan)
-        pairs = zip(self.data.view_names, shares.tolist(), strict=True)
+        pairs = zip(self.model.view_names_, shares.tolist(), strict=True)
         return [{"view": name, "accuracy": share} for name, share in pairs]
 
     def _target(self) -> np.ndarray:
@@ -79,7 +96,7 @@ class Answers:
         # One file may give the number 7 where another, with a word among its classes, gave "7".
         known = {str(name): i for i, name in enumerate(classes)}
         known |= {name: i for i, name in enumerate(classes)}
-        names, codes = np.unique(labels_of(self.data), return_inverse=True)
+        names, codes = np.unique(self.y, return_inverse=True)
         found = [known.get(name, known.get(str(name))) for name in names.tolist()]
         unknown = [name for name, i in zip(names.tolist(), found, strict=True) if i is None]
         if len(unknown) == len(names):
@@ -87,40 +104,37 @@ class Answers:
                 f"The data has the classes {unknown[:5]}, but the model knows {classes[:5]}."
             )
         if unknown:
-            warnings.warn(
+            warn(
                 f"The model was fitted without {len(unknown)} of these classes, such as "
                 f"{unknown[0]!r}. Their rows count as wrong.",
-                stacklevel=2,
             )
         return np.array([len(classes) + j if i is None else i for j, i in enumerate(found)])[codes]
 
 
 def _kind(shape: tuple[int, ...]) -> str:
-    return f"{shape[0]} labels" if shape else "one class a row"
+    return f"{shape[0]} labels" if shape else "one class per row"
 
 
 def acceptance_threshold(model: Any, max_error: float) -> float:
     """The confidence from which answers are accepted, by the rows that `fit` held out."""
     if not is_trusted(model):
         raise ValueError("--max-error needs probabilities, which CISF does not give.")
-    held_out = notes_of(model).get("held_out")
+    held_out = model._held_out
     if held_out is None:
         raise ValueError(
             "--max-error needs held-out answers, and this model file has none. They come from "
             "viewfuse fit with a --holdout above 0."
         )
-    confidence = held_out["confidence"]
-    threshold = _lowest_confidence(held_out["correct"], confidence, max_error)
+    confidence = held_out.confidence
+    threshold = _lowest_confidence(held_out.correct, confidence, max_error)
     accepted = int((confidence >= threshold).sum())
     if not accepted:
-        warnings.warn(
+        warn(
             f"No confidence kept the held-out error within {max_error:g}, so nothing is accepted.",
-            stacklevel=2,
         )
     elif accepted * max_error < 1:
-        warnings.warn(
+        warn(
             f"The threshold rests on {accepted} held-out rows, too few to show an error rate of "
             f"{max_error:g}. New rows may well exceed it.",
-            stacklevel=2,
         )
     return threshold

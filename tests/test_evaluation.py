@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
-from viewfuse.cli import _protocols
+from viewfuse import CISFClassifier
+from viewfuse.evaluation import fit_on_split, make_splits, score
+from viewfuse.evaluation._scores import class_scores
 
 
 @pytest.mark.parametrize("n_rows", [10, 30, 90, 593, 2407])
 def test_cisf_splits_take_whole_tenths(n_rows):
-    for split in _protocols.cisf_splits(n_rows):
+    for split in make_splits(np.zeros((n_rows, 2))):
         assert len(split.train) == 7 * n_rows // 10
         assert len(split.test) == n_rows - 8 * n_rows // 10
         assert sorted(np.concatenate(split)) == list(range(n_rows))
@@ -14,7 +16,7 @@ def test_cisf_splits_take_whole_tenths(n_rows):
 
 def test_stratified_splits_keep_shares_and_train_on_a_class_s_only_row():
     y = np.repeat(["a", "b", "c"], [40, 1, 10])
-    splits = _protocols.tmdl_oa_splits(y)
+    splits = make_splits(y)
     for split in splits:
         assert y[split.test].tolist() == ["a"] * 8 + ["c"] * 2
         assert sorted(np.concatenate(split)) == list(range(51))
@@ -23,5 +25,16 @@ def test_stratified_splits_keep_shares_and_train_on_a_class_s_only_row():
 
 def test_a_class_unknown_to_the_model_is_wrong_in_every_score():
     probability = np.array([[0.75, 0.25], [0.25, 0.75], [0.25, 0.75], [0.75, 0.25]])
-    scores = _protocols.class_scores(np.array([0, 1, 5, 5]), probability.argmax(1), probability)
+    scores = class_scores(np.array([0, 1, 5, 5]), probability.argmax(1), probability)
     assert scores == pytest.approx({"accuracy": 0.5, "macro_f1": 4 / 9, "calibration_error": 0.25})
+
+
+def test_a_split_is_fitted_and_scored_on_a_dict_of_views():
+    y = np.arange(60) % 3
+    X = np.random.default_rng(0).normal(size=(60, 4)) + np.eye(3, 4)[y]
+    (split,) = make_splits(y, n_runs=1)
+    model = fit_on_split(CISFClassifier(), {"a": X[:, :2], "b": X[:, 2:]}, y, split)
+    own = CISFClassifier((2, 2)).fit(X[split.train], y[split.train])
+    np.testing.assert_allclose(model.coef_, own.coef_)
+    test = X[split.test], y[split.test]
+    assert score(model, *test)["accuracy"] == own.score(*test)

@@ -1,0 +1,72 @@
+"""The papers' splits of the rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+NO_ROWS = np.empty(0, dtype=np.intp)
+
+
+class Split(NamedTuple):
+    """Row numbers, each part in ascending order, so that a file of splits can repeat a run."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def make_splits(
+    y: Any,
+    *,
+    n_runs: int | None = None,
+    test_share: float = 0.2,
+    validation_share: float = 0.1,
+    random_state: int = 0,
+) -> list[Split]:
+    """The splits of the TMDL-OA paper for classes, or those of the CISF paper for label sets.
+
+    Parameters
+    ----------
+    y : (n_samples,) classes, or (n_samples, n_labels) of 0 and 1
+        Classes are split in proportion, and label sets at random.
+    n_runs : int, optional
+        By default 10 for classes, and 5 for label sets.
+    test_share : float
+    validation_share : float
+        Only label sets get validation rows.
+    random_state : int
+        Run i takes this seed plus i.
+    """
+    if not (test_share > 0 and validation_share >= 0):
+        raise ValueError("test_share must be positive, and validation_share not negative.")
+    has_classes = len(shape := np.shape(y)) == 1
+    if n_runs is None:
+        n_runs = 10 if has_classes else 5
+    seeds = range(random_state, random_state + n_runs)
+    if has_classes:
+        return [_stratified_split(np.asarray(y), test_share, seed) for seed in seeds]
+    return [_random_split(shape[0], test_share, validation_share, seed) for seed in seeds]
+
+
+def _stratified_split(y: np.ndarray, test_share: float, seed: int) -> Split:
+    """scikit-learn's `train_test_split`, except that a class's only row goes to training."""
+    _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(sizes[codes] > 1)
+    n_test, n_classes = np.ceil(test_share * len(rows)), (sizes > 1).sum()
+    if min(n_test, len(rows) - n_test) < max(n_classes, 1):
+        raise ValueError(
+            f"{len(y)} rows of {len(sizes)} classes are too few to set {test_share:.0%} aside."
+        )
+    test = train_test_split(rows, test_size=test_share, stratify=codes[rows], random_state=seed)[1]
+    return Split(np.setdiff1d(np.arange(len(y)), test), NO_ROWS, np.sort(test))
+
+
+def _random_split(n_rows: int, test_share: float, validation_share: float, seed: int) -> Split:
+    """Cut ``default_rng(seed).permutation(n_rows)`` into training, validation and test rows."""
+    shares = np.array([1 - test_share - validation_share, 1 - test_share]).clip(0)
+    ends = (shares * n_rows + 1e-6).astype(int)  # 0.7 * 10 must not round down to 6
+    split = Split(*map(np.sort, np.split(np.random.default_rng(seed).permutation(n_rows), ends)))
+    if len(split.train) < 2 or not len(split.test):
+        raise ValueError(f"{n_rows} rows are too few to set {test_share:.0%} aside.")
+    return split
