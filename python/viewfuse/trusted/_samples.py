@@ -9,7 +9,7 @@ import torch
 from sklearn.utils import check_array, check_consistent_length, compute_class_weight
 from torch import Tensor
 
-from .._views import Matrix, count_nan, stack_views
+from .._views import Matrix, count_nan, side_by_side
 from ._table import Table, row_blocks
 
 
@@ -30,7 +30,7 @@ class Samples:
         check_consistent_length(views[0], target)
         weight = _check_weights(sample_weight, len(target))
         present = np.column_stack([count_nan(view) < view.shape[1] for view in views])
-        table = Table(stack_views(views)[0], device)
+        table = Table(side_by_side(views), device)
         return cls(table, np.arange(len(target)), target, weight, present)
 
     def __len__(self) -> int:
