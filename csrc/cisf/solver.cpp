@@ -164,54 +164,57 @@ class Solver {
 
   // Thresholds the minimiser of J's smooth part, or of a bound on it. Returns |change in B_i|^2.
   double update_common(Index i) {
+    Matrix &minimiser = scratch_[0], &thresholded = scratch_[1];
     double curvature = 2 * weights_[i];
-    remainder(i, individual_[i], step_);
+    remainder(i, individual_[i], minimiser);
     if (multipliers_) {
       const double penalty = multipliers_->penalty();
-      for (Index k = 0; k < step_.size(); ++k)
-        step_[k] = curvature * step_[k] + penalty * common_[i][k];
-      multipliers_->add_pull(i, step_);
+      for (Index k = 0; k < minimiser.size(); ++k)
+        minimiser[k] = curvature * minimiser[k] + penalty * common_[i][k];
+      multipliers_->add_pull(i, minimiser);
       curvature += penalty;
-      for (Index k = 0; k < step_.size(); ++k) step_[k] /= curvature;
+      for (Index k = 0; k < minimiser.size(); ++k) minimiser[k] /= curvature;
     } else if (uses_hsic_) {
-      add_hsic_tangent(i);
+      add_hsic_tangent(i, minimiser);
     }
-    if (!std::isfinite(dot(step_, step_))) throw std::domain_error(kOverflow);
+    if (!std::isfinite(dot(minimiser, minimiser))) throw std::domain_error(kOverflow);
 
     const double cap = std::sqrt(nu_), threshold = options_.gamma * cap / (views_ * curvature);
-    terms_[i].nuclear_norm = svt_(step_, threshold, cap, next_.reshape(labels_, step_.cols()));
-    reduce_common(i);
-    return move_to(next_, common_[i]);
+    terms_[i].nuclear_norm =
+        svt_(minimiser, threshold, cap, thresholded.reshape(labels_, minimiser.cols()));
+    reduce_common(i, thresholded);
+    return move_to(thresholded, common_[i]);
   }
 
   // HSIC does not change with the labels' basis, so a B_i of low rank is coupled through its thin
   // factor. The multipliers tie whole scores, and need B_i itself.
-  void reduce_common(Index i) {
+  void reduce_common(Index i, const Matrix& common) {
     if (const auto& factors = svt_.factors(); factors && !uses_multipliers_) {
       bases_[i].emplace(factors->basis);
       reduced_.maps[i] = Matrix(factors->coordinates);
     } else {
       bases_[i].reset();
-      reduced_.maps[i] = next_;
+      reduced_.maps[i] = common;
     }
   }
 
-  // step += (2 alpha / nu) sum_j mu_j (B_i G_ij B_j') B_j G_ji
-  void add_hsic_tangent(Index i) {
+  // out += (2 alpha / nu) sum_j mu_j (B_i G_ij B_j') B_j G_ji. `out` may be scratch_[0].
+  void add_hsic_tangent(Index i, Matrix& out) {
+    Matrix &reduced_tangent = scratch_[1], &pull = scratch_[2], &measured = scratch_[3];
     const Matrix& own = coupling_.own(reduced_, i);
-    image_.set_zero(own.rows(), own.cols());
+    pull.set_zero(own.rows(), own.cols());
     for (Index j = 0; j < views_; ++j) {
       if (j == i) continue;
       const Matrix& other = reduced_.images[j];
       // Neither view has moved since the last sweep measured them, if view j comes later.
       const bool known = j > i && covariance(j, i).size() > 0;
-      if (!known) multiply(blas_, own, other.t(), square_.reshape(own.rows(), other.rows()));
-      multiply(blas_, known ? covariance(j, i).t() : square_, other, image_,
+      if (!known) multiply(blas_, own, other.t(), measured.reshape(own.rows(), other.rows()));
+      multiply(blas_, known ? covariance(j, i).t() : measured, other, pull,
                2 * options_.alpha / nu_ * weights_[j], 1);
     }
-    if (!bases_[i]) return coupling_.add_back(i, image_, step_);
-    coupling_.add_back(i, image_, next_.set_zero(own.rows(), step_.cols()));
-    multiply(blas_, bases_[i]->t(), next_, step_, 1, 1);
+    if (!bases_[i]) return coupling_.add_back(i, pull, out);
+    coupling_.add_back(i, pull, reduced_tangent.set_zero(own.rows(), out.cols()));
+    multiply(blas_, bases_[i]->t(), reduced_tangent, out, 1, 1);
   }
 
   // S'S = O diag(s) O', in whose basis each row of an individual map has its own equation.
@@ -228,24 +231,27 @@ class Solver {
       out = map;
   }
 
-  // Minimises J over D_i = W_i L_i, where W_i = Wd_i U_i. Each row of the right-hand side, turned
+  // Minimises J over D_i = W_i L_i, where W_i = Wd_i U_i. Each row of the right-hand side, rotated
   // by O', is divided by s_a L_i'L_i + eta / (V mu_i) and then multiplied by L_i'L_i.
   void update_unmixed(Index i) {
     const WhitenedView& view = problem_.views[i];
-    mix(correlation_.t(), remainder(i, common_[i], next_), step_);
+    Matrix &right_side = scratch_[0], &unexplained = scratch_[1];
+    mix(correlation_.t(), remainder(i, common_[i], unexplained), right_side);
     if (uses_exclusivity_) {
-      image_.set_zero(labels_, coupling_.own(unmixed_, i).cols());
+      Matrix& push = scratch_[2].set_zero(labels_, coupling_.own(unmixed_, i).cols());
       for (Index j = 0; j < views_; ++j)
-        if (j != i) add_scaled(unmixed_.images[j], -options_.beta * weights_[j], image_);
-      coupling_.add_back(i, image_, step_);
+        if (j != i) add_scaled(unmixed_.images[j], -options_.beta * weights_[j], push);
+      coupling_.add_back(i, push, right_side);
     }
 
-    mix(mixing_basis_, step_, next_);
+    Matrix &quotient = scratch_[1], &workspace = scratch_[2];
+    mix(mixing_basis_, right_side, quotient);
     const double shrinkage = options_.eta / (views_ * weights_[i]);
-    divide_shifted(next_, view.variance, mixing_values_, shrinkage, image_);
-    multiply(next_, view.variance, step_);  // O' D_i
-    terms_[i].individual_norm = dot(step_, next_);
-    mix(mixing_basis_.t(), step_, unmixed_.maps[i]);
+    divide_shifted(quotient, view.variance, mixing_values_, shrinkage, workspace);
+    Matrix& rotated_map = scratch_[0];  // O' D_i
+    multiply(quotient, view.variance, rotated_map);
+    terms_[i].individual_norm = dot(rotated_map, quotient);
+    mix(mixing_basis_.t(), rotated_map, unmixed_.maps[i]);
   }
 
   // The earlier views' maps are final for this sweep, and their images are still at hand.
@@ -261,20 +267,22 @@ class Solver {
 
   void update_correlation() {
     correlation_.set_identity(labels_, options_.kappa * nu_);
-    square_ = correlation_;
+    Matrix &unexplained = scratch_[0], &normal_matrix = scratch_[3];
+    normal_matrix = correlation_;
     for_each_view([&](Index i) {
-      multiply(blas_, remainder(i, common_[i], step_), unmixed_.maps[i].t(), correlation_,
+      multiply(blas_, remainder(i, common_[i], unexplained), unmixed_.maps[i].t(), correlation_,
                weights_[i], 1);
-      gram(blas_, unmixed_.maps[i], square_, weights_[i], 1);
+      gram(blas_, unmixed_.maps[i], normal_matrix, weights_[i], 1);
     });
-    if (!divide_by_positive(blas_, square_, correlation_)) throw std::domain_error(kOverflow);
+    if (!divide_by_positive(blas_, normal_matrix, correlation_)) throw std::domain_error(kOverflow);
     correlated_ = true;
   }
 
   // E_i = S D_i. Returns |change in E_i|^2.
   double update_individual(Index i) {
-    mix(correlation_, unmixed_.maps[i], next_);
-    return move_to(next_, individual_[i]);
+    Matrix& mixed = scratch_[1];
+    mix(correlation_, unmixed_.maps[i], mixed);
+    return move_to(mixed, individual_[i]);
   }
 
   // Returns the largest change in a weight.
@@ -320,9 +328,10 @@ class Solver {
       const WhitenedView& view = problem_.views[i];
       solution.agreement.push_back(dot(fused.maps[i], view.target));
       // G_ii = I - epsilon_i (L_i'L_i)^-1
-      step_ = fused.maps[i];
-      divide_shifted(step_, view.variance, std::vector<double>(labels_, 1.0), 0, image_);
-      overlap(i, i) = dot(fused.maps[i], fused.maps[i]) - view.ridge * dot(step_, fused.maps[i]);
+      Matrix &quotient = scratch_[0], &workspace = scratch_[2];
+      quotient = fused.maps[i];
+      divide_shifted(quotient, view.variance, std::vector<double>(labels_, 1.0), 0, workspace);
+      overlap(i, i) = dot(fused.maps[i], fused.maps[i]) - view.ridge * dot(quotient, fused.maps[i]);
       coupling.visit(i, i);
       for (Index j = 0; j < i; ++j)
         overlap(i, j) = overlap(j, i) = dot(coupling.own(fused, i), fused.images[j]);
@@ -355,7 +364,7 @@ class Solver {
   bool correlated_ = false;
   Matrix mixing_basis_;                // O'
   std::vector<double> mixing_values_;  // s
-  Matrix step_, next_, image_, square_;
+  Matrix scratch_[4];  // kept between updates for their memory; each update names those it uses
 };
 
 }  // namespace
