@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._columns import index_of, is_reordered
 from ._messages import warn
 from ._names import Selector, ViewSelectors, warn_of_spellings
-from ._schema import Schema, fit_schema, warn_of_suspects
+from ._schema import Schema, fit_schema, from_indicators, warn_of_suspects
 from ._views import Views, is_view_dict, is_view_list
 
 
@@ -36,6 +36,7 @@ class Provenance(NamedTuple):
 
     flags: dict[str, Any]  # the --view, --labels and --id, which apply to later files too
     fingerprint: str  # a digest of the training features
+    indicated: dict[int, list[str]]  # the input columns that `Dataset.views` holds as indicators
 
 
 class MultiViewClassifier(ClassifierMixin, BaseEstimator):
@@ -104,6 +105,8 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         """X, matched to the columns of the fit and encoded."""
         if not hasattr(self, "_schema"):
             check_is_fitted(self)
+        if self._provenance and self._provenance.indicated:
+            X = from_indicators(X, self._schema, self._provenance.indicated)
         # Whoever fitted at the command line never passed a frame, so an array is no surprise.
         expects_names = self._provenance is None
         return self._schema.transform(X, type(self).__name__, expects_names=expects_names)

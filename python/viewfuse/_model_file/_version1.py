@@ -27,5 +27,5 @@ def upgrade(content: dict[str, Any]) -> dict[str, Any]:
         "label_names": notes.get("label_names"),
         "state": state,
         "held_out": notes.get("held_out"),
-        "provenance": provenance if notes else None,
+        "provenance": provenance | {"indicated": {}} if notes else None,
     }

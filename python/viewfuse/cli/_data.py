@@ -93,6 +93,13 @@ def _describe_labels(y: np.ndarray, names: list[str] | None) -> Report:
     }
 
 
+def indicated_levels(data: Dataset) -> dict[int, list[str]]:
+    """The levels of the columns that `views` holds as indicators, by position across the views."""
+    starts = np.cumsum([0, *(frame.shape[1] for frame in data.frames.values())]).tolist()
+    views = zip(starts, data.word_columns or (), strict=False)
+    return {start + j: c.levels for start, view in views for j, c in view.items() if c.levels}
+
+
 def fingerprint(views: Views) -> str:
     """A digest of the features, by which `evaluate` knows the rows that a model was fitted on."""
     digest = hashlib.sha256()

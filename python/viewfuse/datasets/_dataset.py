@@ -21,7 +21,11 @@ class WordColumn(NamedTuple):
 
     name: str
     cells: np.ndarray  # of str, with NaN for a blank
-    n_indicators: int  # the features that stand for it in `Dataset.views`
+    levels: list[str]  # in the order of its indicators in `Dataset.views`; empty if it has none
+
+    @property
+    def n_indicators(self) -> int:
+        return 1 if len(self.levels) == 2 else len(self.levels)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -119,7 +119,7 @@ def _read_by_name(
         view_names=[view_names[view] for view in found],
         feature_names=[[name for name in names if name not in words] for names in wanted_names],
         word_columns=[
-            {j: c._replace(name=names[j]) for j, c in data._words(i).items() if not c.n_indicators}
+            {j: c._replace(name=names[j]) for j, c in data._words(i).items() if not c.levels}
             for i, names in enumerate(wanted_names)
         ],
     )

@@ -9,7 +9,7 @@ from ..._model_file import save
 from ...datasets import Dataset
 from ...evaluation import make_splits
 from ...evaluation._answers import Answers
-from .._data import chosen_rows, describe, fingerprint, labels_of, take
+from .._data import chosen_rows, describe, fingerprint, indicated_levels, labels_of, take
 from .._output import check_outputs
 from .._plots import check_plots, write_plots
 from .._reading import read, reading_flags
@@ -26,7 +26,8 @@ def run(args: Namespace) -> Report:
     model = fit(estimator, data)
     held_out = _answer_held_out_rows(estimator, data, args) if args.holdout else None
 
-    model._provenance = Provenance(reading_flags(args), fingerprint(model._read(data.frames)))
+    digest, indicated = fingerprint(model._read(data.frames)), indicated_levels(data)
+    model._provenance = Provenance(reading_flags(args), digest, {} if args.text else indicated)
     if held_out and held_out.opinion:
         model._held_out = HeldOutAnswers(held_out.confidence, held_out.correct)
     report = describe(data) | describe_model(model)

@@ -99,10 +99,13 @@ class Table:
     def word_columns(self, features: Sequence[Feature]) -> dict[int, WordColumn]:
         runs = [(j, [value for _, value in run]) for j, run in groupby(features, itemgetter(0))]
         return {
-            position: WordColumn(self.names[j], self._cells(j), sum(map(bool, values)))
+            position: WordColumn(self.names[j], self._cells(j), self._levels(j, values))
             for position, (j, values) in enumerate(runs)
             if values != [None]
         }
+
+    def _levels(self, j: int, indicated: Sequence[str | None]) -> list[str]:
+        return [] if indicated == [AS_WRITTEN] else list(filter(None, self._values(j, False)))
 
     def _cells(self, j: int) -> np.ndarray:
         blanks = {""} if j in self.nominal else BLANKS
