@@ -56,7 +56,9 @@ def cell(benchmark, ratio=None):
     text = f"{number(time)} s" if time >= 1 else f"{number(1e3 * time)} ms"
     notes = [f"**{number(ratio)}x**"] if ratio else []
     for name, value in benchmark["extra_info"].items():
-        if name != "contender":
+        if name == "gigaflop":
+            notes.append(f"{number(value / time)} GFLOPS")
+        elif name != "contender":
             shown = value if isinstance(value, str) else number(value)
             notes.append(f"{name.replace('_', ' ')} {shown}")
     return ", ".join([text, *notes])

@@ -1,4 +1,4 @@
-"""TrustedClassifier as a whole job, on synthetic data at the shapes of four benchmark sets."""
+"""Fitting TrustedClassifier, on synthetic data at the shapes of four benchmark sets."""
 
 import math
 from functools import cache
@@ -7,11 +7,13 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from bench import plain_training
 from bench.fresh_process import cost_in_fresh_process
-from viewfuse import TrustedClassifier, TrustedClassifierCV, stack_views
+from tests.trusted.jobs import word_counts
+from viewfuse import TrustedClassifier, TrustedClassifierCV, save, stack_views
 from viewfuse.datasets._synthetic import make_multiclass
 
 # Training rows, view widths and classes.
@@ -64,36 +66,105 @@ def plain_search(views, y, device, fused):
     return plain_fit(views, y, device, fused, max(scores, key=scores.get))
 
 
+def gigaflop(rows, sizes, classes):
+    """Of one model's matrix products: two per first layer, and three per output layer."""
+    per_row = 4 * 2 * sum(sizes) * 256 + 6 * (len(sizes) + 1) * 256 * classes
+    return per_row * rows * default_epochs(rows) / 1e9
+
+
+EACH_SHAPE = ["Handwritten", *(pytest.param(s, marks=pytest.mark.slow) for s in list(SHAPES)[1:])]
+
+
 @pytest.mark.parametrize("contender", ["viewfuse", *PLAIN])
-@pytest.mark.parametrize(
-    "shape", ["Handwritten", *(pytest.param(s, marks=pytest.mark.slow) for s in list(SHAPES)[1:])]
-)
+@pytest.mark.parametrize("shape", EACH_SHAPE)
 @pytest.mark.parametrize("device", ["cpu", GPU])
-def test_fit(measure, device, shape, contender):
+def test_one_model(measure, threads, device, shape, contender):
     views, y, check = problem(*SHAPES[shape])
 
     def ours():
-        model = TrustedClassifier(device=device, random_state=0).fit(views, y)
-        assert model.n_epochs_ == default_epochs(len(y))
+        model = TrustedClassifier(calibration=None, n_jobs=threads, device=device, random_state=0)
+        assert model.fit(views, y).n_epochs_ == default_epochs(len(y))
         return model.predict
 
     measure(
         ours if contender == "viewfuse" else lambda: plain_fit(views, y, device, PLAIN[contender]),
-        group=f"TrustedClassifier.fit, {device} | {shape}'s shape",
+        group=f"TrustedClassifier: one model, {device} | {shape}'s shape",
         contender=contender,
         check=check,
         rounds=3,
+        gigaflop=gigaflop(*SHAPES[shape]),
+    )
+
+
+def test_peak_of_the_processor(measure):
+    """Large matrices in NumPy's BLAS, against which to read the fits' GFLOPS."""
+    a, b = np.random.default_rng(0).random((2, 2048, 2048), dtype=np.float32)
+    measure(
+        lambda: a @ b,
+        group="TrustedClassifier: the processor's peak | one product of 2048 x 2048 floats",
+        contender="NumPy",
+        check=lambda product: np.testing.assert_allclose(product[0, 0], a[0] @ b[:, 0], 1e-4),
+        gigaflop=2 * 2048**3 / 1e9,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("contender", ["viewfuse", "twice the threads", "plain loop's one model"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_default_fit(measure, threads, shape, contender):
+    """With its folds, its linear member and its calibration."""
+    views, y, check = problem(*SHAPES[shape])
+    n_jobs = threads if contender == "viewfuse" else 2 * threads
+
+    def fit():
+        if contender.startswith("plain"):
+            return plain_fit(views, y, "cpu", fused=True)
+        return TrustedClassifier(n_jobs=n_jobs, device="cpu", random_state=0).fit(views, y).predict
+
+    group = f"TrustedClassifier: the default fit | {shape}'s shape"
+    measure(fit, group=group, contender=contender, check=check, rounds=3)
+
+
+@pytest.mark.parametrize("contender", ["viewfuse", "LogisticRegression"])
+def test_sparse_words(measure, threads, contender, tmp_path):
+    y = np.random.default_rng(0).integers(4, size=3000)
+    X = word_counts(y, 50_000, words_per_row=80, telling_share=0.08, telling_words=500)
+    model, figures = LogisticRegression(max_iter=500), {}
+    if contender == "viewfuse":
+        model = TrustedClassifier(
+            (25_000, 25_000), calibration=None, n_jobs=threads, random_state=0
+        )
+        save(model.fit(X[:2000], y[:2000]), tmp_path / "model.vf")
+        figures["file_mb"] = (tmp_path / "model.vf").stat().st_size / 1e6
+    figures["accuracy"] = model.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:])
+
+    def check(fitted):
+        assert fitted.score(X[2000:], y[2000:]) > 0.7
+
+    measure(
+        lambda: model.fit(X[:2000], y[:2000]),
+        group="TrustedClassifier: one model on sparse input | 2,000 rows of 50,000 word counts",
+        contender=contender,
+        check=check,
+        rounds=3,
+        **figures,
     )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("contender", ["viewfuse", "GridSearchCV", *PLAIN])
 @pytest.mark.parametrize("device", ["cpu", GPU])
-def test_search(measure, device, contender):
-    """Four learning rates by five folds, and the final fit."""
+def test_search(measure, threads, device, contender):
+    """Four learning rates by five folds, and the final fit. No side calibrates."""
     views, y, check = problem(*SHAPES["Handwritten"])
     X, sizes = stack_views(views)
-    settings = {"view_sizes": sizes, "device": device, "random_state": 0}
+    settings = {
+        "view_sizes": sizes,
+        "calibration": None,
+        "n_jobs": threads,
+        "device": device,
+        "random_state": 0,
+    }
     # Neither side pays for first imports or for compiling kernels.
     TrustedClassifierCV(max_epochs=1, **settings).fit(X, y)
     plain_training.fit(views, y, epochs=1, device=device)
@@ -107,15 +178,15 @@ def test_search(measure, device, contender):
             GridSearchCV(TrustedClassifier(**settings), {"learning_rate": RATES}).fit(X, y).predict
         )
 
-    group = f"Search over 20 models, {device} | Handwritten's shape"
+    group = f"TrustedClassifier: a search over 20 models, {device} | Handwritten's shape"
     measure(search, group=group, contender=contender, check=check, rounds=1)
 
 
 def prepare_growth(rows, threads):
-    torch.set_num_threads(threads)
     views, y, _ = problem(rows, *SHAPES["Scene15"][1:])
-    TrustedClassifier(max_epochs=1, device="cpu").fit([view[:200] for view in views], y[:200])
-    return lambda: TrustedClassifier(device="cpu", random_state=0).fit(views, y)
+    settings = {"n_jobs": threads, "device": "cpu", "random_state": 0}
+    TrustedClassifier(**settings).fit([view[:200] for view in views], y[:200])
+    return lambda: TrustedClassifier(**settings).fit(views, y)
 
 
 @pytest.mark.slow
@@ -123,31 +194,5 @@ def prepare_growth(rows, threads):
 def test_growth_in_rows(measure_once, threads, rows):
     cost = cost_in_fresh_process(prepare_growth, rows, threads, threads=threads)
     problem(rows, *SHAPES["Scene15"][1:])[2](cost.result.predict)
-    group = f"TrustedClassifier.fit by rows | {rows:,} rows of Scene15's widths"
+    group = f"TrustedClassifier: the default fit by rows | {rows:,} rows of Scene15's widths"
     measure_once(cost.seconds, group=group, contender="viewfuse", peak_mb=cost.peak_mb)
-
-
-@pytest.mark.parametrize("contender", ["viewfuse", "plain networks alone"])
-@pytest.mark.parametrize("rows", [1, pytest.param(100_000, marks=pytest.mark.slow)])
-def test_predict(measure, rows, contender):
-    """The rival checks no input, handles no NaN and forms no opinion: it is a floor."""
-    views, y, _ = problem(*SHAPES["Handwritten"])
-    if contender == "viewfuse":
-        predict = (
-            TrustedClassifier(max_epochs=5, device="cpu", random_state=0).fit(views, y).predict
-        )
-    else:
-        predict = plain_training.fit(views, y, epochs=5)
-    chosen = np.arange(rows) % len(y)
-    batch = [view[chosen] for view in views]
-
-    def check(answers):
-        assert np.mean(answers == y[chosen]) > 0.7
-
-    measure(
-        lambda: predict(batch),
-        group=f"TrustedClassifier.predict, cpu | {rows:,} of Handwritten's rows",
-        contender=contender,
-        check=check,
-        rounds=None if rows == 1 else 3,
-    )

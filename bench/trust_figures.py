@@ -3,7 +3,7 @@
     python -m bench.trust_figures FOLDER
 
 FOLDER holds handwritten.npz, cub.npz, scene15.npz and pie.npz, each with the arrays view0, view1,
-... and y. docs/trusted.md defines the figures.
+... and y. docs/trust.md defines the figures.
 """
 
 import argparse
@@ -74,8 +74,9 @@ def make_model(name, view_sizes, seed):
         return GridSearchCV(
             scaled, logistic_grid("logisticregression", np.logspace(-3, 2, 6)), cv=3
         )
-    if name == "default":
-        return TrustedClassifier(view_sizes, random_state=seed)
+    if name in ("default", "uncalibrated"):
+        calibration = "cv" if name == "default" else None
+        return TrustedClassifier(view_sizes, calibration=calibration, random_state=seed)
     return TrustedClassifier.from_preset(name, view_sizes=view_sizes, random_state=seed)
 
 
@@ -97,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", default=SETS, help="stems of .npz files in the folder")
-    models = ("default", "tmdl-oa", "tmc", "ecml", "logistic")
+    models = ("default", "uncalibrated", "tmdl-oa", "tmc", "ecml", "logistic")
     parser.add_argument("--model", choices=models, default="default")
     parser.add_argument("--validation", action="store_true", help="leave the test rows unseen")
     args = parser.parse_args()

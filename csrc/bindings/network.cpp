@@ -79,11 +79,25 @@ class Reader {
       found.members.push_back(networks(member.cast<py::sequence>()));
     }
     for (const py::handle own : model.attr("discounts")) found.discounts.push_back(discount(own));
-    found.activation = choice<evidential::Activation>(model, "activation");
-    found.fusion = choice<evidential::Fusion>(model, "fusion");
+    FusionRule& rule = found.rule;
+    rule.labels = field<int64_t>(model, "n_labels");
+    rule.activation = choice<evidential::Activation>(model, "activation");
+    rule.fusion = choice<evidential::Fusion>(model, "fusion");
     if (const py::object own = model.attr("agreement"); !own.is_none()) {
-      found.agreement = {vector_of<float>(own, "log_prior"), field<float>(own, "outlier_odds"),
-                         field<float>(own, "redundancy"), field<float>(own, "prior_power")};
+      rule.agreement = {vector_of<float>(own, "log_prior"), field<float>(own, "outlier_odds"),
+                        field<float>(own, "redundancy"), field<float>(own, "prior_power")};
+    }
+    if (const py::object own = model.attr("pool"); !own.is_none()) {
+      const auto values = [&](const char* name) { return vector_of<float>(own, name); };
+      rule.pool = {values("log_prior"),
+                   values("scale"),
+                   values("bias"),
+                   values("overlap"),
+                   values("joint_overlap"),
+                   values("joint_exponent"),
+                   values("log_strength"),
+                   vector_of<uint8_t>(own, "view_was_trained"),
+                   field<float>(own, "outlier_odds")};
     }
     return found;
   }
@@ -106,7 +120,9 @@ class Reader {
             axes.data(),
             radii.data(),
             field<float>(own, "precision"),
-            field<float>(own, "steepness")};
+            field<float>(own, "steepness"),
+            field<float>(own, "least_distance"),
+            field<float>(own, "least_live_cells")};
   }
 
   std::vector<FloatArray> arrays_;
@@ -197,21 +213,38 @@ class BoundTrainer {
 struct Output {
   const char* name;
   float* Answers::*field;
-  const char* axes;  // after the rows: v for views, m for members and k for classes
+  const char* axes;  // n for rows, s for samples, v for views, m for members and k for classes
 };
 constexpr Output kOutputs[] = {
-    {"evidence", &Answers::evidence, "k"},
-    {"belief", &Answers::belief, "k"},
-    {"probability", &Answers::probability, "k"},
-    {"uncertainty", &Answers::uncertainty, ""},
-    {"entropy", &Answers::entropy, ""},
-    {"conflict", &Answers::conflict, ""},
-    {"view_probability", &Answers::view_probability, "vk"},
-    {"view_uncertainty", &Answers::view_uncertainty, "v"},
-    {"pairwise_conflict", &Answers::pairwise_conflict, "vv"},
-    {"logits", &Answers::logits, "mk"},
-    {"distance", &Answers::distance, "v"},
+    {"evidence", &Answers::evidence, "sk"},
+    {"belief", &Answers::belief, "sk"},
+    {"probability", &Answers::probability, "sk"},
+    {"uncertainty", &Answers::uncertainty, "s"},
+    {"entropy", &Answers::entropy, "s"},
+    {"conflict", &Answers::conflict, "s"},
+    {"view_probability", &Answers::view_probability, "svk"},
+    {"view_uncertainty", &Answers::view_uncertainty, "sv"},
+    {"pairwise_conflict", &Answers::pairwise_conflict, "svv"},
+    {"logits", &Answers::logits, "smk"},
+    {"log_alpha", &Answers::log_alpha, "smk"},
+    {"distance", &Answers::distance, "nv"},
+    {"nearness", &Answers::nearness, "nv"},
 };
+
+py::ssize_t length_of(char axis, const Predictor& predictor, int64_t rows) {
+  switch (axis) {
+    case 'n':
+      return rows;
+    case 's':
+      return rows * predictor.labels();
+    case 'v':
+      return predictor.views();
+    case 'm':
+      return predictor.members();
+    default:
+      return predictor.classes();
+  }
+}
 
 // The arrays that one prediction asks for. Threads may fill different rows at once.
 class Prediction {
@@ -223,11 +256,9 @@ class Prediction {
       const Output* output = std::find_if(std::begin(kOutputs), std::end(kOutputs),
                                           [&](const Output& known) { return text == known.name; });
       require(output != std::end(kOutputs), "The engine has no output of that name.");
-      std::vector<py::ssize_t> shape{views.raw.rows};
+      std::vector<py::ssize_t> shape;
       for (const char* axis = output->axes; *axis; ++axis) {
-        shape.push_back(*axis == 'v'   ? predictor.views()
-                        : *axis == 'm' ? predictor.members()
-                                       : predictor.classes());
+        shape.push_back(length_of(*axis, predictor, views.raw.rows));
       }
       OutputArray array(shape);
       answers_.*output->field = array.mutable_data();

@@ -105,6 +105,25 @@ bool ViewBatch::add_sparse_row(const RawView& view, int64_t row, Dropout dropout
   return false;
 }
 
+int64_t ViewBatch::count_live_cells(const RawView& view, int64_t row) const {
+  const double* factor = scaling_.factor.data();
+  if (!view.starts && view.column_stride == 1) {
+    const int64_t start = row * view.row_stride;
+    return view.is_double ? kernels_.count_live_doubles(
+                                static_cast<const double*>(view.values) + start, factor, view.width)
+                          : kernels_.count_live_floats(
+                                static_cast<const float*>(view.values) + start, factor, view.width);
+  }
+  int64_t live = 0, like_the_first = 0;
+  double first = NAN;
+  visit_row(view, row, [&](int64_t column, double raw) {
+    if (column == 0) first = raw;
+    live += !(std::abs(raw * factor[column]) <= kDeadCell);
+    like_the_first += raw == first;
+  });
+  return like_the_first == view.width ? 0 : live;
+}
+
 // A counting sort over the columns that occur, so its cost does not grow with the view's width.
 void ViewBatch::transpose() {
   place_.resize(scaling_.width(), -1);

@@ -57,6 +57,9 @@ class ViewBatch {
   // Fills `transposed` and `used_columns`, which a sparse view's gradient needs.
   void transpose();
 
+  // The cells of a raw row that are blank or not 0, or none if all have one value.
+  int64_t count_live_cells(const RawView& view, int64_t row) const;
+
   bool is_sparse() const { return scaling_.is_sparse; }
 
   std::vector<uint8_t> present;

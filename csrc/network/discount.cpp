@@ -4,6 +4,8 @@
 
 namespace viewfuse::network {
 
+constexpr float kLeastFactor = 1e-30f;
+
 Discount::Discount(const DiscountArrays& arrays, bool is_sparse, const KernelTable& kernels)
     : kernels_(&kernels),
       centre_(panels_for(arrays.width) * kPanel),
@@ -12,6 +14,8 @@ Discount::Discount(const DiscountArrays& arrays, bool is_sparse, const KernelTab
       radii_(arrays.radii, arrays.radii + arrays.classes),
       precision_(arrays.precision),
       steepness_(arrays.steepness),
+      least_distance_(arrays.least_distance),
+      least_live_cells_(arrays.least_live_cells),
       scores_of_zeros_(panels_for(arrays.rank) * kPanel) {
   std::copy_n(arrays.centre, arrays.width, centre_.data());
   for (int64_t j = 0; is_sparse && j < arrays.width; ++j) {
@@ -50,7 +54,8 @@ void Discount::measure(const ViewBatch& view, int64_t rows, const RowBuffer& cen
 
 float Discount::factor(float distance, int64_t named_class) const {
   const float ratio = distance / radii_[named_class];
-  return ratio > 1 ? std::pow(ratio, -steepness_) : 1;
+  // A distance that overflowed is NaN.
+  return ratio <= 1 ? 1 : std::fmax(std::pow(ratio, -steepness_), kLeastFactor);
 }
 
 }  // namespace viewfuse::network

@@ -66,6 +66,8 @@ struct ColumnScaling {
 };
 // Far beyond any sane input, and far below where a sum of squares overflows.
 inline constexpr double kLargestFeature = 1e12;
+// A raw value times its factor is 0, but for round-off, if it is no larger than this.
+inline constexpr double kDeadCell = 1e-5;
 
 // Each output row of a product has the same bits, whatever rows come with it.
 struct KernelTable {
@@ -88,6 +90,9 @@ struct KernelTable {
   // These two return how many of the raw values are NaN.
   int64_t (*scale_floats)(const float* raw, ColumnScaling scaling, float* out);
   int64_t (*scale_doubles)(const double* raw, ColumnScaling scaling, float* out);
+  // See ViewBatch::count_live_cells.
+  int64_t (*count_live_floats)(const float* raw, const double* factor, int64_t width);
+  int64_t (*count_live_doubles)(const double* raw, const double* factor, int64_t width);
   void (*drop_features)(Rows features, int64_t rows, int64_t width, Dropout dropout);
   // Writes row - centre over whole panels, and returns its squared length. A null centre is 0.
   float (*subtract)(const float* row, const float* centre, int64_t panels, float* out);

@@ -1,14 +1,12 @@
 // A fitted model: from raw views to every field of an opinion.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "evidential/evidential.h"
-#include "network/agreement.h"
 #include "network/discount.h"
 #include "network/network.h"
+#include "network/opinions.h"
 
 namespace viewfuse::network {
 
@@ -19,22 +17,7 @@ struct ModelArrays {
   // any after those read all views.
   std::vector<std::vector<NetworkArrays>> members;
   std::vector<DiscountArrays> discounts;  // one per view, or none
-  evidential::Activation activation = evidential::Activation::kExp;
-  evidential::Fusion fusion = evidential::Fusion::kSum;
-  std::optional<AgreementSettings> agreement;
-};
-
-// Contiguous arrays with one row for each row of the raw views. A null one is not written.
-struct Answers {
-  // The fields of viewfuse.Opinion.
-  float *evidence = nullptr, *belief = nullptr, *probability = nullptr;  // (K)
-  float *uncertainty = nullptr, *entropy = nullptr, *conflict = nullptr;
-  float* view_probability = nullptr;   // (V, K)
-  float* view_uncertainty = nullptr;   // (V)
-  float* pairwise_conflict = nullptr;  // (V, V)
-  // What they are made from.
-  float* logits = nullptr;    // (members, K)
-  float* distance = nullptr;  // (V)
+  FusionRule rule;
 };
 
 class Predictor {
@@ -48,18 +31,20 @@ class Predictor {
 
   int64_t views() const { return int64_t(scaling_.size()); }
   int64_t members() const { return int64_t(members_.size()); }
+  int64_t labels() const { return rule_.labels; }
   int64_t classes() const { return classes_; }
 
  private:
   class Block;
 
+  void check_rule() const;
+
   const std::string instruction_set_;
   const KernelTable& kernels_;
   const std::vector<ViewScaling> scaling_;
   const std::vector<uint8_t> view_was_trained_;
-  const evidential::Activation activation_;
-  const evidential::Fusion fusion_;
-  const std::optional<AgreementSettings> agreement_;
+  const FusionRule rule_;
+  std::vector<float> prior_;  // exp of the pool's log_prior
   std::vector<std::vector<Network>> members_;
   std::vector<Discount> discounts_;
   std::vector<int64_t> layer_sizes_;  // the largest at each depth

@@ -209,10 +209,15 @@ def group_codes(groups: Any, n_rows: int) -> np.ndarray:
     return codes
 
 
+def index_of_rows(X: Any) -> Any:
+    """The pandas index of X, or of its first view that has one. None if there is none."""
+    tables = X.values() if is_view_dict(X) else X if is_view_list(X) else [X]
+    return next((index for index in map(index_of, tables) if index is not None), None)
+
+
 def check_same_order(X: Any, **per_row: Any) -> None:
     """Refuse a y, or the like, whose pandas index holds the ids of X in another order."""
-    tables = X.values() if is_view_dict(X) else X if is_view_list(X) else [X]
-    index = next((index for index in map(index_of, tables) if index is not None), None)
+    index = index_of_rows(X)
     for name, values in per_row.items() if index is not None else ():
         other = index_of(values)
         if other is None or len(other) != len(index) or not is_reordered(index, other):  # type: ignore[arg-type]

@@ -18,6 +18,7 @@ _PUBLISHED_TRAINING = {
     "joined_view": False,
     "discount": False,
     "agreement": False,
+    "calibration": None,
     "compact_wide_views": False,
     "learning_rate": 3e-3,
     "learning_rate_schedule": "constant",

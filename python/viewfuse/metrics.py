@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
@@ -114,38 +115,82 @@ def expected_calibration_error(
     if not isinstance(n_bins, Integral) or n_bins < 1:
         raise ValueError(f"n_bins must be a positive integer, got {n_bins!r}.")
     correct, confidence = _top_answers(y_true, y_proba, labels)
+    return _calibration_error(correct, confidence, np.ones(len(correct)), n_bins)
+
+
+def _calibration_error(
+    correct: np.ndarray, confidence: np.ndarray, weight: np.ndarray, n_bins: int = 10
+) -> float:
     bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence)
-    return float(np.abs(np.bincount(bins, weights=correct - confidence)).sum() / len(correct))
+    return float(np.abs(np.bincount(bins, weight * (correct - confidence))).sum() / weight.sum())
 
 
 def rejection_threshold(
-    y_true: ArrayLike, y_proba: ArrayLike, *, max_error: float, labels: ArrayLike | None = None
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    max_error: float,
+    labels: ArrayLike | None = None,
+    confidence: float | None = None,
 ) -> float:
-    """The lowest confidence at which the accepted answers err at most `max_error` of the time.
+    """The lowest top probability at which the accepted answers err at most `max_error` of the time.
 
     Accept an answer where ``y_proba.max(axis=1) >= threshold``. Use rows that the model was not
-    fitted on. The error rate holds on these rows; on new ones it is an estimate, not a bound.
+    fitted on.
 
     Parameters
     ----------
     y_true, y_proba, labels
         As in `expected_calibration_error`.
     max_error : float in [0, 1]
+    confidence : float in (0, 1), optional
+        Without it, the error rate holds on these rows, and new rows exceed it about half the time.
+        With it, the rate on new rows is within `max_error` with at least this probability. That
+        assumes that all rows are drawn independently from one source, and that a higher threshold
+        does not raise the true error rate.
 
     Returns
     -------
     float
         Infinity, which accepts nothing, if no threshold reaches `max_error`.
     """
+    return _lowest_confidence(*_top_answers(y_true, y_proba, labels), max_error, confidence)
+
+
+def _lowest_confidence(
+    correct: np.ndarray,
+    top_probability: np.ndarray,
+    max_error: float,
+    confidence: float | None = None,
+) -> float:
     if not 0 <= max_error <= 1:
         raise ValueError(f"max_error must be a share between 0 and 1, got {max_error!r}.")
-    return _lowest_confidence(*_top_answers(y_true, y_proba, labels), max_error)
+    if confidence is not None and not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, or be None, got {confidence!r}.")
+    levels, level = np.unique(-top_probability, return_inverse=True)
+    errors, accepted = np.bincount(level, weights=~correct).cumsum(), np.bincount(level).cumsum()
+    if confidence is None or max_error == 1:
+        return float(np.min(-levels, where=errors / accepted <= max_error, initial=np.inf))
+    # Fixed-sequence testing, as in "Learn then Test" (Angelopoulos and others, 2021): lower the
+    # threshold for as long as a binomial test shows that its error rate is below max_error.
+    tested = accepted >= _first_test_size(len(correct), max_error, confidence)
+    shown = special.bdtr(errors[tested], accepted[tested], max_error) <= 1 - confidence
+    return float(np.min(-levels[tested], where=np.logical_and.accumulate(shown), initial=np.inf))
 
 
-def _lowest_confidence(correct: np.ndarray, confidence: np.ndarray, max_error: float) -> float:
-    levels, level = np.unique(-confidence, return_inverse=True)
-    error = np.bincount(level, weights=~correct).cumsum() / np.bincount(level).cumsum()
-    return float(np.min(-levels, where=error <= max_error, initial=np.inf))
+def _first_test_size(n_rows: int, max_error: float, confidence: float) -> float:
+    """How many answers the sequence starts from. It must not depend on what they are.
+
+    From the single surest answer, it would fail at once and accept nothing. So it starts from a
+    sixth of the rows, but from no fewer than could pass, and no more than would pass nine times in
+    ten at a little over half of `max_error`.
+    """
+    if max_error == 0:
+        return np.inf
+    fewest = np.log1p(-confidence) / np.log1p(-max_error)
+    rates = np.array([1, 0.55]) * max_error
+    margin = special.ndtri([confidence, 0.9]) @ np.sqrt(rates * (1 - rates))
+    return max(fewest, min(n_rows / 6, (margin / (rates[0] - rates[1])) ** 2))
 
 
 def _indicators(y: Any, name: str) -> np.ndarray:

@@ -164,11 +164,26 @@ ModelArrays model_of(const Data& data, const Shape& shape, Parameters& parameter
     model.discounts.push_back(
         {width, 3, kClasses, parameters.draw(width), parameters.draw(width * 3), radii, 1, 4});
   }
-  model.fusion = evidential::Fusion::kDempster;
-  if (variant == 1) model.agreement = {{0.1f, 0, -0.1f}, 0.5f, 0.6f, 2};
+  model.rule.labels = shape.labels;
+  model.rule.fusion = evidential::Fusion::kDempster;
+  if (variant == 1) model.rule.agreement = {{0.1f, 0, -0.1f}, 0.5f, 0.6f, 2};
+  if (variant == 2) {
+    const auto all = [](int64_t count, float value) { return std::vector<float>(count, value); };
+    const int64_t outputs = shape.labels * kClasses;
+    model.rule.pool = {all(outputs, -std::log(3.0f)),
+                       all(kViews + 1, 2),
+                       all(outputs * (kViews + 1), 0.1f),
+                       all(kViews * kViews, 0.3f),
+                       all(kViews, 1),
+                       {0.5f},
+                       all(kViews + 1, 3),
+                       {1, 1, 1},
+                       0.5f};
+    for (DiscountArrays& discount : model.discounts) discount.least_live_cells = 4;
+  }
   return model;
 }
-constexpr int kFusionVariants = 2;
+constexpr int kFusionVariants = 3;
 
 // Every output, one after the other, from `threads` threads at once.
 std::vector<float> predict(const Data& data, const ModelArrays& model, const std::string& build,
@@ -176,12 +191,17 @@ std::vector<float> predict(const Data& data, const ModelArrays& model, const std
   const Predictor predictor(model, build);
   Answers answers;
   std::deque<std::vector<float>> outputs;
-  const auto room = [&](int64_t width) { return outputs.emplace_back(kRows * width, NAN).data(); };
+  const auto room = [&](int64_t width) {
+    return outputs.emplace_back(kRows * predictor.labels() * width, NAN).data();
+  };
   answers.belief = room(kClasses), answers.probability = room(kClasses);
   answers.uncertainty = room(1), answers.entropy = room(1), answers.conflict = room(1);
   answers.view_probability = room(kViews * kClasses), answers.view_uncertainty = room(kViews);
   answers.pairwise_conflict = room(kViews * kViews), answers.evidence = room(kClasses);
-  answers.logits = room(predictor.members() * kClasses), answers.distance = room(kViews);
+  answers.logits = room(predictor.members() * kClasses);
+  answers.log_alpha = room(predictor.members() * kClasses);
+  answers.distance = outputs.emplace_back(kRows * kViews, NAN).data();
+  answers.nearness = outputs.emplace_back(kRows * kViews, NAN).data();
 
   std::vector<std::thread> team;
   for (int t = 0; t < threads; ++t) {
@@ -208,7 +228,7 @@ void check_builds_and_threads(const Data& data, const Shape& shape) {
         train(data, shape, build, 3, shared) == losses && shared.flattened() == alone.flattened(),
         build + " trains alike with three threads");
   }
-  for (int variant = 0; shape.labels == 1 && variant < kFusionVariants; ++variant) {
+  for (int variant = 0; variant < kFusionVariants; ++variant) {
     const ModelArrays model = model_of(data, shape, portable, variant);
     const std::vector<float> expected = predict(data, model, "portable", 1);
     for (const std::string& build : evidential::instruction_sets()) {

@@ -14,6 +14,8 @@ const KernelTable VIEWFUSE_TABLE = {
     backpropagate,
     scale<float>,
     scale<double>,
+    count_live<float>,
+    count_live<double>,
     drop_features,
     subtract,
     apply<evidential::exp>,

@@ -108,6 +108,16 @@ int64_t scale(const Raw* raw, ColumnScaling scaling, float* __restrict out) {
   return blanks;
 }
 
+template <class Raw>
+int64_t count_live(const Raw* raw, const double* factor, int64_t width) {
+  int64_t alike = 1;
+  while (alike < width && raw[alike] == raw[0]) ++alike;
+  if (alike == width) return 0;
+  int64_t dead = 0;
+  for (int64_t j = 0; j < width; ++j) dead += __builtin_fabs(raw[j] * factor[j]) <= kDeadCell;
+  return width - dead;
+}
+
 void drop_features(Rows features, int64_t rows, int64_t width, Dropout dropout) {
   const float boost = 1 / (1 - dropout.rate);
   for (int64_t i = 0; i < rows; ++i) {

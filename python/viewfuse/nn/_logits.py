@@ -87,9 +87,12 @@ def _fill_missing_rows(view: Any, present: Tensor) -> Any:
     """
     count = present.sum()
     turn = (~present).cumsum(0) % count.clamp(min=1)
-    present_first = (~present).to(torch.uint8).argsort(stable=True)
+    # Distinct keys, since ONNX has no stable sort.
+    present_first = (
+        torch.arange(present.shape[0], device=present.device) + present.shape[0] * ~present
+    ).argsort()
     source = torch.where(
-        present, torch.arange(len(present), device=present.device), present_first[turn]
+        present, torch.arange(present.shape[0], device=present.device), present_first[turn]
     )
 
     def fill(value: Any) -> Any:

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 LARGEST_FEATURE = 1e12
-LARGEST_LOG = 70.0  # keeps the sum over classes within float32
+DEAD_CELL = 1e-5
+# These keep a sum over classes within float32.
+LARGEST_LOG, LARGEST_LOG_ODDS = 70.0, 50.0
 
 
 def scale(raw: Tensor, offset: Tensor, factor: Tensor, fill: Tensor, present: Tensor) -> Tensor:
@@ -20,14 +22,15 @@ def scale(raw: Tensor, offset: Tensor, factor: Tensor, fill: Tensor, present: Te
 
 
 def distance(features: Tensor, centre: Tensor, axes: Tensor, precision: float | Tensor) -> Tensor:
-    """The squared Mahalanobis distance under an inverse covariance of precision * I - axes axes^T."""
+    """Squared Mahalanobis distance, under the inverse covariance precision * I - axes axes^T."""
     centred = features - centre
     return precision * centred.square().sum(1) - (centred @ axes).square().sum(1)
 
 
-def discount(distance: Tensor, radius: Tensor, steepness: float) -> Tensor:
-    """The share of its evidence that a view keeps."""
-    return (distance / radius).clamp(min=1) ** -steepness
+def discount(distance: Tensor, radius: Tensor, steepness: float | Tensor) -> Tensor:
+    """A view's factor. It is never 0, which stands for a view that is missing or stuck."""
+    ratio = (distance / radius).nan_to_num(nan=1e30)  # a distance that overflowed
+    return (ratio.clamp(min=1) ** -steepness).clamp(min=1e-30)
 
 
 def soundness(
@@ -41,7 +44,7 @@ def soundness(
     own = (log_prior + log_likelihood).log_softmax(2)
     others = (log_prior + log_likelihood.sum(1, keepdim=True) - log_likelihood).log_softmax(2)
     # How much likelier it is that view v and the rest speak of one class than by chance.
-    support = (own + others - log_prior.log_softmax(0)).exp().sum(2).clamp(min=1e-30)
+    support = (own + others - log_prior.log_softmax(-1)).exp().sum(2).clamp(min=1e-30)
     seen = present.float()
     count = seen.sum(1, keepdim=True)
     odds = outlier_odds * seen * (count > 1) / (count.clamp(min=1) * support)
@@ -55,9 +58,9 @@ def fuse_by_agreement(
     n_views: int,
     *,
     log_prior: Tensor,
-    outlier_odds: float,
-    redundancy: float,
-    prior_power: float,
+    outlier_odds: float | Tensor,
+    redundancy: float | Tensor,
+    prior_power: float | Tensor,
 ) -> Tensor:
     """(N, members, K) evidence, 0 where `mask` is False -> the fused (N, K) evidence.
 
@@ -75,3 +78,46 @@ def fuse_by_agreement(
     repeats = prior_power * ((exponent * certainty).sum(1, keepdim=True) - 1).clamp(min=0)
     fused = (exponent[..., None] * log_alpha).sum(1) - repeats * log_prior
     return torch.expm1(fused.clamp(0.0, LARGEST_LOG))
+
+
+def count_live_cells(raw: Tensor, factor: Tensor) -> Tensor:
+    """Each row's cells that are blank or not 0, or none if all have one value."""
+    is_dead = (raw * factor.to(raw.dtype)).abs() <= DEAD_CELL
+    differing = (~torch.eq(raw, raw[:, :1])).sum(1)
+    return torch.where(differing > 0, (~is_dead).sum(1), 0)
+
+
+def fuse_calibrated(
+    log_alpha: Tensor,
+    nearness: Tensor,
+    *,
+    log_prior: Tensor,
+    view_was_trained: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    overlap: Tensor,
+    joint_overlap: Tensor,
+    joint_exponent: Tensor,
+    outlier_odds: float | Tensor,
+    log_strength: Tensor,
+) -> Tensor:
+    """The alpha of each view's opinion and then of the fused one, (N, V + 1, K).
+
+    `log_alpha` is (N, members, K), and `nearness` (N, V): 0 for a view that is missing or stuck.
+    `log_prior` and `bias` are (N, K) and (N, members, K), or broadcast to those.
+    """
+    n_views = nearness.shape[1]
+    likelihood = scale[:, None] * log_alpha + bias
+    each = nearness[..., None] * likelihood[:, :n_views]
+    sound, all_sound = soundness(each, nearness > 0, log_prior[:, None], outlier_odds)
+    familiarity = nearness.masked_fill(~view_was_trained, 1).amin(1, keepdim=True)
+    say, joint_say = nearness * sound, familiarity * all_sound
+    crowding = 1 + say @ overlap.T + joint_overlap * joint_say
+    exponent = torch.cat([say / crowding, joint_exponent * joint_say], dim=1)
+    log_odds = torch.cat([each, (exponent[..., None] * likelihood).sum(1, keepdim=True)], dim=1)
+    floor = log_odds.amin(2, keepdim=True).maximum(
+        log_odds.amax(2, keepdim=True) - LARGEST_LOG_ODDS
+    )
+    strength = log_strength * torch.cat([nearness, familiarity], dim=1)
+    logs = (log_odds - floor).clamp(min=0) + strength[..., None] + log_prior[:, None]
+    return log_alpha.shape[2] * logs.exp()

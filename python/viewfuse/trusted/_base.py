@@ -1,27 +1,34 @@
-"""What both estimators share: settings, the final fit and prediction."""
+"""What the trusted estimators share: settings, the fit, prediction and the saved state."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.multiclass import check_classification_targets
 
-from .._estimator import MultiViewClassifier
-from .._opinion import NamedOpinion
+from .._estimator import MultiViewClassifier, check_same_order, index_of_rows
+from .._messages import listing
 from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
+from .._views import Views
+from ._calibration import CalibratedPlan
 from ._device import Device, check_device, choose_gpu_if_large
-from ._diagnosis import warn_of_little_evidence, warn_of_untrained_views
+from ._diagnosis import warn_of_faults
+from ._folds import hold_out
+from ._guarantees import HeldOut, TrueScores
+from ._inspection import Explanation, explain, view_states
 from ._job import Job, Progress
-from ._model import OPINION_FIELDS, Model
-from ._planning import hold_out, plan_job, plan_model, with_networks
+from ._model import Model
+from ._planning import Candidate, Plan
 from ._samples import Samples
 from ._state import model_from_state, model_to_state, upgrade_version_1
 from ._threads import one_blas_thread
 from ._training import train
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -29,6 +36,9 @@ _COUNT = Interval(Integral, 1, None, closed="left")
 
 
 class BaseTrusted(MultiViewClassifier):
+    """A subclass says what its targets are, through `_learn_targets` and `_encode_targets`."""
+
+    calibration: str | None
     hidden_layer_sizes: Sequence[int]
     layer_norm: bool
     dropout: float
@@ -58,7 +68,10 @@ class BaseTrusted(MultiViewClassifier):
     device: Device
     random_state: int | np.random.RandomState | None
 
+    _true_scores: TrueScores | None
+
     _parameter_constraints: ClassVar[dict[str, list]] = {
+        "calibration": [StrOptions({"cv"}), None],
         "hidden_layer_sizes": ["array-like"],
         "layer_norm": ["boolean"],
         "dropout": [Interval(Real, 0, 1, closed="left")],
@@ -88,20 +101,69 @@ class BaseTrusted(MultiViewClassifier):
         "random_state": ["random_state"],
     }
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample, (n_samples,)."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Base the sets and error bounds on these rows, in place of the folds of `fit`.
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities, (n_samples, n_classes) float32, in the order of `classes_`."""
-        return self._predict_fields(X, ["probability"])["probability"]
+        The model must not have been fitted on them, nor on other rows of their groups. Its
+        predictions do not change.
+        """
+        samples = self._read_labelled_rows(X, y, "y")
+        probability = self._predict_fields(samples.views, ["probability"])["probability"]
+        self._adopt_held_out(HeldOut.of(probability, samples.target))
+        return self
 
-    def predict_opinion(self, X: Any) -> NamedOpinion[np.ndarray]:
-        """The fused opinion with its uncertainty, each view's own, and their conflict."""
-        return NamedOpinion.of(
-            self._predict_fields(X, OPINION_FIELDS), self.view_names_, self.classes_
+    def check_views(self, X: Any) -> "pd.DataFrame":
+        """The state of each view in each row, judged by that row alone.
+
+        Returns
+        -------
+        (n_samples, n_views) DataFrame
+            "ok"; "missing"; "far" from the training data; "stuck" at zero, at one value or at its
+            mean; or in "conflict" with the other views.
+        """
+        views = self._read(X)
+        states = view_states(self._calibrated_model("check_views"), views, self.n_jobs)
+        return _frame(states, self.view_names_, X)
+
+    def explain(self, X: Any, *, label: Any = None) -> Explanation:
+        """How far each view and each input column moved the answer, in log odds.
+
+        Parameters
+        ----------
+        X : as in `predict`
+        label : optional
+            The class or label to explain in every row. By default, each row's most probable one.
+
+        Returns
+        -------
+        Explanation
+            Its DataFrames `views` and `features` have one row per sample. Each row of either adds
+            up to `log_odds` less `base_log_odds`.
+        """
+        views, names = self._read(X), self._output_names()
+        if label is not None and label not in names.tolist():
+            raise ValueError(f"label={label!r} is not one of {listing(names)}.")
+        chosen = None if label is None else names.tolist().index(label)
+        model = self._calibrated_model("explain")
+        found = explain(model, views, self._schema.input_columns, self.n_features_in_, chosen)
+        return Explanation(
+            views=_frame(found.views, self.view_names_, X),
+            features=_frame(found.features, self._schema.column_names, X),
+            label=names[found.label],
+            log_odds=found.log_odds,
+            base_log_odds=found.base_log_odds,
         )
+
+    def _learn_targets(self, y: Any) -> np.ndarray:
+        """Set `classes_`, and return what `_encode_targets` would."""
+        raise NotImplementedError
+
+    def _encode_targets(self, y: Any, name: str) -> np.ndarray:
+        """As `Samples.target`."""
+        raise NotImplementedError
+
+    def _output_names(self) -> np.ndarray:
+        return self.classes_
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -125,39 +187,73 @@ class BaseTrusted(MultiViewClassifier):
         views = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
         if len(views.widths) > MAX_VIEWS:
             raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views.widths)}.")
-        self.classes_, target = np.unique(check_labels(y), return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError("y has only one class, but a classifier needs at least 2.")
-        samples = Samples.from_views(views, target, sample_weight)
-        self._note_labels(views, target)
+        target = self._learn_targets(y)
+        samples = self._as_samples(views, target, sample_weight, groups)
+        self._note_labels(views, target if target.ndim == 1 else None)
         return samples
+
+    def _read_labelled_rows(self, X: Any, y: Any, name: str) -> Samples:
+        views = self._read(X)
+        check_same_order(X, **{name: y})
+        return self._as_samples(views, self._encode_targets(y, name))
+
+    def _as_samples(self, views: Views, target: np.ndarray, *per_row: Any) -> Samples:
+        return Samples.from_views(
+            views, target, len(self.classes_) if target.ndim == 1 else 2, *per_row
+        )
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        X_val: Any,
+        y_val: Any,
+        candidate: Candidate,
+    ) -> Self:
+        with self._fitting():
+            samples, validation = self._read_training_data(X, y, sample_weight, groups), None
+            if (X_val is None) != (y_val is None):
+                raise ValueError("Give both X_val and y_val, or neither.")
+            if X_val is not None:
+                validation = self._read_labelled_rows(X_val, y_val, "y_val")
+                validation = validation.weighted(self.class_weight, self.classes_)
+            self._run(self._plan(samples, validation, self._draw_seed()), candidate)
+        return self
 
     def _draw_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _plan(
-        self, samples: Samples, validation: Samples | None, seed: int, **candidate: float
-    ) -> tuple[Model, Job]:
+    def _plan(self, samples: Samples, validation: Samples | None, seed: int) -> Plan:
         training = samples.weighted(self.class_weight, self.classes_)
         if self.early_stopping and validation is None:
             training, validation = hold_out(training, self.validation_fraction, seed)
-        model = plan_model(self, training, seed)
-        return model, plan_job(self, model, training, validation, seed=seed, **candidate)
+        return (CalibratedPlan if self.calibration else Plan).make(self, training, validation, seed)
 
     def _train(self, jobs: Sequence[Job]) -> list[Progress]:
         return train(jobs, device=self.device, n_jobs=self.n_jobs, verbose=bool(self.verbose))
 
-    def _fit_model(self, model: Model, job: Job) -> None:
-        (progress,) = self._train([job])
-        if progress.diverged:
+    def _run(self, plan: Plan, candidate: Candidate) -> None:
+        progress = self._train(plan.jobs(candidate))
+        if epochs := [own.n_epochs for own in progress if own.diverged]:
             raise ValueError(
-                f"Training diverged in epoch {progress.n_epochs}: the loss or weights ran away. "
-                f"Lower learning_rate (now {job.learning_rate:g}), or scale the features."
+                f"Training diverged in epoch {min(epochs)}: the loss or weights ran away. "
+                f"Lower learning_rate (now {candidate.learning_rate:g}), or scale the features."
             )
-        self._model = with_networks(model, progress.networks)
-        warn_of_little_evidence(self._model, job.training, self.classes_)
-        warn_of_untrained_views(self._model, self.view_names_)
-        self.history_, self.n_epochs_ = progress.history, progress.n_epochs
+        fitted = plan.finish(progress)
+        warn_of_faults(fitted, plan.training, self.classes_, self.view_names_)
+        self._model, self.held_out_scores_ = fitted.model, fitted.held_out_scores
+        self.history_, self.n_epochs_ = fitted.progress.history, fitted.progress.n_epochs
+        self._adopt_held_out(fitted.held_out)
+
+    def _adopt_held_out(self, held_out: HeldOut | None) -> None:
+        self._held_out, self._true_scores = held_out or (None, None)
+
+    def _calibrated_model(self, method: str) -> Model:
+        if self._model.pool is None:
+            raise ValueError(f"{method} needs a model that was fitted with calibration='cv'.")
+        return self._model
 
     def _predict_fields(self, X: Any, names: Sequence[str]) -> dict[str, np.ndarray]:
         views = self._read(X)
@@ -171,18 +267,26 @@ class BaseTrusted(MultiViewClassifier):
         return model.predict(views, names, self.n_jobs)
 
     def _fitted_state(self) -> dict[str, Any]:
-        model = model_to_state(self._model)
-        return {"model": model, "history": dict(self.history_), "n_epochs": self.n_epochs_}
+        return {
+            "model": model_to_state(self._model),
+            "history": dict(self.history_),
+            "n_epochs": self.n_epochs_,
+            "held_out_scores": self.held_out_scores_,
+            "true_scores": self._true_scores and self._true_scores._asdict(),
+        }
 
     def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        model = state["model"]
         if version == 1:
-            model, self.compact_wide_views = upgrade_version_1(model, self._schema.widths), False
-        self._model = model_from_state(model)
+            self.calibration, self.compact_wide_views = None, False
+            model = upgrade_version_1(state["model"], self._schema.widths)
+            state = state | {"model": model, "held_out_scores": None, "true_scores": None}
+        self._model = model_from_state(state["model"])
         self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
+        self.held_out_scores_ = state["held_out_scores"]
+        self._true_scores = state["true_scores"] and TrueScores(**state["true_scores"])
 
 
-def check_labels(y: Any) -> np.ndarray:
-    labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-    check_classification_targets(labels)
-    return labels
+def _frame(values: np.ndarray, columns: list[str], X: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(values, index=index_of_rows(X), columns=columns)

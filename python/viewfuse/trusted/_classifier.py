@@ -5,24 +5,24 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._estimator import check_same_order
 from .._names import Selector, ViewSelectors
 from .._options import Activation, Consistency, Fusion, Loss
 from .._presets import preset
-from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted, check_labels
+from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
 from ._device import Device
-from ._samples import Samples
+from ._one_class import OneClassPerRow
+from ._planning import Candidate
 
 
-class TrustedClassifier(BaseTrusted):
+class TrustedClassifier(OneClassPerRow):
     """Classify from several views, and say how far to trust each answer.
 
-    A small network a view turns its features into evidence for each class. The views' opinions are
-    fused into one, whose uncertainty grows when views are missing or unlike the training data.
+    Each view has a small network that turns its features into evidence for each class. The views'
+    opinions are fused into one, by weights that `fit` learns on rows that the networks did not see.
+    Its uncertainty grows when views are missing or unlike the training data.
 
-    X is one (n_samples, n_features) matrix that `view_sizes` cuts, or a list of 2-D views; arrays,
-    DataFrames and sparse matrices all work. A view whose row is all NaN is missing from that
-    sample. Any other NaN takes the feature's training mean.
+    X is one (n_samples, n_features) matrix or frame, or a list or dict of views. A view whose row
+    is all NaN is missing from that sample. Any other NaN takes the feature's training mean.
 
     Parameters
     ----------
@@ -30,6 +30,10 @@ class TrustedClassifier(BaseTrusted):
         Each view's width, for at most 32 views. Without it, a matrix is one view.
     views, categorical, text
         As in `CISFClassifier`: named views, and the columns that hold categories or free text.
+    calibration : "cv" or None
+        "cv" learns the fusion from five folds, which makes the probabilities calibrated, and gives
+        `held_out_scores_`, sets, error bounds, `check_views` and `explain`. None trains one set of
+        networks in about a third of the time, and fuses them by a fixed rule.
     hidden_layer_sizes : list of int
         Of every view's network. Empty for linear networks.
     layer_norm : bool
@@ -40,14 +44,20 @@ class TrustedClassifier(BaseTrusted):
     scaling : "capped", "standard", "minmax" or None
         "capped" standardises, but shrinks a feature further if a training value would still lie
         beyond 6, as a rare word's count does.
+    compact_wide_views : bool
+        A network on over 4,096 features gets fewer units in its first layer. A view of at least
+        1,024 features that is 95% zeros is scaled by each feature's largest value and not centred,
+        and a step changes only the weights of the features in its batch.
     joined_view : bool
-        Add a network on all features, which learns what views show only together. It counts in the
-        fused opinion of samples that have every view. It needs 2 to 31 views.
+        Add a network on all features, which learns what views show only together; it needs 2 to 31
+        views. Calibration also adds a linear model on all features. Both count only in samples
+        that have every view.
     discount : bool
-        In prediction, shrink the evidence of a view that lies far from the training data.
+        In prediction, give less say to a view that lies far from the training data. With
+        calibration, a view that is stuck has none.
     agreement : bool
-        In prediction, fuse by a weighted product that gives less say to a view which the others
-        contradict. If False, prediction uses `fusion` as training does.
+        In prediction, give less say to a view that the others contradict. Without this and without
+        calibration, prediction uses `fusion` as training does.
     activation, fusion, loss, consistency, consistency_weight, view_loss_weight, average_opinions
         The training loss: see `viewfuse.ops.trusted_loss`.
     kl_weight : float
@@ -63,7 +73,7 @@ class TrustedClassifier(BaseTrusted):
     batch_size : int
         The most rows in a batch. An epoch's batches are of equal size, to within one row.
     max_epochs : int, optional
-        By default 30, or as many as make 400 steps if that is more.
+        By default 20, or as many as make 200 steps if that is more. Without calibration, 30 and 400.
     class_weight : dict or "balanced", optional
         Multiplies `sample_weight`.
     early_stopping : bool
@@ -74,8 +84,11 @@ class TrustedClassifier(BaseTrusted):
     n_iter_no_change : int
     verbose : bool
         Show a progress bar.
+    n_jobs : int, optional
+        The threads on the CPU; no result depends on their number. By default, the cores that this
+        process may use, within OMP_NUM_THREADS. Negative values count back from all cores.
     device : "auto", "cpu", "cuda" or "cuda:N"
-        "auto" takes a GPU if there is one. The fitted model is kept on the CPU.
+        "auto" takes a GPU only for a job that is large enough to repay starting one.
     random_state : int or RandomState, optional
         Repeats a fit, and leaves the global generators of NumPy and torch alone.
 
@@ -85,11 +98,15 @@ class TrustedClassifier(BaseTrusted):
     view_sizes_ : tuple of int
     n_features_in_ : int
     feature_names_in_ : (n_features,), if X had column names
+    held_out_scores_ : dict, or None without calibration
+        "accuracy", "macro_f1", "log_loss", "calibration_error" and "mean_uncertainty" on the
+        folds' "rows", and the "baseline_accuracy" and "baseline_log_loss" of the class frequencies.
     n_epochs_ : int
         The epochs that were run.
-    history_ : dict of arrays with one row an epoch
+    history_ : dict of arrays with one row per epoch
         "loss", "error" and "view_error" (n_epochs, n_views), over the training batches. With
         validation rows, also "validation_brier", "validation_error" and "validation_view_error".
+        They describe one set of networks before calibration: the first fold's, on under 1,000 rows.
     """
 
     learning_rate: float
@@ -107,6 +124,7 @@ class TrustedClassifier(BaseTrusted):
         views: ViewSelectors = None,
         categorical: Selector | None = "auto",
         text: Selector | None = None,
+        calibration: str | None = "cv",
         hidden_layer_sizes: Sequence[int] = (256,),
         layer_norm: bool = True,
         dropout: float = 0.3,
@@ -147,31 +165,21 @@ class TrustedClassifier(BaseTrusted):
         return cls(**recipe.loss | recipe.training | overrides)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
-        """Train on X and its (n_samples,) labels.
+        """Train on X and its (n_samples,) classes.
 
-        `X_val` and `y_val` are scored after each epoch, for `history_` and for early stopping.
-        A fit that diverges raises ValueError. One that fails leaves the estimator as it was.
+        Give `groups` if several rows come from one subject: rows that are held out then come from
+        other subjects than those trained on. `X_val` and `y_val` are scored after each epoch, for
+        `history_` and for early stopping. A fit that diverges raises ValueError. One that fails
+        leaves the estimator as it was.
         """
-        with self._fitting():
-            samples = self._read_training_data(X, y, sample_weight)
-            validation = self._read_validation_data(X_val, y_val)
-            rates = {
-                "learning_rate": self.learning_rate,
-                "consistency_weight": self.consistency_weight,
-            }
-            self._fit_model(*self._plan(samples, validation, self._draw_seed(), **rates))
-        return self
-
-    def _read_validation_data(self, X: Any, y: Any) -> Samples | None:
-        if X is None and y is None:
-            return None
-        if X is None or y is None:
-            raise ValueError("Give both X_val and y_val, or neither.")
-        labels = check_labels(y)
-        if unknown := set(labels.tolist()) - set(self.classes_.tolist()):
-            raise ValueError(f"y_val holds the class {unknown.pop()!r}, which y does not.")
-        check_same_order(X, y_val=y)
-        samples = Samples.from_views(self._read(X), np.searchsorted(self.classes_, labels), None)
-        return samples.weighted(self.class_weight, self.classes_)
+        candidate = Candidate(self.learning_rate, self.consistency_weight)
+        return self._fit(X, y, sample_weight, groups, X_val, y_val, candidate)

@@ -1,6 +1,8 @@
-"""Less evidence from a view that lies far from the training data."""
+"""Less say for a view that lies far from the training data, and none for one that is stuck."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +11,7 @@ from .._views import Matrix
 from ._samples import Samples, row_blocks
 from ._scaling import Scaler
 
-_RANK = 32
+RANK = 32
 _SPARSE_RANK = 8  # a sparse view's axes would otherwise outweigh its network
 _RIDGE = 0.05  # of the mean variance, added to every direction's
 _QUANTILE = 0.95
@@ -18,6 +20,10 @@ _FEWEST_ROWS = 10  # fewer cannot tell near from far
 _SAMPLE_ROWS = (256, 4096)  # the least and the most, with _SAMPLE_VALUES in between
 _SAMPLE_VALUES = 2**25
 _ROWS_PER_CLASS = 64
+# A scaled cell is 0, but for round-off, if it is no larger than this.
+DEAD_CELL = 1e-5
+_FEWEST_COLUMNS_TO_STICK = 3  # fewer are often all zero, or all average, by chance
+_UNUSUAL = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,18 @@ class Discount:
     precision: float
     radii: np.ndarray  # (K,)
     steepness: float = 4.0
+    # A view with a smaller distance or fewer live cells is stuck. Only calibration sets these.
+    least_distance: float = 0.0
+    least_live_cells: float = 0.0
+    least_factor: float = 0.0  # a view with a smaller factor is reported as far
+
+    @classmethod
+    def none(cls, width: int, n_classes: int) -> Self:
+        zeros = np.zeros(width, np.float32)
+        return cls(zeros, zeros[:, None], 0.0, np.ones(n_classes, np.float32))
+
+    def factor(self, distance: np.ndarray, named_class: np.ndarray) -> np.ndarray:
+        return (distance / self.radii[named_class]).clip(min=1) ** -self.steepness
 
     def distance(self, features: Matrix) -> np.ndarray:
         centred = _Centred(features, self.centre)
@@ -67,34 +85,119 @@ class _Centred:
 
 
 def fit_discount(
-    training: Samples, view: int, scaler: Scaler, n_classes: int, rng: np.random.Generator
+    training: Samples, view: int, scaler: Scaler, rng: np.random.Generator
 ) -> Discount:
-    """From a sample of the training rows that have the view.
+    """For a model without calibration, from a sample of the training rows.
 
     The radius comes from rows that had no part in the axes: a wide view's own training rows lie
     far closer than new ones will.
     """
-    matrix, known = training.views.matrices[view], training.with_view(view)
-    shuffled, width = known[rng.permutation(len(known))], scaler.entries_per_row(matrix)
-    size = int(np.clip(_SAMPLE_VALUES / max(width, 1), *_SAMPLE_ROWS))
-    radii, zeros = np.ones(n_classes, np.float32), np.zeros(matrix.shape[1], np.float32)
-    if len(known) < _FEWEST_ROWS or not scaler.factor.any():
-        return Discount(zeros, zeros[:, None], 0.0, radii)
-    features = scaler.transform(matrix[shuffled.rows[:size]])
-    cut = round(_HELD_OUT * features.shape[0])
-    centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
-    rank = _SPARSE_RANK if scaler.is_sparse else _RANK
-    discount = Discount(
-        centre, *_inverse_covariance(_Centred(features[cut:], centre), rank, rng), radii
-    )
-    radius = np.quantile(discount.distance(features[:cut]), _QUANTILE)
+    measure = _Measure(training, view, scaler, rng)
+    none = Discount.none(len(scaler.factor), training.n_classes)
+    if not measure.is_possible:
+        return none
+    cut = round(_HELD_OUT * len(measure.sample))
+    discount = measure.fit_axes(np.arange(cut, len(measure.sample)))
+    radius = np.quantile(discount.distance(measure.features[:cut]), _QUANTILE)
     if not radius > 0:
-        return Discount(zeros, zeros[:, None], 0.0, radii)
+        return none
+    by_class = measure.shuffled.first_of_each_class(_ROWS_PER_CLASS)
+    distance = measure.distances(discount, by_class)
+    return replace(
+        discount, radii=_class_radii(radius, distance, by_class.classes, training.n_classes)
+    )
 
-    by_class = shuffled.first_of_each_class(_ROWS_PER_CLASS)
-    blocks = (matrix[by_class.rows[block]] for block in row_blocks(len(by_class), width))
-    distance = np.concatenate([discount.distance(scaler.transform(block)) for block in blocks])
-    return replace(discount, radii=_class_radii(radius, distance, by_class.target, n_classes))
+
+def fit_discount_on_folds(
+    training: Samples, folds: Sequence[Samples], view: int, scaler: Scaler, rng: np.random.Generator
+) -> tuple[Discount, np.ndarray]:
+    """For a calibrated model. Also returns the distances of the folds' rows, fold after fold.
+
+    Each of those comes from axes that no row of its group had a part in, and they set every limit.
+    Limits from known groups would raise an alarm on much of a new one.
+    """
+    measure = _Measure(training, view, scaler, rng)
+    none = Discount.none(len(scaler.factor), training.n_classes)
+    distance = [np.zeros(len(fold), np.float32) for fold in folds]
+    known, classes = [], []
+    for fold, own in zip(folds, distance, strict=True):
+        others = np.flatnonzero(~np.isin(measure.sample.groups, fold.groups))
+        if measure.is_possible and len(others) >= _FEWEST_ROWS // 2 and fold.present[:, view].any():
+            rows = fold.with_view(view)
+            known.append(measure.distances(measure.fit_axes(others), rows))
+            own[fold.present[:, view]] = known[-1]
+            classes.append(rows.classes)
+    held_out = np.concatenate(known) if known else np.zeros(1)
+    if not (radius := np.quantile(held_out, _QUANTILE)) > 0:
+        return none, np.zeros(sum(map(len, folds)), np.float32)
+    target = np.concatenate(classes)
+    radii = _class_radii(radius, held_out, target, training.n_classes)
+    if training.target.ndim == 2:
+        radii[:] = radius
+    discount = replace(measure.fit_axes(np.arange(len(measure.sample))), radii=radii, steepness=1.0)
+    unusual = np.quantile(discount.factor(held_out, target), _UNUSUAL)
+    discount = replace(discount, least_factor=float(np.clip(unusual, 0.1, 0.6)))
+    if np.count_nonzero(scaler.factor) >= _FEWEST_COLUMNS_TO_STICK:
+        live = measure.each_block(measure.sample, lambda raw: count_live_cells(raw, scaler.factor))
+        low = _low_end(live, measure.sample.classes)
+        margin = 2 * (np.median(live) - low) + max(2, 0.15 * low)
+        discount = replace(
+            discount,
+            least_distance=max(0.1 * _low_end(held_out, target), 0.0),
+            least_live_cells=float(max(low - margin, min(low, 1))),
+        )
+    return discount, np.concatenate(distance)
+
+
+def count_live_cells(raw: Matrix, factor: np.ndarray) -> np.ndarray:
+    """Each row's cells that are blank or not 0, or none if all have one value."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not sparse.issparse(raw):
+            live = (~(np.abs(raw * factor) <= DEAD_CELL)).sum(axis=1)
+            return np.where((raw == raw[:, :1]).all(axis=1), 0, live)
+        is_live = ~(np.abs(raw.data * factor[raw.indices]) <= DEAD_CELL)
+    live = np.diff(np.r_[0, is_live.cumsum()][raw.indptr])
+    full = np.flatnonzero(np.diff(raw.indptr) == raw.shape[1])
+    live[full] = count_live_cells(raw[full].toarray(), factor)
+    return live
+
+
+def _low_end(values: np.ndarray, classes: np.ndarray) -> float:
+    """A value that hardly any row is under, and no class typically is."""
+    order = np.lexsort((values, classes))
+    _, starts, counts = np.unique(classes[order], return_index=True, return_counts=True)
+    medians = values[order][starts + (counts - 1) // 2]
+    return float(min(np.quantile(values, _UNUSUAL, method="lower"), medians.min()))
+
+
+class _Measure:
+    """One view's training rows, with a random sample of them scaled."""
+
+    def __init__(
+        self, training: Samples, view: int, scaler: Scaler, rng: np.random.Generator
+    ) -> None:
+        self._matrix, self._scaler, self._rng = training.views.matrices[view], scaler, rng
+        self._width = max(scaler.entries_per_row(self._matrix), 1)
+        known = training.with_view(view)
+        self.shuffled = known[rng.permutation(len(known))]
+        self.sample = self.shuffled[: int(np.clip(_SAMPLE_VALUES / self._width, *_SAMPLE_ROWS))]
+        self.features = scaler.transform(self._matrix[self.sample.rows])
+        self.is_possible = len(known) >= _FEWEST_ROWS and scaler.factor.any()
+
+    def fit_axes(self, rows: np.ndarray) -> Discount:
+        """From some rows of the sample. Its radii are still to be set."""
+        features = self.features[rows]
+        centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        rank = _SPARSE_RANK if self._scaler.is_sparse else RANK
+        axes, precision = _inverse_covariance(_Centred(features, centre), rank, self._rng)
+        return Discount(centre, axes, precision, np.ones(self.sample.n_classes, np.float32))
+
+    def distances(self, discount: Discount, samples: Samples) -> np.ndarray:
+        return self.each_block(samples, lambda raw: discount.distance(self._scaler.transform(raw)))
+
+    def each_block(self, samples: Samples, function: Callable[[Matrix], np.ndarray]) -> np.ndarray:
+        blocks = row_blocks(len(samples), self._width)
+        return np.concatenate([function(self._matrix[samples.rows[block]]) for block in blocks])
 
 
 def _class_radii(

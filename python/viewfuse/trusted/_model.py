@@ -12,11 +12,13 @@ from .._opinion import Opinion
 from .._options import Activation, Fusion
 from .._views import Views
 from ._discount import Discount
+from ._pooling import Pool
 from ._samples import canonical
 from ._scaling import Scaler
 from ._threads import CALL_PRODUCTS, run_each
 
 OPINION_FIELDS = tuple(field.name for field in fields(Opinion))
+_FEW_ROWS = 96  # the engine answers this many at a time
 
 
 class Layer(NamedTuple):
@@ -75,20 +77,25 @@ class Model:
     discounts: list[Discount]  # one per view, or none
     activation: Activation
     fusion: Fusion
-    agreement: Agreement | None
+    # The members are fused by `pool` if there is one, or else by `agreement`, or else by `fusion`.
+    agreement: Agreement | None = None
+    pool: Pool | None = None
+    n_labels: int = 1  # each has an opinion of its own
 
     def predict(
         self, views: Views, names: Sequence[str], n_jobs: int | None = 1
     ) -> dict[str, np.ndarray]:
-        """Fields of `Opinion` by name, or the engine's other outputs: see csrc/network/predictor.h."""
+        """Fields of `Opinion` by name, or the other outputs that csrc/network/opinions.h lists.
+
+        An opinion's first axis runs over the rows and, within each, over the labels.
+        """
         prediction = _core.Prediction(self._engine, raw_views(views), names)
         n_rows = views.n_rows
         if n_rows <= _FEW_ROWS:
             prediction.fill(0, n_rows)
         else:
-            size = _FEW_ROWS * int(
-                np.clip(CALL_PRODUCTS / self.cost(views) * n_rows / _FEW_ROWS, 1, 32)
-            )
+            rows_per_call = CALL_PRODUCTS / (self.cost(views) / n_rows)
+            size = _FEW_ROWS * int(np.clip(rows_per_call / _FEW_ROWS, 1, 32))
             blocks = [(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
             run_each(lambda block: prediction.fill(*block), blocks, n_jobs)
         return prediction.arrays
@@ -104,9 +111,6 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
-
-
-_FEW_ROWS = 96  # the engine answers this many at a time
 
 
 def raw_views(views: Views) -> Any:

@@ -8,8 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, compute_class_weight
 
+from .._estimator import group_codes
 from .._views import Matrix, Views
 
+UNKNOWN_LABEL = -100  # the loss's ignore_index
 _BLOCK_VALUES = 2**20
 
 
@@ -22,24 +24,41 @@ class Samples:
     target: np.ndarray  # (N,) class indices, or (N, labels) with UNKNOWN_LABEL where there is none
     weight: np.ndarray
     present: np.ndarray  # (N, V)
+    groups: np.ndarray  # (N,) numbers. Without groups, each row is its own
+    n_classes: int  # per label
 
     @classmethod
-    def from_views(cls, views: Views, target: np.ndarray, sample_weight: Any) -> Self:
+    def from_views(
+        cls,
+        views: Views,
+        target: np.ndarray,
+        n_classes: int,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
         check_consistent_length(views.matrices[0], target)
         weight = _check_weights(sample_weight, len(target))
         views = Views([_by_rows(canonical(matrix)) for matrix in views.matrices], views.mask)
-        return cls(views, np.arange(len(target)), target, weight, views.present)
+        rows = np.arange(len(target))
+        codes = rows if groups is None else group_codes(groups, len(rows))
+        return cls(views, rows, target, weight, views.present, codes, n_classes)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Samples":
-        columns = (self.rows, self.target, self.weight, self.present)
-        return Samples(self.views, *(column[which] for column in columns))
+        columns = (self.rows, self.target, self.weight, self.present, self.groups)
+        rows, target, weight, present, groups = (column[which] for column in columns)
+        return Samples(self.views, rows, target, weight, present, groups, self.n_classes)
 
     @property
     def n_labels(self) -> int:
         return 1 if self.target.ndim == 1 else self.target.shape[1]
+
+    @property
+    def classes(self) -> np.ndarray:
+        """(N,) class indices. Rows with label sets all count as of one class."""
+        return self.target if self.target.ndim == 1 else np.zeros(len(self), np.intp)
 
     def gather(self) -> Views:
         """A copy of these rows."""
@@ -53,10 +72,16 @@ class Samples:
     def with_view(self, view: int) -> "Samples":
         return self[self.present[:, view]]
 
+    def without_views(self, hidden: np.ndarray) -> "Samples":
+        """As if the views where (V,) `hidden` is True were missing from every row."""
+        views = Views(self.views.matrices, self.views.present & ~hidden)
+        kept = replace(self, views=views, present=self.present & ~hidden)
+        return kept[kept.present.any(axis=1)]
+
     def first_of_each_class(self, count: int) -> "Samples":
         """Up to `count` rows per class, sorted by class."""
-        by_class = self[np.argsort(self.target, kind="stable")]
-        rank = np.arange(len(self)) - np.searchsorted(by_class.target, by_class.target)
+        by_class = self[np.argsort(self.classes, kind="stable")]
+        rank = np.arange(len(self)) - np.searchsorted(by_class.classes, by_class.classes)
         return by_class[rank < count]
 
     def weighted(self, class_weight: dict | str | None, classes: np.ndarray) -> "Samples":
@@ -64,7 +89,9 @@ class Samples:
         if not self.present.any():
             raise ValueError("Every view is missing (all NaN) in every row.")
         kept = self[self.present.any(axis=1) & (self.weight > 0)]
-        if class_weight == "balanced":
+        if class_weight is None:
+            by_row = np.ones(len(kept))
+        elif class_weight == "balanced":
             by_row = 1 / np.bincount(kept.target, kept.weight)[kept.target]
         else:
             by_class = compute_class_weight(class_weight, classes=classes, y=classes)
@@ -75,9 +102,6 @@ class Samples:
         if len(kept) == 0:
             raise ValueError("The weight of every row is zero, so there is nothing to learn from.")
         return kept
-
-
-UNKNOWN_LABEL = -100  # the loss's ignore_index
 
 
 def row_blocks(n_rows: int, width: float) -> list[slice]:

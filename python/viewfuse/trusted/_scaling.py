@@ -29,9 +29,10 @@ class Scaler:
     # A sparse view has no offset, so its zeros stay zeros and the engine passes over them. That
     # depends on the training values, and not on how a matrix stores them.
     is_sparse: bool = False
+    total_variance: float = 0.0  # of the scaled training features
 
     def transform(self, matrix: Matrix) -> Matrix:
-        """Rows that have the view -> float32 features, as CSR if `is_sparse` and otherwise dense."""
+        """Rows that have the view -> float32 features: CSR if `is_sparse`, and otherwise dense."""
         if not self.is_sparse:
             return self._scale(matrix.toarray() if sparse.issparse(matrix) else matrix, slice(None))
         raw = sparse.csr_array(matrix)
@@ -83,7 +84,9 @@ def fit_scaler(samples: Samples, view: int, scaling: str | None, may_be_sparse: 
         offset, spread = mean, deviation
     varies = (high - low > _ROUND_OFF[matrix.dtype] * largest) & (spread > 1e-300)
     factor = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-    return Scaler(offset, factor, ((mean - offset) * factor).astype(np.float32), bool(is_sparse))
+    fill = ((mean - offset) * factor).astype(np.float32)
+    variance = np.square(np.fmin(deviation * factor, LARGEST_FEATURE)[varies]).sum()
+    return Scaler(offset, factor, fill, bool(is_sparse), float(variance))
 
 
 def _dense_statistics(matrix: np.ndarray, rows: np.ndarray) -> _Statistics:

@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,19 +16,19 @@ from .._presets import preset
 from .._views import take_rows
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
 from ._device import Device
-from ._model import Model
-from ._planning import with_networks
+from ._one_class import OneClassPerRow
+from ._planning import Candidate, Fitted
 from ._samples import Samples
 
 _SEARCHED = ("learning_rate", "consistency_weight")
 
 
-class TrustedClassifierCV(BaseTrusted):
+class TrustedClassifierCV(OneClassPerRow):
     """A `TrustedClassifier` whose learning rate and consistency weight come from cross-validation.
 
-    Folds and candidates train together as stacked models. Each gets the batches and dropout that
-    it would get alone, so the scores are those of `GridSearchCV`, up to rounding. The best
-    candidate is then fitted on all rows.
+    Each candidate is fitted on each fold as `TrustedClassifier` would be, so the scores are those of
+    `GridSearchCV`, up to rounding. The fits share the CPU's threads, or train as one stack on a GPU.
+    The best candidate is then fitted on all rows.
 
     Parameters
     ----------
@@ -47,7 +46,7 @@ class TrustedClassifierCV(BaseTrusted):
     best_params_ : dict
         "learning_rate" and "consistency_weight". Of equal candidates, the first wins.
     best_score_ : float
-    cv_results_ : dict with one entry a candidate
+    cv_results_ : dict with one entry per candidate
         "params", "param_learning_rate", "param_consistency_weight", "split<i>_test_score",
         "mean_test_score", "std_test_score" and "rank_test_score". A fit that diverged scores NaN.
 
@@ -77,6 +76,7 @@ class TrustedClassifierCV(BaseTrusted):
         consistency_weights: Sequence[float] = (0.1,),
         cv: Any = 5,
         scoring: str | Callable | None = None,
+        calibration: str | None = "cv",
         hidden_layer_sizes: Sequence[int] = (256,),
         layer_norm: bool = True,
         dropout: float = 0.3,
@@ -126,22 +126,21 @@ class TrustedClassifierCV(BaseTrusted):
             folds = make_folds(self.cv, labels, groups, samples.views.matrices[0])
             scorer, seed = check_scoring(self, self.scoring), self._draw_seed()
             # A fold's candidates share its scaling, discounts and first weights.
-            plans = [self._plan(samples[fold.train], None, seed, **candidates[0]) for fold in folds]
+            plans = [self._plan(samples[fold.train], None, seed) for fold in folds]
             pairs = list(product(range(len(candidates)), range(len(folds))))
-            jobs = [replace(plans[fold][1], **candidates[index]) for index, fold in pairs]  # type: ignore[arg-type]
+            jobs = [plans[fold].jobs(Candidate(**candidates[index])) for index, fold in pairs]
+            trained = iter(self._train([job for own in jobs for job in own]))
             scores = np.full((len(candidates), len(folds)), np.nan)
-            for (index, fold), progress in zip(pairs, self._train(jobs), strict=True):
-                if not progress.diverged:
-                    model, test = (
-                        with_networks(plans[fold][0], progress.networks),
-                        samples[folds[fold].test],
-                    )
+            for (index, fold), own in zip(pairs, jobs, strict=True):
+                progress = list(islice(trained, len(own)))
+                if not any(each.diverged for each in progress):
+                    fitted, test = plans[fold].finish(progress), samples[folds[fold].test]
                     scores[index, fold] = self._score(
-                        model, scorer, X, test, sample_weight is not None
+                        fitted, scorer, X, test, sample_weight is not None
                     )
             _check_scores(candidates, scores)
             self._record_search(candidates, scores)
-            self._fit_model(*self._plan(samples, None, seed, **self.best_params_))
+            self._run(self._plan(samples, None, seed), Candidate(**self.best_params_))
         return self
 
     def _candidates(self) -> list[dict[str, float]]:
@@ -160,12 +159,13 @@ class TrustedClassifierCV(BaseTrusted):
         ]
 
     def _score(
-        self, model: Model, scorer: Callable, X: Any, test: Samples, weighted: bool
+        self, fitted: Fitted, scorer: Callable, X: Any, test: Samples, weighted: bool
     ) -> float:
-        fitted = copy(self)
-        fitted._model = model
+        estimator = copy(self)
+        estimator._model = fitted.model
+        estimator._adopt_held_out(fitted.held_out)
         weights = {"sample_weight": test.weight} if weighted else {}
-        return scorer(fitted, take_rows(X, test.rows), self.classes_[test.target], **weights)
+        return scorer(estimator, take_rows(X, test.rows), self.classes_[test.target], **weights)
 
     def _fitted_state(self) -> dict[str, Any]:
         state, results = super()._fitted_state(), self.cv_results_

@@ -1,7 +1,7 @@
 """A model as JSON values and NumPy arrays.
 
-Model files hold these keys, and the fields of the classes in `_model.py`, so each must keep its
-meaning in every later release.
+Model files hold these keys, and the fields of the classes that make up a model, so each must keep
+its meaning in every later release.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from .._options import check_choice
 from .._views import spans
 from ._discount import Discount
 from ._model import Agreement, Layer, Model, Network
+from ._pooling import Pool
 from ._scaling import Scaler
 
 
@@ -28,6 +29,8 @@ def model_to_state(model: Model) -> dict[str, Any]:
         "activation": model.activation,
         "fusion": model.fusion,
         "agreement": model.agreement and vars(model.agreement),
+        "pool": model.pool and vars(model.pool),
+        "n_labels": model.n_labels,
     }
 
 
@@ -45,6 +48,8 @@ def model_from_state(state: dict[str, Any]) -> Model:
         activation=state["activation"],
         fusion=state["fusion"],
         agreement=state["agreement"] and Agreement(**state["agreement"]),
+        pool=state["pool"] and Pool(**state["pool"]),
+        n_labels=state["n_labels"],
     )
 
 
@@ -64,6 +69,8 @@ def upgrade_version_1(state: dict[str, Any], widths: Sequence[int]) -> dict[str,
     return state | {
         "scalers": [{name: scaler[name][span] for name in scaler} for span in spans(widths)],
         "view_was_trained": state["learned_views"],
+        "pool": None,
+        "n_labels": 1,
         "members": [[network(index)] for index in range(len(state["first_weights"]))],
         "discounts": [
             own | {name: float(own[name]) for name in ("precision", "steepness")}

@@ -13,7 +13,7 @@ from torch.optim.adam import adam
 from ... import ops
 from .._job import Epoch, Job, Totals
 from .._samples import UNKNOWN_LABEL
-from ._module import Inputs
+from ._fusion import Inputs
 from ._networks import Networks
 from ._table import Table
 
@@ -72,7 +72,7 @@ class Step:
         n_batches, _, size = self._batches.rows.shape
 
         def dealt(values: np.ndarray, filler: int) -> np.ndarray:
-            """(rows, ...) -> (batches, size, ...). The slots left over have no label and no share."""
+            """(rows, ...) -> (batches, size, ...). A spare slot has no label and no share."""
             slots = np.full((size * n_batches, *values.shape[1:]), filler, values.dtype)
             slots[: len(values)] = values
             return slots.reshape(size, n_batches, *values.shape[1:]).swapaxes(0, 1)

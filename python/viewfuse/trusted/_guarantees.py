@@ -1,0 +1,101 @@
+"""Sets of classes and accepted answers, from a model's answers on rows that it did not see."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._estimator import HeldOutAnswers
+from .._messages import listing, warn
+
+_NO_ANSWERS = (
+    "{} needs answers on held-out rows, and this model has none. Call calibrate(X, y) on rows that "
+    "it was not fitted on, or fit with calibration='cv'."
+)
+
+
+class TrueScores(NamedTuple):
+    """One entry for each true class or label of each held-out row."""
+
+    probability: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]  # of the class or label
+    share: np.ndarray  # 1 over the row's number of true labels
+
+
+class HeldOut(NamedTuple):
+    answers: HeldOutAnswers | None  # label sets have none
+    true_scores: TrueScores
+
+    @classmethod
+    def of(cls, probability: np.ndarray, target: np.ndarray) -> Self:
+        """From (rows * labels, K) probabilities, and the targets as `Samples` holds them."""
+        if target.ndim == 2:
+            rows, labels = np.nonzero(target == 1)
+            share = 1 / np.bincount(rows, minlength=1)[rows]
+            return cls(
+                None,
+                TrueScores(probability[:, 1].reshape(target.shape)[rows, labels], labels, share),
+            )
+        answers = HeldOutAnswers(
+            probability.max(axis=1).astype(np.float64), probability.argmax(axis=1) == target
+        )
+        return cls(
+            answers,
+            TrueScores(probability[np.arange(len(target)), target], target, np.ones(len(target))),
+        )
+
+
+def set_thresholds(
+    scores: TrueScores | None, error: float, classes: np.ndarray | None = None
+) -> np.ndarray:
+    """The least probability that a set keeps: one for all, or one for each of `classes`."""
+    if scores is None:
+        raise ValueError(_NO_ANSWERS.format("predict_set"))
+    if not 0 < error < 1:
+        raise ValueError(f"error must be a share between 0 and 1, got {error!r}.")
+    parts = [slice(None)] if classes is None else [scores.index == k for k in range(len(classes))]
+    found = np.array(
+        [_threshold(scores.probability[own], scores.share[own], error) for own in parts]
+    )
+    if (unknown := found < 0).any():
+        what = "everything" if classes is None else f"the classes {listing(classes[unknown])}"
+        warn(
+            f"An error of {error:g} needs at least {np.ceil(1 / error - 1 - 1e-9):.0f} held-out rows"
+            f"{'' if classes is None else ' per class'}. There are fewer, so every set holds {what}."
+        )
+    return found
+
+
+def _threshold(probability: np.ndarray, share: np.ndarray, error: float) -> float:
+    """The highest one under which at most error * (n + 1) - 1 of the n rows' labels lie, or -1.
+
+    That is conformal risk control (Angelopoulos and others, 2022). With one true class per row, it
+    is split conformal prediction: the floor(error * (n + 1))-th smallest probability.
+    """
+    order = np.argsort(probability)
+    missed = np.cumsum(share[order]) - share[order]
+    allowed = missed <= error * (share.sum() + 1) - 1 + 1e-9
+    return float(probability[order][allowed].max(initial=-1))
+
+
+def acceptance_threshold(
+    answers: HeldOutAnswers | None, max_error: float, confidence: float | None
+) -> float:
+    """The top probability from which answers are accepted: see `metrics.rejection_threshold`."""
+    from ..metrics import _lowest_confidence
+
+    if answers is None:
+        raise ValueError(_NO_ANSWERS.format("accept"))
+    threshold = _lowest_confidence(answers.correct, answers.confidence, max_error, confidence)
+    accepted = int((answers.confidence >= threshold).sum())
+    if not accepted:
+        how = "" if confidence is None else f" at a confidence of {confidence:g}"
+        warn(
+            f"No threshold kept the error of the {len(answers.correct)} held-out answers within "
+            f"{max_error:g}{how}, so nothing is accepted."
+        )
+    elif accepted * max_error < 1 and confidence is None:
+        warn(
+            f"The threshold rests on {accepted} held-out rows, too few to show an error rate of "
+            f"{max_error:g}. New rows may well exceed it."
+        )
+    return threshold

@@ -1,0 +1,79 @@
+"""The answers of the estimators that pick one class per row."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._opinion import NamedOpinion
+from ._base import BaseTrusted
+from ._guarantees import acceptance_threshold, set_thresholds
+from ._model import OPINION_FIELDS
+
+
+class OneClassPerRow(BaseTrusted):
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each sample, (n_samples,)."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities, (n_samples, n_classes) float32, in the order of `classes_`."""
+        return self._predict_fields(X, ["probability"])["probability"]
+
+    def predict_opinion(self, X: Any) -> NamedOpinion[np.ndarray]:
+        """The fused opinion with its uncertainty, each view's own, and their conflict."""
+        return NamedOpinion.of(
+            self._predict_fields(X, OPINION_FIELDS), self.view_names_, self.classes_
+        )
+
+    def predict_set(self, X: Any, *, error: float = 0.1, by_class: bool = False) -> np.ndarray:
+        """For each sample, a set of classes that misses the true one at most `error` of the time.
+
+        After `calibrate`, that is a guarantee on average over new rows, if those are exchangeable
+        with its rows. From the folds of `fit`, it is approximate. A set may be empty.
+
+        Parameters
+        ----------
+        X : as in `predict`
+        error : float in (0, 1)
+        by_class : bool
+            Keep to `error` within each class, and not only over all. It needs more rows.
+
+        Returns
+        -------
+        (n_samples, n_classes) of bool, in the order of `classes_`
+        """
+        probability = self.predict_proba(X)
+        return probability >= set_thresholds(
+            self._true_scores, error, self.classes_ if by_class else None
+        )
+
+    def accept(self, X: Any, *, max_error: float, confidence: float | None = 0.9) -> np.ndarray:
+        """Which answers are so sure that at most `max_error` of them are wrong, (n_samples,) bool.
+
+        After `calibrate`, that holds with the probability `confidence`, under the assumptions of
+        `metrics.rejection_threshold`. From the folds of `fit`, it is approximate. With
+        `confidence=None` it is an estimate, which accepts more.
+        """
+        top = self.predict_proba(X).max(axis=1).astype(np.float64)
+        return top >= acceptance_threshold(self._held_out, max_error, confidence)
+
+    def _learn_targets(self, y: Any) -> np.ndarray:
+        self.classes_, target = np.unique(_check_labels(y), return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class, but a classifier needs at least 2.")
+        return target
+
+    def _encode_targets(self, y: Any, name: str) -> np.ndarray:
+        labels = _check_labels(y)
+        if unknown := set(labels.tolist()) - set(self.classes_.tolist()):
+            raise ValueError(f"{name} holds the class {unknown.pop()!r}, which fit did not see.")
+        return np.searchsorted(self.classes_, labels)
+
+
+def _check_labels(y: Any) -> np.ndarray:
+    labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+    check_classification_targets(labels)
+    return labels
