@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.test_numpy import ARRAYS, LOGITS, OPTIONS, TARGET
+from tests.test_numpy import ARRAYS, LOGITS, MANY_CLASSES, OPTIONS, TARGET, WRAPPING_INDICES
 from viewfuse.jax import trusted_loss
 from viewfuse.numpy import trusted_loss_and_grad
 
@@ -56,6 +56,31 @@ def test_the_callback_for_other_devices(monkeypatch):
 def test_a_target_out_of_range_is_an_error():
     with pytest.raises(Exception, match="target 4 in row 3 is out of range"):
         loss(LOGITS, TARGET + 1).block_until_ready()
+
+
+@pytest.mark.parametrize(("dtype", "ignore_index", "label"), WRAPPING_INDICES)
+def test_no_class_is_taken_for_ignore_index(dtype, ignore_index, label):
+    target = np.array([label, 0, label])
+    truth = trusted_loss_and_grad(MANY_CLASSES, target, **OPTIONS)
+    function = jax.value_and_grad(partial(loss, ignore_index=ignore_index))
+    value, gradient = jax.jit(function)(MANY_CLASSES, target.astype(dtype))
+    assert_close(value, truth[0])
+    assert_close(gradient, truth[1])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "uint32", "int64", "uint64"])
+def test_the_largest_value_of_a_type_as_ignore_index(dtype):
+    ignore_index = min(np.iinfo(dtype).max, 2**63 - 1)
+    target = np.where(TARGET < 0, ignore_index, TARGET).astype(dtype)
+    with jax.enable_x64("64" in dtype):
+        value = loss(LOGITS, target, ignore_index=ignore_index)
+    assert_close(value, trusted_loss_and_grad(LOGITS, TARGET, **OPTIONS)[0])
+
+
+@pytest.mark.parametrize("label", [2**32 + 1, 2**32 - 100])
+def test_a_target_that_jax_would_narrow_is_an_error(label):
+    with pytest.raises(ValueError, match=f"target {label} does not fit in int32"):
+        loss(LOGITS, np.full(9, label))
 
 
 def test_dtypes():

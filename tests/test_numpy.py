@@ -9,6 +9,23 @@ RNG = np.random.default_rng(0)
 LOGITS, TARGET = 2 * RNG.standard_normal((9, 3, 4)), np.array([0, 1, 2, 3, -100, 0, 1, 2, 3])
 ARRAYS = {"mask": RNG.random((9, 3)) > 0.2, "kl_weight": RNG.random(9)}
 OPTIONS = {"consistency_weight": 0.5, "view_loss_weight": 1, "activation": "exp", "loss": "log"}
+# A target's type, an ignore_index that the type cannot hold, and the class to which it would wrap.
+WRAPPING_INDICES = [
+    ("uint8", -100, 156),
+    ("uint8", -1, 255),
+    ("uint8", 256, 0),
+    ("int8", 257, 1),
+    ("int8", -255, 1),
+    ("uint16", -65535, 1),
+    ("int16", 65537, 1),
+    ("uint32", -100, 1),
+    ("uint32", 2**32 + 1, 1),
+    ("int32", 2**32 + 1, 1),
+    ("int64", 2**32 + 1, 1),
+    ("uint64", -100, 1),
+    ("bool", -1, 1),
+]
+MANY_CLASSES = RNG.standard_normal((3, 2, 256))
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
@@ -38,6 +55,16 @@ def test_agrees_with_the_reference(layout, reduction):
     np.testing.assert_allclose(gradient, exact.grad.numpy(), atol=1e-5)
 
 
+@pytest.mark.parametrize(("dtype", "ignore_index", "label"), WRAPPING_INDICES)
+def test_no_class_is_taken_for_ignore_index(dtype, ignore_index, label):
+    target = np.array([label, 0, label])
+    truth = trusted_loss_and_grad(MANY_CLASSES, target, **OPTIONS)
+    result = trusted_loss_and_grad(
+        MANY_CLASSES, target.astype(dtype), ignore_index=ignore_index, **OPTIONS
+    )
+    np.testing.assert_equal(result, truth)
+
+
 def test_no_rows():
     loss, gradient = trusted_loss_and_grad(LOGITS[:0], TARGET[:0], consistency_weight=1)
     assert np.isnan(loss)
@@ -48,6 +75,7 @@ def test_no_rows():
     ("change", "error", "message"),
     [
         ({"target": TARGET + 1}, ValueError, "target 4 in row 3 is out of range"),
+        ({"target": TARGET.astype("u8")}, ValueError, f"target {2**64 - 100} in row 4 is out of"),
         ({"target": TARGET / 2}, TypeError, "target must hold integers"),
         ({"target": TARGET[1:]}, ValueError, "one class index a sample"),
         ({"evidence": LOGITS * 1j}, TypeError, "must be real"),

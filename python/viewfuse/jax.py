@@ -54,7 +54,7 @@ def trusted_loss(
     options = LossOptions(
         activation, fusion, loss, consistency, average_opinions, ignore_index, reduction
     )
-    evidence, target = jnp.asarray(evidence), jnp.asarray(target)
+    evidence, target = jnp.asarray(evidence), _class_indices(target)
     evidence = evidence.astype(jnp.promote_types(evidence.dtype, jnp.float32))
     mask = None if mask is None else jnp.asarray(mask)
     weights: list[Any] = [
@@ -70,7 +70,31 @@ def trusted_loss(
     losses = _losses(options, evidence, by_row, target, mask)
     if reduction != "mean":
         return losses if reduction == "none" else losses.sum()
-    return losses.sum() / (target != ignore_index).sum()
+    return losses.sum() / _count_rows(target, int(ignore_index))
+
+
+def _class_indices(target: ArrayLike) -> jax.Array:
+    """The target in at least 32 bits, with every value intact."""
+    indices = jnp.asarray(target)
+    if not (jnp.issubdtype(indices.dtype, jnp.integer) or indices.dtype == bool):
+        raise TypeError(f"target must hold integers or booleans, got {indices.dtype}.")
+    if isinstance(target, np.ndarray) and target.itemsize > indices.dtype.itemsize:
+        limits = jnp.iinfo(indices.dtype)
+        too_wide = target[(target < limits.min) | (target > limits.max)]
+        if too_wide.size:
+            raise ValueError(
+                f"target {too_wide[0]} does not fit in {indices.dtype}, to which JAX narrows it "
+                "unless jax_enable_x64 is set."
+            )
+    return indices.astype(jnp.int32) if indices.dtype.itemsize < 4 else indices
+
+
+def _count_rows(target: jax.Array, ignore_index: int) -> jax.Array | int:
+    """The rows that are not ignored. JAX would wrap an index that the target's type cannot hold."""
+    limits = jnp.iinfo(target.dtype)
+    if limits.min <= ignore_index <= limits.max:
+        return (target != np.array(ignore_index, target.dtype)).sum()
+    return len(target)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

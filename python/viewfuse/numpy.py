@@ -40,7 +40,7 @@ def trusted_loss_and_grad(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`viewfuse.ops.trusted_loss` and its gradient, from one pass of the C++ kernel.
 
-    The options are that function's. `n_threads` caps the threads, by default at one a core.
+    The options are that function's. `n_threads` caps the threads, by default at one per core.
 
     Returns
     -------
@@ -53,7 +53,7 @@ def trusted_loss_and_grad(
         activation, fusion, loss, consistency, average_opinions, ignore_index, reduction
     )
     weights = (consistency_weight, view_loss_weight, kl_weight)
-    target = np.asarray(target)
+    target = _integers("target", target)
     count = int((target != ignore_index).sum())
     scale = 1 / max(count, 1) if reduction == "mean" else 1.0
     losses, gradient, _ = _row_losses(
@@ -84,11 +84,12 @@ def _row_losses(
     if n_threads is not None and n_threads < 1:
         raise ValueError(f"n_threads must be at least 1, got {n_threads}.")
     evidence = np.require(evidence, dtype, "A")
-    target = _indices("target", target, np.int64)
-    mask = None if mask is None else _indices("mask", mask, np.bool_)
+    target = _integers("target", target)
+    mask = None if mask is None else np.require(_integers("mask", mask), np.bool_, ["A", "C"])
     arrays = [np.array(weight, dtype) for weight in weights]
     numbers = [weight if weight.ndim else float(weight) for weight in arrays]
     check_shapes(evidence, target, mask, numbers)
+    target = _as_int64(target, evidence.shape[2])
     if evidence.strides[2] != evidence.itemsize:
         evidence = np.ascontiguousarray(evidence)
 
@@ -119,8 +120,19 @@ def _row_losses(
     return losses, gradient, weight_gradient
 
 
-def _indices(name: str, values: ArrayLike, dtype: type) -> np.ndarray:
+def _integers(name: str, values: ArrayLike) -> np.ndarray:
     values = np.asarray(values)
     if values.dtype.kind not in "biu":
         raise TypeError(f"{name} must hold integers or booleans, got {values.dtype}.")
-    return np.require(values, dtype, ["A", "C"])
+    return values
+
+
+def _as_int64(target: np.ndarray, classes: int) -> np.ndarray:
+    """The top half of uint64 would wrap to negative numbers, one of which may be ignore_index."""
+    signed = np.require(target, np.int64, ["A", "C"])
+    if target.dtype.kind == "u" and (signed < 0).any():
+        row = (signed < 0).argmax()
+        raise ValueError(
+            f"target {target[row]} in row {row} is out of range for {classes} classes."
+        )
+    return signed

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from tests.ops.backends import on_each_backend, random_batch
+from tests.test_numpy import WRAPPING_INDICES
 from viewfuse import ops
 
 
@@ -49,6 +50,29 @@ def test_target_out_of_range(backend, label):
     else:
         with pytest.raises(ValueError, match=f"target {label} in row 1 is out of range for 5"):
             backend(ops.dirichlet_mse_loss, evidence, target)
+
+
+@pytest.mark.parametrize(("dtype", "ignore_index", "label"), WRAPPING_INDICES)
+@on_each_backend
+def test_no_class_is_taken_for_ignore_index(backend, dtype, ignore_index, label):
+    evidence, target = torch.rand(3, 1, 256), torch.tensor([label, 0, label])
+    truth = backend(ops.dirichlet_mse_loss, evidence, target)
+    target = target.to(getattr(torch, dtype))
+    assert backend(ops.dirichlet_mse_loss, evidence, target, ignore_index=ignore_index) == truth
+
+
+@pytest.mark.parametrize("ignore_index", [-100, -1])
+def test_a_huge_unsigned_target_is_not_taken_for_ignore_index(ignore_index):
+    evidence = torch.rand(2, 1, 3)
+    target = torch.tensor([0, 2**64 + ignore_index], dtype=torch.uint64)
+
+    def losses(x, y):
+        return ops.dirichlet_mse_loss(x, y, ignore_index=ignore_index, reduction="none")
+
+    with pytest.raises(ValueError, match=f"target {2**64 + ignore_index} in row 1 is out of range"):
+        losses(evidence, target)
+    # Under vmap, as on a GPU, the values cannot be looked at.
+    assert torch.vmap(losses)(evidence[None], target[None]).isnan().tolist() == [[False, True]]
 
 
 @pytest.mark.parametrize(

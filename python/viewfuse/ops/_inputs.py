@@ -21,8 +21,8 @@ def check_inputs(
     target: Tensor | None,
     mask: Tensor | None,
     weights: Sequence[Tensor | float] = (),
-) -> tuple[Tensor | None, Tensor | None, Weights]:
-    """Return an int64 target, a bool mask, and weights as floats or tensors of the result dtype."""
+) -> tuple[Tensor | None, Weights]:
+    """Return a bool mask, and the weights as floats or as tensors of the result dtype."""
     check_tensor("evidence", evidence, evidence)
     if evidence.dtype not in _FLOATS:
         raise TypeError(f"evidence must have one of the dtypes {_FLOATS}, got {evidence.dtype}.")
@@ -30,7 +30,6 @@ def check_inputs(
         check_tensor("target", target, evidence)
         if target.is_floating_point() or target.is_complex():
             raise TypeError(f"target must hold integer class indices, got {target.dtype}.")
-        target = target.long()
     if mask is not None:
         check_tensor("mask", mask, evidence)
         if mask.is_floating_point() or mask.is_complex():
@@ -44,7 +43,7 @@ def check_inputs(
         else:
             checked.append(float(weight))
     check_shapes(evidence, target, mask, checked)
-    return target, mask, tuple(checked)
+    return mask, tuple(checked)
 
 
 def check_tensor(name: str, value: Tensor, evidence: Tensor) -> None:

@@ -1,10 +1,11 @@
 """The loss functions."""
 
+import torch
 from torch import Tensor
 
 from .._options import Activation, Backend, Consistency, Fusion, Loss, LossOptions, Reduction
 from . import _reference_backend as reference
-from ._backend import choose_backend
+from ._backend import can_inspect, choose_backend
 from ._inputs import Weights, check_inputs
 from ._loss_operator import run_loss
 
@@ -119,8 +120,24 @@ def _compute(
     options: LossOptions,
     backend: str,
 ) -> Tensor:
-    target, mask, weights = check_inputs(evidence, target, mask, weights)
+    mask, weights = check_inputs(evidence, target, mask, weights)
+    if target is not None and target.dtype != torch.int64:
+        target = _as_int64(target, evidence.shape[2], options.ignore_index)
     backend = choose_backend(backend, evidence.device)
     if backend == "reference":
         return reference.loss(evidence, target, mask, weights, options)
     return run_loss(evidence, target, mask, weights, options, backend)
+
+
+def _as_int64(target: Tensor, classes: int, ignore_index: int) -> Tensor:
+    """The top half of uint64 would wrap to negative numbers, one of which may be ignore_index."""
+    signed = target.long()
+    if target.dtype != torch.uint64:
+        return signed
+    wrapped = signed < 0
+    if can_inspect(wrapped) and wrapped.any():
+        row = int(wrapped.nonzero()[0])
+        raise ValueError(
+            f"target {target[row].item()} in row {row} is out of range for {classes} classes."
+        )
+    return signed.masked_fill(wrapped, -2 if ignore_index == -1 else -1)

@@ -86,7 +86,7 @@ def _fields(
 ) -> list[Tensor]:
     check_choice("activation", activation)
     check_choice("fusion", fusion)
-    _, mask, _ = check_inputs(evidence, None, mask)
+    mask, _ = check_inputs(evidence, None, mask)
     backend = choose_backend(backend, evidence.device)
     if backend == "reference":
         fields = reference.opinion_fields(evidence, mask, activation, fusion)
