@@ -8,6 +8,7 @@ package `kernels` that Hugging Face's libraries import. docs/gpu.md describes it
 """
 
 from collections.abc import Sequence
+from threading import Lock
 from typing import Any, Protocol
 
 import torch
@@ -19,6 +20,12 @@ from ._opinion_kernel import opinion_kernel
 from ._spec import WARP, Spec, make_spec
 
 Weights = tuple[Tensor | float, ...]  # of the consistency term, the views' losses and KL
+
+# Kernels that have run before, which are launched without Triton's far slower look-up. Only the
+# Spec and the pointers' types tell them apart: see `runtime_kernel`. The interpreter leaves None.
+_compiled: dict[tuple, Any] = {}
+# If two threads compile one kernel, Triton unloads the first copy, perhaps while it is running.
+_compiling = Lock()
 
 
 class LossOptions(Protocol):
@@ -55,8 +62,9 @@ def loss_forward(
     losses = subtotals.new_empty(rows) if options.reduction == "none" else None
     by_weights = subtotals.new_empty((rows, len(weights))) if with_weight_gradient else None
     task = _task(target, weights, options)
+    no_upstream = None, 0, None
     outputs = None, subtotals, losses, by_weights
-    _launch(loss_kernel, evidence, mask, *task, None, 0, None, *outputs, spec)
+    _launch(loss_kernel, spec, evidence, mask, *task, *no_upstream, *outputs)
 
     # Summed here, since atomic additions in the kernel would come in no fixed order.
     count, total = subtotals.sum(1).unbind()
@@ -81,7 +89,7 @@ def loss_backward(
     spec = _loss_spec(evidence, target, mask, weights, options)
     gradient = evidence.new_empty(evidence.shape)
     task = *_task(target, weights, options), upstream, _stride(upstream), count
-    _launch(loss_kernel, evidence, mask, *task, gradient, None, None, None, spec)
+    _launch(loss_kernel, spec, evidence, mask, *task, gradient, None, None, None)
     return gradient
 
 
@@ -94,7 +102,7 @@ def opinion_forward(
 ) -> None:
     """Fill those of the six fields that are given, in the order of the reference's."""
     spec = _spec(evidence, mask, activation, fusion)
-    _launch(opinion_kernel, evidence, mask, *fields, None, spec)
+    _launch(opinion_kernel, spec, evidence, mask, *fields, None)
 
 
 def opinion_backward(
@@ -107,7 +115,7 @@ def opinion_backward(
     """Return the evidence's gradient, from the gradients of any of the six fields."""
     spec = _spec(evidence, mask, activation, fusion)
     gradient = evidence.new_empty(evidence.shape)
-    _launch(opinion_kernel, evidence, mask, *upstream, gradient, spec)
+    _launch(opinion_kernel, spec, evidence, mask, *upstream, gradient)
     return gradient
 
 
@@ -134,7 +142,7 @@ def _loss_spec(
 
 
 def _task(target: Tensor | None, weights: Weights, options: LossOptions) -> list[Any]:
-    arguments: list[Any] = [target, options.ignore_index]
+    arguments: list[Any] = [target, int(options.ignore_index)]
     for weight in weights:
         arguments += (
             (weight, _stride(weight), 0.0) if isinstance(weight, Tensor) else (None, 0, weight)
@@ -150,14 +158,22 @@ def _programs(evidence: Tensor, spec: Spec) -> int:
     return -(-evidence.shape[0] // spec.rows)
 
 
-def _launch(kernel: triton.JITFunction, evidence: Tensor, mask: Tensor | None, *rest: Any) -> None:
-    """`rest` is the kernel's own arguments, which end with its Spec."""
-    spec = rest[-1]
+def _launch(
+    kernel: triton.JITFunction, spec: Spec, evidence: Tensor, mask: Tensor | None, *operands: Any
+) -> None:
+    """`operands` are the kernel's arguments between the evidence's strides and the Spec."""
     programs = _programs(evidence, spec)
     if programs == 0:
         return
-    batch = evidence, mask, evidence.shape[0], *evidence.stride()[:2]
-    warps = spec.rows * spec.lanes // WARP
-    # A CPU tensor, under the interpreter, has device number -1, for which this does nothing.
-    with torch.cuda.device(evidence.get_device()):
-        kernel[(programs,)](*batch, *rest, num_warps=warps, enable_fp_fusion=True)
+    row_stride, view_stride, _ = evidence.stride()
+    arguments = evidence, mask, evidence.shape[0], row_stride, view_stride, *operands, spec
+    # A CPU tensor, under the interpreter, has device number -1, for which the guard does nothing.
+    device = evidence.get_device()
+    key = kernel.fn, device, spec, *[getattr(argument, "dtype", None) for argument in arguments]
+    with torch.cuda.device(device):
+        if (compiled := _compiled.get(key)) is not None:
+            compiled[programs, 1, 1](*arguments)
+            return
+        with _compiling:
+            warps = spec.rows * spec.lanes // WARP
+            _compiled[key] = kernel[(programs,)](*arguments, num_warps=warps, enable_fp_fusion=True)

@@ -53,6 +53,13 @@ def test_the_callback_for_other_devices(monkeypatch):
     assert_close(gradient, trusted_loss_and_grad(LOGITS[:7], TARGET[:7], **OPTIONS)[1])
 
 
+def test_a_jax_without_buffer_callback(monkeypatch):
+    monkeypatch.setattr("viewfuse.jax.buffer_callback", None)
+    with pytest.warns(RuntimeWarning, match="no buffer_callback"):
+        gradient = jax.grad(loss)(LOGITS[:6], TARGET[:6])  # a new shape, so that it is traced anew
+    assert_close(gradient, trusted_loss_and_grad(LOGITS[:6], TARGET[:6], **OPTIONS)[1])
+
+
 def test_a_target_out_of_range_is_an_error():
     with pytest.raises(Exception, match="target 4 in row 3 is out of range"):
         loss(LOGITS, TARGET + 1).block_until_ready()

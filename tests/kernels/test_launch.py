@@ -5,6 +5,7 @@ import torch
 
 from tests.ops.backends import assert_gradients, assert_values, random_batch
 from viewfuse import ops
+from viewfuse.ops._probe import triton_failure
 
 triton = pytest.importorskip("triton")
 pytestmark = pytest.mark.gpu
@@ -109,6 +110,7 @@ def test_the_host_never_waits():
 
 
 def test_a_new_batch_size_or_weight_compiles_nothing(monkeypatch):
+    assert triton_failure(torch.device("cuda")) is None  # which compiles a kernel of its own
     compiled = []
     monkeypatch.setattr(
         triton.knobs.runtime, "jit_post_compile_hook", lambda **event: compiled.append(event)

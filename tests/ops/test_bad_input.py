@@ -13,10 +13,10 @@ from viewfuse import ops
     [(None, -1e-3), (None, -5), (None, torch.inf), ("softplus", torch.inf)]
     + [(activation, torch.nan) for activation in (None, "relu", "softplus", "exp")],
 )
-def test_bad_evidence_spoils_its_own_row_alone(backend, activation, value, fusion, classes):
+def test_bad_evidence_gives_nan_in_its_own_row_alone(backend, activation, value, fusion, classes):
     evidence, target = random_batch(4, 3, classes, activation=activation)
     evidence[2, 1, -1] = value
-    spoiled = torch.tensor([False, False, True, False])
+    is_bad = torch.tensor([False, False, True, False])
     options = {"activation": activation, "fusion": fusion}
     loss, gradient = backend.with_gradient(
         ops.trusted_loss, evidence, target, consistency_weight=1, reduction="none", **options
@@ -25,10 +25,10 @@ def test_bad_evidence_spoils_its_own_row_alone(backend, activation, value, fusio
         ops.opinion_entropy_loss, evidence, activation=activation, reduction="none"
     )
     for result in (loss, consistency, *vars(backend(ops.opinion, evidence, **options)).values()):
-        assert result[spoiled].isnan().all()
-        assert result[~spoiled].isfinite().all()
-    assert gradient[spoiled].isnan().any()
-    assert gradient[~spoiled].isfinite().all()
+        assert result[is_bad].isnan().all()
+        assert result[~is_bad].isfinite().all()
+    assert gradient[is_bad].isnan().any()
+    assert gradient[~is_bad].isfinite().all()
 
 
 @pytest.mark.parametrize("activation", ["relu", "softplus", "exp"])

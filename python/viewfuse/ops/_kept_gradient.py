@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from ._backend import can_inspect
 
@@ -25,7 +24,7 @@ class KeptGradient:
             scale = torch.scalar_tensor(self._scale, dtype=upstream.dtype, device="cpu")
             gradient = torch.ops.viewfuse.loss_backward.default(scale, None, *inputs)
         factor, rows = by_row(upstream), gradient.shape[0]
-        is_plain = can_inspect(upstream) and forward_ad._current_level < 0
+        is_plain = can_inspect(upstream)
         if count is not None and not (is_plain and count.item() == rows):
             factor = divide(factor * rows, count)
         if not is_plain:

@@ -10,7 +10,7 @@ from .._options import Activation, Backend, Fusion, check_choice
 from . import _reference_backend as reference
 from ._backend import can_inspect, choose_backend
 from ._inputs import check_inputs
-from ._opinion_operator import FIELDS, run_opinion
+from ._opinion_operator import OPINION_FIELDS, run_opinion
 
 
 def accumulate_evidence(
@@ -35,7 +35,7 @@ def pairwise_opinion_entropy(
     mask: Tensor | None = None,
     backend: Backend = "auto",
 ) -> Tensor:
-    """Jensen-Shannon divergence between each two views' probabilities: (N, V, K) -> (N, V, V).
+    """Jensen-Shannon divergence of each pair of views' probabilities: (N, V, K) -> (N, V, V).
 
     It is in bits, so from 0 to 1. The diagonal and a missing view's pairs are 0.
     """
@@ -57,7 +57,7 @@ def opinion(
     default. It moves `probability`, `entropy` and `view_probability`, but not the conflicts.
     """
     fused, belief, uncertainty, view_belief, view_uncertainty, pairs = _fields(
-        evidence, mask, activation, fusion, backend, FIELDS
+        evidence, mask, activation, fusion, backend, OPINION_FIELDS
     )
     rate = _check_base_rate(base_rate, belief)
     probability = belief + rate * uncertainty[:, None]
@@ -91,9 +91,9 @@ def _fields(
     if backend == "reference":
         fields = reference.opinion_fields(evidence, mask, activation, fusion)
     else:
-        wanted = [name in names for name in FIELDS]
+        wanted = [name in names for name in OPINION_FIELDS]
         fields = list(run_opinion(evidence, mask, activation, fusion, backend, wanted))
-    return [fields[FIELDS.index(name)] for name in names]
+    return [fields[OPINION_FIELDS.index(name)] for name in names]
 
 
 def _check_base_rate(base_rate: Tensor | Sequence[float] | None, belief: Tensor) -> Tensor:

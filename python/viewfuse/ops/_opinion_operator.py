@@ -9,17 +9,26 @@ from . import _reference_backend as reference
 from ._backend import LIBRARY, is_plain_eager, launchers
 from ._inputs import adjacent_classes, contiguous, result_dtype
 
-FIELDS = ("evidence", "belief", "uncertainty", "view_belief", "view_uncertainty", "pairs")
+OPINION_FIELDS = ("evidence", "belief", "uncertainty", "view_belief", "view_uncertainty", "pairs")
 
 _ARGUMENTS = "Tensor evidence, Tensor? mask, str? activation, str fusion, str backend"
 # A field that is not wanted comes back empty.
-LIBRARY.define(f"opinion({_ARGUMENTS}, bool[] wanted) -> ({', '.join(['Tensor'] * len(FIELDS))})")
-_UPSTREAM = ", ".join(f"Tensor? by_{name}" for name in FIELDS)
+_OUTPUTS = ", ".join("Tensor" for _ in OPINION_FIELDS)
+LIBRARY.define(f"opinion({_ARGUMENTS}, bool[] wanted) -> ({_OUTPUTS})")
+_UPSTREAM = ", ".join(f"Tensor? by_{name}" for name in OPINION_FIELDS)
 LIBRARY.define(f"opinion_backward({_ARGUMENTS}, {_UPSTREAM}) -> Tensor")
 
 
-def run_opinion(evidence: Tensor, mask: Tensor | None, *settings: Any) -> tuple[Tensor, ...]:
-    """Without a gradient to record, this passes by the dispatcher, as the loss does."""
+def run_opinion(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    backend: str,
+    wanted: list[bool],
+) -> tuple[Tensor, ...]:
+    """Without a gradient to record, this bypasses the dispatcher, as the loss does."""
+    settings = activation, fusion, backend, wanted
     if is_plain_eager([evidence, mask]) and not (
         evidence.requires_grad and torch.is_grad_enabled()
     ):
@@ -27,12 +36,12 @@ def run_opinion(evidence: Tensor, mask: Tensor | None, *settings: Any) -> tuple[
     return torch.ops.viewfuse.opinion.default(evidence, mask, *settings)
 
 
-def _allocate(evidence: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+def _allocate(evidence: Tensor, wanted: list[bool]) -> tuple[Tensor, ...]:
     n, v, k = evidence.shape
     shapes = ((n, k), (n, k), (n,), (n, v, k), (n, v), (n, v, v))
     return tuple(
-        evidence.new_empty(shape if wanted else (0,), dtype=result_dtype(evidence))
-        for shape, wanted in zip(shapes, rest[-1], strict=True)
+        evidence.new_empty(shape if is_wanted else (0,), dtype=result_dtype(evidence))
+        for shape, is_wanted in zip(shapes, wanted, strict=True)
     )
 
 
@@ -51,6 +60,17 @@ def _forward(
     return fields
 
 
+def _fake_forward(
+    evidence: Tensor,
+    mask: Tensor | None,
+    activation: str | None,
+    fusion: str,
+    backend: str,
+    wanted: list[bool],
+) -> tuple[Tensor, ...]:
+    return _allocate(evidence, wanted)
+
+
 def _backward(
     evidence: Tensor,
     mask: Tensor | None,
@@ -65,7 +85,7 @@ def _backward(
     )
 
 
-def _fake_backward(evidence: Tensor, *rest: Any) -> Tensor:
+def _fake_backward(evidence: Tensor, *_: Any) -> Tensor:
     return evidence.new_empty(evidence.shape)
 
 
@@ -96,7 +116,7 @@ def _differentiate(ctx: Any, *gradients: Tensor | None) -> tuple:
 
 LIBRARY.impl("opinion", _forward, "CompositeExplicitAutograd")
 LIBRARY.impl("opinion_backward", _backward, "CompositeExplicitAutograd")
-torch.library.register_fake("viewfuse::opinion", _allocate, lib=LIBRARY)
+torch.library.register_fake("viewfuse::opinion", _fake_forward, lib=LIBRARY)
 torch.library.register_fake("viewfuse::opinion_backward", _fake_backward, lib=LIBRARY)
 torch.library.register_autograd(
     "viewfuse::opinion", _differentiate, setup_context=_setup_context, lib=LIBRARY

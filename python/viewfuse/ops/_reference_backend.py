@@ -60,7 +60,7 @@ def opinion_fields(
 def differentiable_gradients(
     outputs: Sequence[Tensor], upstream: Sequence[Tensor | None], inputs: Sequence[Tensor | float]
 ) -> list[Tensor | None]:
-    """One gradient an input, in the graph. A kernel's would be a constant to a second backward."""
+    """One gradient per input, in the graph. A kernel's would be a constant to a second backward."""
     used = [(out, grad) for out, grad in zip(outputs, upstream, strict=True) if grad is not None]
     wanted = {i: x for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
     gradients = torch.autograd.grad(

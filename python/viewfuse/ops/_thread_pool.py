@@ -4,13 +4,12 @@ Its workers spin for milliseconds after each of PyTorch's operations. Threads of
 to share their cores, and two would be no faster than one.
 """
 
-import ctypes
 import os
 import sys
 from functools import cache
 from pathlib import Path
 
-import torch
+from ._torch_internals import parallel_for_address
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC among the flags in /proc/self/stat: see proc(5)
 _IMPORTED_BY = os.getpid()
@@ -29,5 +28,4 @@ def _find_pool() -> int:
             return 0
         if int(stat.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
             return 0
-    loop = ctypes.CDLL(torch._C.__file__).torch_parallel_for
-    return ctypes.cast(loop, ctypes.c_void_p).value or 0
+    return parallel_for_address()
