@@ -12,7 +12,17 @@ import triton.language as tl
 
 from ._math import LN2, at_least, at_most, exp2, exponent_of, log1p, log2, power_of_two, reciprocal
 from ._spec import Spec, real
-from ._tile import Block, class_index, max_lanes, pick_view, sum_lanes, sum_views, sum_where, zeros
+from ._tile import (
+    Block,
+    class_index,
+    load_evidence,
+    max_lanes,
+    pick_view,
+    sum_lanes,
+    sum_views,
+    sum_where,
+    zeros,
+)
 
 EXP_LIMIT = tl.constexpr(10.0)
 
@@ -60,7 +70,7 @@ class Dirichlet(NamedTuple):
 def read_chunk(chunk: tl.tensor, block: Block, spec: Spec) -> Chunk:
     index = class_index(chunk, spec)
     is_class = index < spec.classes
-    logits = tl.load(block.source + index, block.present & is_class).to(real(spec))
+    logits = load_evidence(chunk, block, spec).to(real(spec))
     evidence, slope = _activate(logits, spec)
     evidence = tl.where(block.present & is_class, evidence, 0)
     if spec.fusion == "dempster":
@@ -111,7 +121,7 @@ def _view_share(block: Block, spec: Spec) -> tl.tensor:
 
 @triton.jit
 def _fuse_by_dempster(evidence: tl.tensor, spec: Spec) -> tl.tuple:
-    """1 + e/K = prod_v (1 + e_v/K), exact to a rounding a view. Returns e and its exponent."""
+    """1 + e/K = prod_v (1 + e_v/K), exact to one rounding per view. Returns e and its exponent."""
     parts = evidence * (1 / spec.classes)
     excess = tl.full((spec.steps, 1, spec.rows * spec.lanes), 0, real(spec))
     exponent = excess.to(tl.int32)  # e/K = excess * 2^exponent

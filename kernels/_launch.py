@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ._loss_kernel import loss_kernel
 from ._opinion_kernel import opinion_kernel
-from ._spec import WARP, Spec, make_spec
+from ._spec import ALIGNMENT, Spec, compiler_options, make_spec
 
 Weights = tuple[Tensor | float, ...]  # of the consistency term, the views' losses and KL
 
@@ -101,7 +101,7 @@ def opinion_forward(
     fields: Sequence[Tensor | None],
 ) -> None:
     """Fill those of the six fields that are given, in the order of the reference's."""
-    spec = _spec(evidence, mask, activation, fusion)
+    spec = _opinion_spec(evidence, mask, activation, fusion)
     _launch(opinion_kernel, spec, evidence, mask, *fields, None)
 
 
@@ -113,16 +113,18 @@ def opinion_backward(
     upstream: Sequence[Tensor | None],
 ) -> Tensor:
     """Return the evidence's gradient, from the gradients of any of the six fields."""
-    spec = _spec(evidence, mask, activation, fusion)
+    spec = _opinion_spec(evidence, mask, activation, fusion)
     gradient = evidence.new_empty(evidence.shape)
     _launch(opinion_kernel, spec, evidence, mask, *upstream, gradient)
     return gradient
 
 
-def _spec(evidence: Tensor, mask: Tensor | None, activation: str | None, *terms: Any) -> Spec:
+def _opinion_spec(
+    evidence: Tensor, mask: Tensor | None, activation: str | None, fusion: str
+) -> Spec:
     _, views, classes = evidence.shape
     double = evidence.dtype == torch.float64
-    return make_spec(views, classes, double, activation, mask is not None, *terms)
+    return make_spec(views, classes, double, activation, mask is not None, fusion)
 
 
 def _loss_spec(
@@ -133,12 +135,23 @@ def _loss_spec(
     options: LossOptions,
 ) -> Spec:
     """A term whose weight is the float 0 is left out of the kernel."""
-    has_pairs, view_losses, kl = (isinstance(w, Tensor) or w != 0 for w in weights)
-    consistency = options.consistency if has_pairs and evidence.shape[1] > 1 else None
-    if target is None:
-        return _spec(evidence, mask, options.activation, "sum", None, consistency)
-    terms = options.fusion, options.loss, consistency, view_losses, kl, options.average_opinions
-    return _spec(evidence, mask, options.activation, *terms)
+    _, views, classes = evidence.shape
+    has_pairs, view_losses, kl = [isinstance(w, Tensor) or w != 0 for w in weights]
+    labelled = target is not None
+    return make_spec(
+        views,
+        classes,
+        double=evidence.dtype == torch.float64,
+        activation=options.activation,
+        masked=mask is not None,
+        fusion=options.fusion if labelled else "sum",
+        loss=options.loss if labelled else None,
+        consistency=options.consistency if has_pairs and views > 1 else None,
+        view_losses=labelled and view_losses,
+        kl=labelled and kl,
+        average_opinions=labelled and options.average_opinions,
+        packed=evidence.is_contiguous() and evidence.data_ptr() % ALIGNMENT == 0,
+    )
 
 
 def _task(target: Tensor | None, weights: Weights, options: LossOptions) -> list[Any]:
@@ -175,5 +188,4 @@ def _launch(
             compiled[programs, 1, 1](*arguments)
             return
         with _compiling:
-            warps = spec.rows * spec.lanes // WARP
-            _compiled[key] = kernel[(programs,)](*arguments, num_warps=warps, enable_fp_fusion=True)
+            _compiled[key] = kernel[(programs,)](*arguments, **compiler_options(spec))

@@ -37,6 +37,9 @@ from ._tile import (
     zeros,
 )
 
+# With more views, the pairs of all steps at once would fill the registers.
+MOST_VIEWS_AT_ONCE = tl.constexpr(8)
+
 
 class Task(NamedTuple):
     """What is asked of each row."""
@@ -206,8 +209,7 @@ def _sum_disagreement(first: Chunk, totals: Totals, block: Block, spec: Spec) ->
     for chunk in range(spec.chunks):
         tile = revisit(chunk, first, block, spec)
         p = view_opinions(tile, totals).probability
-        # With many views, the pairs of all steps at once would fill the registers.
-        if spec.views <= 8:
+        if spec.views <= MOST_VIEWS_AT_ONCE:
             total += sum_where(tile.is_class, disagreement(p, totals, block, spec), 0)
         else:
             for step in tl.static_range(p.shape[0]):
@@ -215,6 +217,34 @@ def _sum_disagreement(first: Chunk, totals: Totals, block: Block, spec: Spec) ->
                 parts = disagreement(sum_where(is_step, p, 0), totals, block, spec)
                 total += sum_where(is_step & tile.is_class, parts, 0)
     return total
+
+
+@triton.jit
+def _add_slopes(
+    sums: tl.tuple,
+    by_certainty: tl.tensor,
+    tile: Chunk,
+    careful: tl.constexpr,
+    totals: Totals,
+    block: Block,
+    spec: Spec,
+) -> tl.tuple:
+    """The disagreement's derivative by p, and the first two arguments with this chunk added."""
+    views = view_opinions(tile, totals)
+    p = views.probability
+    if spec.views <= MOST_VIEWS_AT_ONCE:
+        h, parts = disagreement_slopes(p, totals, block, spec)
+        sums = add_each(sums, expectation_sums(h, views, tile.is_class, careful))
+        by_certainty += sum_where(tile.is_class, parts, 0)
+    else:
+        h = p
+        for step in tl.static_range(p.shape[0]):
+            is_step = tl.arange(0, spec.steps)[:, None, None] == step
+            step_h, parts = disagreement_slopes(sum_where(is_step, p, 0), totals, block, spec)
+            h = tl.where(is_step, step_h, h)
+            sums = add_each(sums, expectation_sums(step_h, views, is_step & tile.is_class, careful))
+            by_certainty += sum_where(is_step & tile.is_class, parts, 0)
+    return h, sums, by_certainty
 
 
 @triton.jit
@@ -267,10 +297,9 @@ def _write_gradient(
         )
         for chunk in range(spec.chunks):
             tile = revisit(chunk, first, block, spec)
-            views = view_opinions(tile, totals)
-            by_probability, parts = disagreement_slopes(views.probability, totals, block, spec)
-            sums = add_each(sums, expectation_sums(by_probability, views, tile.is_class, careful))
-            by_certainty += sum_where(tile.is_class, parts, 0)
+            by_probability, sums, by_certainty = _add_slopes(
+                sums, by_certainty, tile, careful, totals, block, spec
+            )
         sums = [sum_lanes(x, spec) for x in sums]
         by_log_strength = zero
         if spec.consistency == "conflict":

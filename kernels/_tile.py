@@ -1,9 +1,9 @@
 """Tiles: where a program's rows are, how they are read and written, and sums over them.
 
 Every tensor has the axes (step, view, thread), with size 1 where it does not vary. A row has
-`lanes` adjacent threads, and its class k is at step k // lanes in lane k % lanes. Steps and views
-lie in a thread's own registers, so the compiler decides any comparison on those two axes: padding
-them to powers of two costs nothing, and picking a view takes no instruction.
+`lanes` adjacent threads, to which its classes are dealt in turn, `vector` at a time. Steps and
+views lie in a thread's own registers, so the compiler decides any comparison on those two axes:
+padding them to powers of two costs nothing, and picking a view takes no instruction.
 
 Triton lays threads along the axis in which a load's addresses are adjacent, so no load here may
 have adjacent addresses in another. Results never depend on the layout, but speed does.
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from ._spec import Spec, real
+from ._spec import Spec, real, vector_bytes
 
 
 class Block(NamedTuple):
@@ -23,6 +23,7 @@ class Block(NamedTuple):
     row: tl.tensor  # int64. Past the end of the batch, the last row is repeated
     leads: tl.tensor  # true in one lane of each row of the batch
     batch_size: tl.tensor
+    evidence: tl.tensor  # the address of the whole batch
     source: tl.tensor  # the address of class 0 in each view
     present: tl.tensor  # false for missing views, and for padding
     present_count: tl.tensor
@@ -47,7 +48,7 @@ def locate_block(
     if spec.masked:
         present &= load_views(mask + row * spec.views, spec.views, 1)
         present_count = sum_views(present.to(real(spec)), spec)
-    return Block(row, leads, batch_size, source, present, present_count)
+    return Block(row, leads, batch_size, evidence, source, present, present_count)
 
 
 @triton.jit
@@ -68,7 +69,8 @@ def view_index(size: tl.constexpr) -> tl.tensor:
 @triton.jit
 def class_index(chunk: tl.tensor, spec: Spec) -> tl.tensor:
     step = chunk * spec.steps + tl.arange(0, spec.steps)[:, None, None]
-    return step * spec.lanes + _thread(spec) % spec.lanes
+    lane = _thread(spec) % spec.lanes
+    return (step // spec.vector * spec.lanes + lane) * spec.vector + step % spec.vector
 
 
 @triton.jit
@@ -153,6 +155,71 @@ def store_views(address: tl.tensor, count: tl.constexpr, x: tl.tensor, block: Bl
 
 
 @triton.jit
+def _rows_left(block: Block, spec: Spec) -> tl.tensor:
+    return tl.minimum(block.batch_size - _first_row(spec), spec.rows).to(tl.int32)
+
+
+@triton.jit
+def _program_start(
+    start: tl.tensor, count: tl.constexpr, aligned: tl.constexpr, spec: Spec
+) -> tl.tensor:
+    """The address of this program's first row in a contiguous (N, count, K) array."""
+    start += _first_row(spec) * (count * spec.classes)
+    if aligned:
+        start = tl.multiple_of(start, vector_bytes(count * spec.classes, start.dtype.element_ty))
+    return start
+
+
+@triton.jit
+def _vector_places(chunk: tl.tensor, spec: Spec) -> tl.tuple:
+    """The row and class in a tile whose last axis holds each thread's vector, side by side."""
+    vectors: tl.constexpr = spec.steps // spec.vector
+    width: tl.constexpr = spec.lanes * spec.vector
+    place = tl.arange(0, spec.rows * width)[None, None, :]
+    step = chunk * vectors + tl.arange(0, vectors)[:, None, None]
+    return place // width, step * width + place % width
+
+
+@triton.jit
+def _anchor(address: tl.tensor, spec: Spec) -> tl.tensor:
+    """Zeros that come from a load, and so tie whatever depends on them to the tile's layout.
+
+    Triton repeats a gather in any layout that it likes, but never a load. Without this it may move
+    the whole computation into the layout of the final store, where views lie across threads.
+    """
+    x = tl.load(tl.broadcast_to(address, (1, 1, spec.rows * spec.lanes))).to(real(spec))
+    return (x > x).to(tl.int32)
+
+
+@triton.jit
+def load_evidence(chunk: tl.tensor, block: Block, spec: Spec) -> tl.tensor:
+    """Read a chunk. Missing views and the padding may hold anything, even NaN."""
+    shape: tl.constexpr = (spec.steps, spec.padded_views, spec.rows * spec.lanes)
+    view, index = view_index(spec.padded_views), class_index(chunk, spec)
+    if spec.staged:
+        # A few lanes would each use a scrap of a sector. So all threads read the program's rows
+        # in order, and then pick their own values from shared memory.
+        length: tl.constexpr = spec.views * spec.classes
+        place = tl.arange(0, triton.next_power_of_2(spec.rows * length))
+        start = _program_start(block.evidence, spec.views, True, spec)
+        run = tl.load(start + place, place < _rows_left(block, spec) * length)
+        row = (block.row - _first_row(spec)).to(tl.int32) + _anchor(start, spec)
+        inside = (view < spec.views) & (index < spec.classes)
+        wanted = tl.where(inside, row * length + view * spec.classes + index, 0)
+        return tl.reshape(tl.gather(run, tl.reshape(wanted, (wanted.numel,)), 0), shape)
+    elif spec.vector > 1:
+        row, index = _vector_places(chunk, spec)
+        row = tl.minimum(row, _rows_left(block, spec) - 1)
+        start = _program_start(block.evidence, spec.views, True, spec)
+        inside = (view < spec.views) & (index < spec.classes)
+        x = tl.load(start + ((row * spec.views + view) * spec.classes + index), inside)
+        x = tl.reshape(x, (x.shape[0], x.shape[1], spec.rows * spec.lanes, spec.vector))
+        return tl.reshape(tl.permute(x, (0, 3, 1, 2)), shape)
+    else:
+        return tl.load(block.source + index, block.present & (index < spec.classes))
+
+
+@triton.jit
 def load_classes(
     start: tl.tensor, count: tl.constexpr, chunk: tl.tensor, block: Block, spec: Spec
 ) -> tl.tensor:
@@ -166,19 +233,24 @@ def load_classes(
 def store_classes(
     start: tl.tensor, count: tl.constexpr, chunk: tl.tensor, x: tl.tensor, block: Block, spec: Spec
 ) -> None:
-    """Write a chunk of a contiguous (N, count, K) array."""
+    """Write a chunk of an aligned, contiguous (N, count, K) array."""
     view, index = view_index(x.shape[1]), class_index(chunk, spec)
     x = tl.where((view < count) & (index < spec.classes), x, 0).to(start.dtype.element_ty)
     row = _thread(spec) // spec.lanes
     if spec.lanes < 32:
         # So few lanes would write memory in scraps. The tile first changes hands, through shared
-        # memory, so that neighbouring threads hold all the classes of a view.
+        # memory, so that neighbouring threads hold neighbouring classes and views.
         width: tl.constexpr = spec.steps * spec.lanes
-        x = tl.permute(_split_threads(x, spec), (1, 2, 0, 3))
-        x = tl.reshape(x, (1, x.shape[0], spec.rows * width))
-        place = tl.arange(0, spec.rows * width)[None, None, :]
-        row, index = place // width, chunk * width + place % width
-    start += _first_row(spec) * (count * spec.classes)
-    rows_left = tl.minimum(block.batch_size - _first_row(spec), spec.rows).to(tl.int32)
-    inside = (row < rows_left) & (view < count) & (index < spec.classes)
-    tl.store(start + row * (count * spec.classes) + index + view * spec.classes, x, inside)
+        length: tl.constexpr = x.shape[1] * width
+        x = tl.reshape(tl.permute(_split_threads(x, spec), (2, 1, 0, 3)), (spec.rows, length))
+        row, place = tl.arange(0, spec.rows)[:, None], tl.arange(0, length)[None, :]
+        view, index = place // width, chunk * width + place % width
+    elif spec.vector > 1:
+        x = tl.reshape(x, (spec.steps // spec.vector, spec.vector, x.shape[1], x.shape[2]))
+        x = tl.permute(x, (0, 2, 3, 1))
+        x = tl.reshape(x, (x.shape[0], x.shape[1], spec.rows * spec.lanes * spec.vector))
+        row, index = _vector_places(chunk, spec)
+    inside = (row < _rows_left(block, spec)) & (view < count) & (index < spec.classes)
+    # Told of the alignment, Triton would move a plain tile between threads to form vectors.
+    start = _program_start(start, count, spec.lanes < 32 or spec.vector > 1, spec)
+    tl.store(start + ((row * count + view) * spec.classes + index), x, inside)

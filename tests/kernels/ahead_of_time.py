@@ -60,6 +60,7 @@ def describe(kernel):
         "binary_bytes": len(kernel.asm["cubin"]),
         "registers": int(re.search(r"REG:(\d+)", listing)[1]),
         "spilled_bytes": int(re.search(r"STACK:(\d+)", listing)[1]),
+        "shuffles": kernel.asm["ptx"].count("shfl."),
         "instructions": len(re.findall(r"^\s+/\*[0-9a-f]{4,}\*/", listing, re.MULTILINE)),
         "ptx": sorted(set(re.findall(r"\b(?:atom|red|rcp|lg2|ex2)\.[\w.]+", kernel.asm["ptx"]))),
     }

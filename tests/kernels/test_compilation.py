@@ -37,6 +37,7 @@ OTHER_CALLS = [
     },
     LOSSES["ecml"] | {"shape": (5, 2, 2), "dtype": "float64", "fusion": "dempster"},
     {"shape": (1, 2, 50_000), "activation": "relu", "labelled": False, "weights": [1.0, 0.0, 0.0]},
+    {"shape": (5, 2, 256), "dtype": "float16", "masked": True, "weights": [1.0, 0.0, 0.0]},
     {"shape": (5, 3, 5), "dtype": "float16", "activation": "softplus", "fusion": "mean"},
     {"shape": (1, 2, 2**20), "masked": True, "activation": None, "fusion": "dempster"},
 ]
@@ -57,6 +58,7 @@ def test_benchmark_shapes_stay_in_registers(loss):
     for (views, classes), reports in zip(SHAPES, compile_kernels("sm_90", calls), strict=True):
         for report in reports:
             assert report["spilled_bytes"] == 0
+            assert loss != "paper" or report["registers"] <= 168
             # No atomics, and the three instructions whose errors test_approximations.py allows.
             assert report["ptx"] == [f"{name}.approx.ftz.f32" for name in ("ex2", "lg2", "rcp")]
             # Views laid across threads, and not in registers, take several times as many.
@@ -64,10 +66,18 @@ def test_benchmark_shapes_stay_in_registers(loss):
             assert per_input < (150 if loss == "paper" else 400)
 
 
-def test_no_size_weight_or_alignment_makes_a_new_kernel():
+def test_staging_leaves_the_views_in_registers():
+    """In the layout of the final store, this shape takes thousands of shuffles."""
+    ((_, backward),) = compile_kernels("sm_90", [LOSSES["paper"] | {"shape": (100, 16, 2)}])
+    assert backward["shuffles"] < 200
+
+
+@pytest.mark.parametrize("skips", [(0, 0, 0), (1, 4, 12)], ids=["contiguous", "strided"])
+def test_no_size_weight_or_stride_makes_a_new_kernel(skips):
+    settings = zip((1, 16, 17), skips, (1.0, 0.3, 16.0), (1, 16, 2**40), strict=True)
     calls = [
         {"shape": (rows, 2, 4), "skip": skip, "weights": [weight, 0.0, 0.0], "ignore_index": ignore}
-        for rows, skip, weight, ignore in [(1, 0, 1.0, 1), (16, 1, 0.3, 16), (17, 12, 16.0, 2**40)]
+        for rows, skip, weight, ignore in settings
     ]
     reports = compile_kernels("sm_90", calls)
     assert len({(forward["hash"], backward["hash"]) for forward, backward in reports}) == 1

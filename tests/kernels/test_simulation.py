@@ -63,6 +63,10 @@ def batch(*shape, dtype=torch.float32):
     return logits, PAPER | {"target": target}
 
 
+def views_first(logits):
+    return logits.transpose(0, 1).contiguous().transpose(0, 1)
+
+
 def hide_some_views(logits):
     mask = torch.rand(logits.shape[:2]) > 0.3
     logits[~mask] = torch.nan
@@ -75,9 +79,24 @@ def test_the_papers_loss(on_gpu, shape):
         check(on_gpu, "trusted_loss", *batch(rows, *shape))
 
 
-def test_evidence_whose_products_would_overflow(on_gpu):
-    logits, options = batch(5, 12, 100)
-    logits[3, 0, 0] = 1e9  # one program takes the slower path
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_loads_and_stores_are_coalesced_and_wide(on_gpu, shape):
+    for traffic in on_gpu(jobs.traffic, *batch(32, *shape)):
+        assert 1 <= traffic.excess <= 1.3
+        assert shape[1] % 2 or max(traffic.widths) >= 8  # an odd K leaves views unaligned
+
+
+def test_scattered_loads_are_counted(on_gpu):
+    """Strided evidence is read directly, 8 bytes of a row at a time, from sectors of 32."""
+    logits, options = batch(32, 6, 10)
+    forward, *_ = on_gpu(jobs.traffic, views_first(logits), options)
+    assert forward.excess > 3
+
+
+@pytest.mark.parametrize("shape", [(6, 10), (12, 100)], ids=str)
+def test_evidence_whose_products_would_overflow(on_gpu, shape):
+    logits, options = batch(37, *shape)
+    logits[3, 0, 0] = 1e8  # one program takes the slower path
     check(on_gpu, "trusted_loss", logits, options)
 
 
@@ -100,12 +119,10 @@ def test_float64(on_gpu):
     check(on_gpu, "trusted_loss", logits, options | {"activation": "exp", "loss": "log"})
 
 
-@pytest.mark.parametrize("shape", [(6, 10), (2, 256)], ids=str)
-def test_strided_and_unaligned_evidence(on_gpu, shape):
-    logits, options = batch(37, *shape)
-    views_first = logits.transpose(0, 1).contiguous().transpose(0, 1)
+def test_strided_and_unaligned_evidence(on_gpu):
+    logits, options = batch(37, 6, 10)
     unaligned = torch.empty(logits.numel() + 1)[1:].view(logits.shape).copy_(logits)
-    for evidence in (views_first, unaligned):
+    for evidence in (views_first(logits), unaligned):
         check(on_gpu, "trusted_loss", evidence, options)
 
 

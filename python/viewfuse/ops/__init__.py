@@ -11,8 +11,9 @@ mask : (N, V) bool tensor
 reduction : "mean", "sum" or "none"
     As in `torch.nn.functional.cross_entropy`.
 backend : "auto", "triton", "cpp" or "reference"
-    "auto" is Triton on a GPU, C++ on the CPU and plain PyTorch elsewhere. A backend that is
-    named and cannot run raises an error.
+    "auto" is Triton on a GPU, C++ on the CPU and plain PyTorch elsewhere. On a GPU where
+    Triton fails, it warns once and uses plain PyTorch. A backend that is named and cannot run
+    raises an error.
 
 Results are float64 for float64 input and float32 otherwise. A row with negative, infinite or NaN
 evidence in a present view gives NaN.
