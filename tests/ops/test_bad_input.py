@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from tests.ops.backends import on_each_backend, random_batch
+from tests.test_numpy import WRAPPING_INDICES
 from viewfuse import ops
 
 
@@ -12,10 +13,10 @@ from viewfuse import ops
     [(None, -1e-3), (None, -5), (None, torch.inf), ("softplus", torch.inf)]
     + [(activation, torch.nan) for activation in (None, "relu", "softplus", "exp")],
 )
-def test_bad_evidence_spoils_its_own_row_alone(backend, activation, value, fusion, classes):
+def test_bad_evidence_gives_nan_in_its_own_row_alone(backend, activation, value, fusion, classes):
     evidence, target = random_batch(4, 3, classes, activation=activation)
     evidence[2, 1, -1] = value
-    spoiled = torch.tensor([False, False, True, False])
+    is_bad = torch.tensor([False, False, True, False])
     options = {"activation": activation, "fusion": fusion}
     loss, gradient = backend.with_gradient(
         ops.trusted_loss, evidence, target, consistency_weight=1, reduction="none", **options
@@ -24,10 +25,10 @@ def test_bad_evidence_spoils_its_own_row_alone(backend, activation, value, fusio
         ops.opinion_entropy_loss, evidence, activation=activation, reduction="none"
     )
     for result in (loss, consistency, *vars(backend(ops.opinion, evidence, **options)).values()):
-        assert result[spoiled].isnan().all()
-        assert result[~spoiled].isfinite().all()
-    assert gradient[spoiled].isnan().any()
-    assert gradient[~spoiled].isfinite().all()
+        assert result[is_bad].isnan().all()
+        assert result[~is_bad].isfinite().all()
+    assert gradient[is_bad].isnan().any()
+    assert gradient[~is_bad].isfinite().all()
 
 
 @pytest.mark.parametrize("activation", ["relu", "softplus", "exp"])
@@ -49,6 +50,29 @@ def test_target_out_of_range(backend, label):
     else:
         with pytest.raises(ValueError, match=f"target {label} in row 1 is out of range for 5"):
             backend(ops.dirichlet_mse_loss, evidence, target)
+
+
+@pytest.mark.parametrize(("dtype", "ignore_index", "label"), WRAPPING_INDICES)
+@on_each_backend
+def test_no_class_is_taken_for_ignore_index(backend, dtype, ignore_index, label):
+    evidence, target = torch.rand(3, 1, 256), torch.tensor([label, 0, label])
+    truth = backend(ops.dirichlet_mse_loss, evidence, target)
+    target = target.to(getattr(torch, dtype))
+    assert backend(ops.dirichlet_mse_loss, evidence, target, ignore_index=ignore_index) == truth
+
+
+@pytest.mark.parametrize("ignore_index", [-100, -1])
+def test_a_huge_unsigned_target_is_not_taken_for_ignore_index(ignore_index):
+    evidence = torch.rand(2, 1, 3)
+    target = torch.tensor([0, 2**64 + ignore_index], dtype=torch.uint64)
+
+    def losses(x, y):
+        return ops.dirichlet_mse_loss(x, y, ignore_index=ignore_index, reduction="none")
+
+    with pytest.raises(ValueError, match=f"target {2**64 + ignore_index} in row 1 is out of range"):
+        losses(evidence, target)
+    # Under vmap, as on a GPU, the values cannot be looked at.
+    assert torch.vmap(losses)(evidence[None], target[None]).isnan().tolist() == [[False, True]]
 
 
 @pytest.mark.parametrize(
