@@ -77,7 +77,7 @@ def test_no_rows():
         ({"target": TARGET + 1}, ValueError, "target 4 in row 3 is out of range"),
         ({"target": TARGET.astype("u8")}, ValueError, f"target {2**64 - 100} in row 4 is out of"),
         ({"target": TARGET / 2}, TypeError, "target must hold integers"),
-        ({"target": TARGET[1:]}, ValueError, "one class index a sample"),
+        ({"target": TARGET[1:]}, ValueError, "one class index per sample"),
         ({"evidence": LOGITS * 1j}, TypeError, "must be real"),
         ({"kl_weight": np.ones(2)}, ValueError, "kl_weight must have shape"),
         ({"n_threads": 0}, ValueError, "n_threads"),

@@ -42,6 +42,8 @@ class LossOptions:
     def __post_init__(self) -> None:
         for name in ("activation", "fusion", "loss", "consistency", "reduction"):
             check_choice(name, getattr(self, name))
+        if not (-(2**63) <= self.ignore_index < 2**63 and self.ignore_index % 1 == 0):
+            raise ValueError(f"ignore_index must be a 64-bit integer, got {self.ignore_index!r}.")
 
 
 def check_choice(name: str, value: object) -> None:
@@ -65,7 +67,7 @@ def check_shapes(evidence: Any, target: Any, mask: Any, weights: Sequence[Any] =
         raise ValueError(f"evidence must have 2 to {MAX_CLASSES} classes, got {classes}.")
     if target is not None and tuple(target.shape) != (rows,):
         raise ValueError(
-            f"target must hold one class index a sample, shape ({rows},), "
+            f"target must hold one class index per sample, shape ({rows},), "
             f"got {tuple(target.shape)}."
         )
     if mask is not None and tuple(mask.shape) != (rows, views):

@@ -20,6 +20,7 @@ with needs_extra("plot"):
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 __all__ = [
+    "contributions",
     "convergence",
     "error_by_epoch",
     "label_correlation",
@@ -187,6 +188,48 @@ def pairwise_conflict(
     mean = np.ma.masked_array(stack, ~both).mean(axis=0).filled(np.nan)
     names = _names(view_names, len(mean), "view")
     return _heat_map(ax, mean, names, "Mean conflict (bits)", signed=False)
+
+
+def contributions(
+    shares: ArrayLike, *, names: Names = None, top: int = 15, ax: Axes | None = None
+) -> Axes:
+    """Bars for the views or columns that moved the answers most.
+
+    One row is shown with its signs. Of several rows, the bars give the mean size.
+
+    Parameters
+    ----------
+    shares : (n_samples, n), or (n,) for one row
+        The `views` or `features` of a model's `explain`, or one of their rows.
+    names : (n,), optional
+        By default, those that a DataFrame or a Series brings.
+    top : int
+        The most bars to show.
+    ax : Axes, optional
+    """
+    if top < 1:
+        raise ValueError(f"top must be at least 1, got {top!r}.")
+    if names is None and hasattr(shares, "axes"):
+        names = shares.axes[-1]
+    rows = _array(np.atleast_2d(shares), "shares", 2)
+    values = rows[0] if len(rows) == 1 else np.abs(rows).mean(axis=0)
+    labels, order = (
+        _names(names, len(values), "column"),
+        np.argsort(-np.abs(values), kind="stable")[:top],
+    )
+    ax = _axes(ax, (6.4, max(2.4, 0.8 + 0.3 * len(order))))
+    bars = ax.barh(
+        range(len(order)),
+        values[order],
+        height=0.7,
+        color=["C3" if v < 0 else "C0" for v in values[order]],
+    )
+    ax.bar_label(bars, fmt="%.2f", padding=3)
+    ax.axvline(0, color="0.4", linewidth=1)
+    ax.set_yticks(range(len(order)), [labels[j] for j in order], **_AS_TYPED)
+    what = "Change in the log odds" if len(rows) == 1 else "Mean size of the change in the log odds"
+    ax.set(xlabel=what, ylim=(len(order) - 0.5, -0.5), xmargin=0.15)
+    return ax
 
 
 def convergence(objective: ArrayLike, *, ax: Axes | None = None) -> Axes:

@@ -57,6 +57,8 @@ def _build_parser() -> argparse.ArgumentParser:
         "score a saved model, or fit and score a method on the papers' splits",
         *(_evaluate, _reading, _kinds, _estimator, _running),
     )
+    command("explain", "write how far each view and column moved each answer", _explain, _reading)
+    command("calibrate", "base a model's sets and error bounds on fresh rows", _calibrate, _reading)
     return parser
 
 
@@ -71,27 +73,46 @@ def _fit(parser: Any) -> None:
     parser.add_argument(
         "--holdout",
         type=_number(float, 0, 0.9),
-        default=0.2,
         metavar="SHARE",
-        help="score this share of the rows with a second model that is fitted on the rest, as "
-        "--max-error needs; 0 skips it (default: 0.2). The saved model is fitted on every row",
+        help="score this share of the rows with a second model that is fitted on the rest; 0 skips "
+        "it. A calibrated model is scored by its folds, so the default is 0.2 only for other "
+        "models, and with --plots. The saved model is fitted on every row",
     )
     _plots(parser)
 
 
 def _predict(parser: Any) -> None:
+    _model_to_csv(parser)
+    _guarantees(parser)
+
+
+def _explain(parser: Any) -> None:
+    _model_to_csv(parser)
+    parser.add_argument(
+        "--label", metavar="NAME", help="the class or label to explain (default: the most probable)"
+    )
+    _plots(parser)
+
+
+def _calibrate(parser: Any) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
+    _files(parser, "labelled rows that the model was not fitted on")
+    _output(parser, "MODEL", "the model file to write", required=True)
+    _rows(parser, "test")
+
+
+def _model_to_csv(parser: Any) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
     _files(parser)
     _output(parser, "CSV", "the file to write (default: standard output)")
     _rows(parser, "all")
-    _max_error(parser)
 
 
 def _evaluate(parser: Any) -> None:
     _files(parser, "data files; to score a saved model, put its file first")
     _output(parser, "CSV", "write each run's scores")
     _rows(parser, "test for a saved model; else the file's own split")
-    _max_error(parser)
+    _guarantees(parser)
     _plots(parser)
     group = parser.add_argument_group("the protocol, without a saved model")
     group.add_argument(
@@ -185,13 +206,22 @@ def _rows(parser: Any, default: str) -> None:
     parser.add_argument("--rows", choices=["all", "train", "test"], help=text)
 
 
-def _max_error(parser: Any) -> None:
-    parser.add_argument(
+def _guarantees(parser: Any) -> None:
+    group = parser.add_argument_group("how far to trust the answers, by a model's held-out rows")
+    share: dict[str, Any] = {"type": _number(float, 0, 1), "metavar": "SHARE"}
+    group.add_argument(
         "--max-error",
-        type=_number(float, 0, 1),
-        metavar="SHARE",
-        help="accept only answers so sure that at most this share of the held-out ones were wrong",
+        help="accept only answers so sure that this share of them are wrong. It is an estimate, "
+        "unless --confidence is given",
+        **share,
     )
+    group.add_argument(
+        "--confidence", help="make --max-error a bound that holds with this probability", **share
+    )
+    group.add_argument(
+        "--set-error", help="give sets that miss this share of the true classes or labels", **share
+    )
+    group.add_argument("--by-class", action="store_true", help="keep to --set-error in each class")
 
 
 def _plots(parser: Any) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -108,3 +109,12 @@ def fingerprint(views: Views) -> str:
         if sparse.issparse(view):
             digest.update(view.indices.astype(np.int64))
     return digest.hexdigest()
+
+
+def was_fitted_on(model: Any, whole: Dataset, chosen: Dataset) -> bool:
+    """Whether `viewfuse fit` trained the model on the chosen rows of the data, or on all of it."""
+    suspects = [whole] if chosen is whole else [whole, chosen]
+    if chosen.test_mask is not None and not chosen.test_mask.all():
+        suspects.append(take(chosen, np.flatnonzero(~chosen.test_mask)))
+    digests = (fingerprint(model._read(data.frames)) for data in suspects)
+    return bool(model._provenance) and model._provenance.fingerprint in digests

@@ -3,13 +3,14 @@
 import os
 import re
 import sys
+from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from .._model_file import replacing
-from ._terminal import printable
+from ._terminal import Report, printable
 
 CsvColumns = list[tuple[str, np.ndarray]]
 
@@ -45,6 +46,20 @@ def _is_same(path: Path, other: Path) -> bool:
 def as_text_cell(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+
+
+def prefixed(prefix: str, names: Sequence[object], matrix: np.ndarray) -> CsvColumns:
+    return [(f"{prefix}_{name}", column) for name, column in zip(names, matrix.T, strict=True)]
+
+
+def write_answers(args: Namespace, columns: CsvColumns, report: Report, key: str) -> Report:
+    """To --output; or else under `key` in a JSON report; or else to standard output, unreported."""
+    if args.json and not args.output:
+        names = [name for name, _ in columns]
+        lines = zip(*(values.tolist() for _, values in columns), strict=True)
+        return report | {key: [dict(zip(names, line, strict=True)) for line in lines]}
+    write_csv(args.output, columns)
+    return report | {"output": str(args.output)} if args.output else {}
 
 
 def write_csv(path: Path | None, columns: CsvColumns) -> None:

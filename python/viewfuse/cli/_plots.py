@@ -1,7 +1,7 @@
 """The figures of --plots."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -32,13 +32,18 @@ def check_plots(folder: Path | None) -> None:
 
 def write_plots(folder: Path, model: Any, answers: Answers | None) -> list[str]:
     """Plot how a model trained and, given some, its answers on rows that it has not seen."""
-    from matplotlib import pyplot
-
     view_names = list(map(printable, model.view_names_))
     if is_trusted(model):
         figures = _trusted_figures(model, view_names, answers)
     else:
         figures = _cisf_figures(model, view_names)
+    return save_figures(folder, figures)
+
+
+def save_figures(folder: Path, figures: Iterable[tuple[str, Any]]) -> list[str]:
+    """Write each named Axes' figure, and return the files' paths."""
+    from matplotlib import pyplot
+
     folder.mkdir(parents=True, exist_ok=True)
     written = []
     for name, ax in figures:

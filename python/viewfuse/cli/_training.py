@@ -11,7 +11,7 @@ import viewfuse
 
 from ..datasets import Dataset
 from ..evaluation import Split, fit_on_split
-from ..evaluation._answers import is_trusted
+from ..evaluation._answers import is_multilabel, is_trusted
 from ._data import labels_of
 from ._terminal import Report, shows_progress
 
@@ -90,6 +90,16 @@ def describe_model(model: Any) -> Report:
         "options": as_settings(changed),
         "chosen_by_search": as_settings(getattr(model, "best_params_", {})),
     }
+
+
+def output_names(model: Any) -> list[str]:
+    """A distinct name for each of a model's classes or labels."""
+    if not is_multilabel(model):
+        return list(map(str, model.classes_.tolist()))
+    names, count = model.label_names_ or [], len(model.classes_)
+    if len(set(names)) == count:
+        return names
+    return [f"{j}_{names[j]}" if names else str(j) for j in range(count)]
 
 
 def as_settings(options: dict[str, Any]) -> str | None:

@@ -10,7 +10,6 @@ from .._estimator import check_same_order
 from .._messages import warn
 from .._opinion import Opinion
 from .._views import Views
-from ..metrics import _lowest_confidence
 from ._scores import class_scores, label_set_scores
 
 
@@ -80,6 +79,20 @@ class Answers:
         uncertainty = {"mean_uncertainty": float(self.opinion.uncertainty.mean(dtype=np.float64))}
         return class_scores(self._target(), self.predicted, self.scores) | uncertainty
 
+    def coverage(self, sets: np.ndarray) -> float:
+        """The mean share of a row's true classes or labels that its (N, K) set holds."""
+        truth = (
+            self.y == 1 if self.y.ndim == 2 else self._target()[:, None] == np.arange(sets.shape[1])
+        )
+        counts = truth.sum(axis=1) if self.y.ndim == 2 else np.ones(len(sets))
+        shares = (truth & sets).sum(axis=1)[counts > 0] / counts[counts > 0]
+        return float(shares.mean()) if len(shares) else np.nan
+
+    def calibrate_model(self) -> Any:
+        """Base the model's sets and bounds on these rows. A class that it lacks counts as missed."""
+        target = self.y if self.y.ndim == 2 else self._target()
+        return self.model._calibrate_on(self.views, target)
+
     def view_accuracy(self) -> list[dict[str, Any]]:
         """Each view's own accuracy, over the rows that have it. Empty for CISF."""
         if self.opinion is None:
@@ -113,28 +126,3 @@ class Answers:
 
 def _kind(shape: tuple[int, ...]) -> str:
     return f"{shape[0]} labels" if shape else "one class per row"
-
-
-def acceptance_threshold(model: Any, max_error: float) -> float:
-    """The confidence from which answers are accepted, by the rows that `fit` held out."""
-    if not is_trusted(model):
-        raise ValueError("--max-error needs probabilities, which CISF does not give.")
-    held_out = model._held_out
-    if held_out is None:
-        raise ValueError(
-            "--max-error needs held-out answers, and this model file has none. They come from "
-            "viewfuse fit with a --holdout above 0."
-        )
-    confidence = held_out.confidence
-    threshold = _lowest_confidence(held_out.correct, confidence, max_error)
-    accepted = int((confidence >= threshold).sum())
-    if not accepted:
-        warn(
-            f"No confidence kept the held-out error within {max_error:g}, so nothing is accepted.",
-        )
-    elif accepted * max_error < 1:
-        warn(
-            f"The threshold rests on {accepted} held-out rows, too few to show an error rate of "
-            f"{max_error:g}. New rows may well exceed it.",
-        )
-    return threshold

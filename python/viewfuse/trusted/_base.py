@@ -108,9 +108,7 @@ class BaseTrusted(MultiViewClassifier):
         predictions do not change.
         """
         samples = self._read_labelled_rows(X, y, "y")
-        probability = self._predict_fields(samples.views, ["probability"])["probability"]
-        self._adopt_held_out(HeldOut.of(probability, samples.target))
-        return self
+        return self._calibrate_on(samples.views, samples.target)
 
     def check_views(self, X: Any) -> "pd.DataFrame":
         """The state of each view in each row, judged by that row alone.
@@ -246,6 +244,11 @@ class BaseTrusted(MultiViewClassifier):
         self._model, self.held_out_scores_ = fitted.model, fitted.held_out_scores
         self.history_, self.n_epochs_ = fitted.progress.history, fitted.progress.n_epochs
         self._adopt_held_out(fitted.held_out)
+
+    def _calibrate_on(self, views: Views, target: np.ndarray) -> Self:
+        probability = self._predict_fields(views, ["probability"])["probability"]
+        self._adopt_held_out(HeldOut.of(probability, target))
+        return self
 
     def _adopt_held_out(self, held_out: HeldOut | None) -> None:
         self._held_out, self._true_scores = held_out or (None, None)

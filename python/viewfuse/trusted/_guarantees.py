@@ -38,9 +38,11 @@ class HeldOut(NamedTuple):
         answers = HeldOutAnswers(
             probability.max(axis=1).astype(np.float64), probability.argmax(axis=1) == target
         )
+        is_known = target < probability.shape[1]  # a class that the model lacks has no probability
+        true = np.where(is_known, probability[np.arange(len(target)), target * is_known], 0)
         return cls(
             answers,
-            TrueScores(probability[np.arange(len(target)), target], target, np.ones(len(target))),
+            TrueScores(true, target, np.ones(len(target))),
         )
 
 

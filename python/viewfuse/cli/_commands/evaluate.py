@@ -2,7 +2,6 @@
 
 import warnings
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -10,10 +9,11 @@ from tqdm import tqdm
 from ..._model_file import is_model_file, load
 from ...datasets import Dataset
 from ...evaluation import Split, make_splits
-from ...evaluation._answers import Answers, acceptance_threshold
+from ...evaluation._answers import Answers
 from ...evaluation._scores import summarize
 from ...evaluation._splits import NO_ROWS
-from .._data import chosen_rows, describe, fingerprint, labels_of, take
+from .._data import chosen_rows, describe, labels_of, take, was_fitted_on
+from .._guarantees import Guarantees, given_flags
 from .._output import check_outputs, write_csv
 from .._plots import check_plots, write_plots
 from .._reading import read, read_for_model
@@ -55,19 +55,21 @@ def _score_saved_model(args: Namespace) -> Report:
             raise ValueError(f"{flag} is for fitting, and {path} is fitted already.")
     model = load(path)
     use_device(model, args.device)
-    threshold = None if args.max_error is None else acceptance_threshold(model, args.max_error)
+    guarantees = Guarantees.asked(args, model)
     whole = read_for_model(args, model, with_labels=True)
     data = take(whole, chosen_rows(whole, args.rows, "test"))
     answers = Answers.of(model, data.frames, labels_of(data))
-    scores = answers.score()
-    _warn_of_training_rows(model, whole, data)
-    if threshold is not None:
-        accepted = answers.confidence >= threshold
-        error = np.mean(~answers.correct[accepted]) if accepted.any() else np.nan
-        scores |= {"accepted": float(accepted.mean()), "error_of_accepted": float(error)}
+    scores = answers.score() | guarantees.score(answers)
+    if was_fitted_on(model, whole, data):
+        warnings.warn(
+            "The model was fitted on these rows, so the scores flatter it. For a fair score, "
+            "give new rows, or run evaluate without the model.",
+            stacklevel=2,
+        )
     return {
         **describe(data),
         **describe_model(model),
+        **guarantees.describe(),
         "view_accuracy": answers.view_accuracy(),
         "runs": [{"run": 0, **scores}],
         "scores": scores,
@@ -75,22 +77,9 @@ def _score_saved_model(args: Namespace) -> Report:
     }
 
 
-def _warn_of_training_rows(model: Any, whole: Dataset, scored: Dataset) -> None:
-    suspects = [whole] if scored is whole else [whole, scored]
-    if scored.test_mask is not None and not scored.test_mask.all():
-        suspects.append(take(scored, np.flatnonzero(~scored.test_mask)))
-    digests = (fingerprint(model._read(data.frames)) for data in suspects)
-    if model._provenance and model._provenance.fingerprint in digests:
-        warnings.warn(
-            "The model was fitted on these rows, so the scores flatter it. For a fair score, "
-            "give new rows, or run evaluate without the model.",
-            stacklevel=2,
-        )
-
-
 def _run_protocol(args: Namespace) -> Report:
-    if args.max_error is not None:
-        raise ValueError("--max-error needs a saved model: put its file before the data.")
+    if flags := given_flags(args):
+        raise ValueError(f"{flags[0]} needs a saved model: put its file before the data.")
     data = read(args)
     estimator = build_estimator(args, data)
     protocol, splits = _choose_splits(args, data)

@@ -4,7 +4,7 @@ import warnings
 from argparse import Namespace
 from typing import Any
 
-from ..._estimator import HeldOutAnswers, Provenance
+from ..._estimator import Provenance
 from ..._model_file import save
 from ...datasets import Dataset
 from ...evaluation import make_splits
@@ -24,14 +24,19 @@ def run(args: Namespace) -> Report:
     estimator = build_estimator(args, data)
     data = take(data, chosen_rows(data, args.rows, "train"))
     model = fit(estimator, data)
-    held_out = _answer_held_out_rows(estimator, data, args) if args.holdout else None
+    fold_scores = getattr(model, "held_out_scores_", None)
+    # The plots need opinions on held-out rows, which a model does not keep.
+    share = 0.2 * (not fold_scores or bool(args.plots)) if args.holdout is None else args.holdout
+    held_out = _answer_held_out_rows(estimator, data, share, args) if share else None
 
     digest, indicated = fingerprint(model._read(data.frames)), indicated_levels(data)
     model._provenance = Provenance(reading_flags(args), digest, {} if args.text else indicated)
-    if held_out and held_out.opinion:
-        model._held_out = HeldOutAnswers(held_out.confidence, held_out.correct)
-    report = describe(data) | describe_model(model)
-    report["held_out"] = held_out and {"rows": len(held_out.y), **held_out.score()}
+    report = describe(data) | describe_model(model) | {"held_out": fold_scores}
+    if held_out and (args.holdout or not fold_scores):
+        report["held_out"] = {"rows": len(held_out.y), **held_out.score()}
+        if held_out.opinion:
+            second = held_out.calibrate_model()
+            model._held_out, model._true_scores = second._held_out, second._true_scores
     save(model, args.output)
     if args.plots:
         shown = held_out.model if held_out and held_out.opinion else model
@@ -39,9 +44,11 @@ def run(args: Namespace) -> Report:
     return report | {"model": str(args.output)}
 
 
-def _answer_held_out_rows(estimator: Any, data: Dataset, args: Namespace) -> Answers | None:
+def _answer_held_out_rows(
+    estimator: Any, data: Dataset, share: float, args: Namespace
+) -> Answers | None:
     """From a second model, since one is surer of its own training rows than of new ones."""
-    shares = {"test_share": args.holdout, "validation_share": 0}
+    shares = {"test_share": share, "validation_share": 0}
     try:
         (split,) = make_splits(labels_of(data), n_runs=1, random_state=args.seed, **shares)
         model = fit(estimator, data, split, watch=bool(args.plots))

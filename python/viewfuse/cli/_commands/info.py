@@ -35,5 +35,6 @@ def _describe_saved(model: Any) -> Report:
             "names": names["label_names"] if is_multilabel(model) else model.classes_.tolist(),
         },
         "features": [name for view in names["feature_names"] or () for name in view],
+        "held_out": getattr(model, "held_out_scores_", None),
         "held_out_rows": held_out and len(held_out.correct),
     }

@@ -1,0 +1,59 @@
+"""viewfuse explain"""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+import viewfuse
+
+from ..._messages import listing
+from ..._model_file import load
+from ...evaluation._answers import is_trusted
+from .._data import chosen_rows, describe, take
+from .._output import check_outputs, prefixed, write_answers
+from .._plots import check_plots, save_figures
+from .._reading import read_for_model
+from .._splits_file import row_columns
+from .._terminal import Report, printable
+from .._training import output_names
+
+_TOP_COLUMNS = 10
+
+
+def run(args: Namespace) -> Report:
+    check_outputs([args.output], [args.model, *args.files, args.plots])
+    check_plots(args.plots)
+    model = load(args.model)
+    if not is_trusted(model):
+        raise ValueError(f"explain needs a trusted model, but {args.model} holds CISF.")
+    by_name = dict(zip(output_names(model), model.classes_.tolist(), strict=True))
+    if args.label is not None and args.label not in by_name:
+        raise ValueError(f"--label must be one of {listing(by_name)}, got {args.label!r}.")
+    data = read_for_model(args, model, with_labels=False)
+    rows = chosen_rows(data, args.rows, "all")
+    chosen = take(data, rows)
+    found = model.explain(chosen.frames, label=by_name.get(args.label))
+
+    columns = row_columns(data, rows)
+    columns += [(name, getattr(found, name)) for name in ("label", "log_odds", "base_log_odds")]
+    shares = {"view": found.views, "column": found.features}
+    report = describe(chosen)
+    for kind, table in shares.items():
+        columns += prefixed(kind, list(table.columns), table.to_numpy(np.float32))
+        report[f"{kind}_effects"] = _largest(
+            kind, table, _TOP_COLUMNS if kind == "column" else None
+        )
+    if args.plots:
+        draw = viewfuse.plot.contributions
+        figures = (
+            (f"{kind}_effects", draw(table, names=map(printable, table.columns)))
+            for kind, table in shares.items()
+        )
+        report["plots"] = save_figures(args.plots, figures)
+    return write_answers(args, columns, report, "explanations")
+
+
+def _largest(kind: str, shares: Any, count: int | None) -> list[Report]:
+    sizes = shares.abs().mean().sort_values(ascending=False, kind="stable").iloc[:count]
+    return [{kind: name, "mean_size": float(size)} for name, size in sizes.items()]
