@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import metrics as sk
@@ -29,6 +30,7 @@ def test_ranking_agrees_with_scikit_learn_under_ties(tied):
     assert metrics.ranking_loss(*tied) == pytest.approx(sk.label_ranking_loss(*tied))
     precision = sk.label_ranking_average_precision_score(*tied)
     assert metrics.ranking_average_precision(*tied) == pytest.approx(precision)
+    assert metrics.label_coverage(*tied) == pytest.approx(sk.coverage_error(*tied) - 1)
 
 
 def test_coverage_counts_from_zero():
@@ -73,6 +75,28 @@ def test_forms_of_the_truth(metric, form, tied):
 def test_bad_ranking_input(metric, truth, score, message):
     with pytest.raises(ValueError, match=message):
         metric(truth, score)
+
+
+@pytest.mark.parametrize("metric", RANKING)
+@pytest.mark.parametrize(
+    "form",
+    [np.asarray, sparse.csr_array, lambda y: 2 * y - 1, lambda y: pd.DataFrame(y).astype("Int8")],
+)
+def test_a_row_is_ranked_on_its_known_labels_alone(metric, form, tied):
+    truth, score = (part[:60] for part in tied)
+    known = np.random.default_rng(1).random(truth.shape) < 0.5
+    rows = [(t[k], s[k]) for t, s, k in zip(truth, score, known, strict=True)]
+    each = [metric([t], [s]) for t, s in rows if 0 < t.sum() < len(t)]
+    assert 0 < len(each) < len(rows)
+    assert metric(form(np.where(known, truth, np.nan)), score) == pytest.approx(np.mean(each))
+
+
+def test_hamming_loss_skips_unknown_labels():
+    assert metrics.hamming_loss([[1, np.nan, 0], [None, 1, 1]], [[1, 1, 1], [0, 1, 1]]) == 0.25
+    with pytest.warns(UndefinedMetricWarning):
+        assert np.isnan(metrics.hamming_loss([[np.nan, np.nan]], [[0, 1]]))
+    with pytest.raises(ValueError, match="y_pred holds NaN"):
+        metrics.hamming_loss([[0, 1]], [[0, np.nan]])
 
 
 def test_hamming_loss_counts_every_row():

@@ -2,9 +2,10 @@
 
 Every function takes the truth first and works with `sklearn.metrics.make_scorer`.
 
-The four ranking metrics share two rules. A row with no label, or with every label, has nothing
-to rank and is left out. A label's rank is the number of labels that score at least as high, so
-tied labels all take the worst rank of their group.
+The multi-label metrics skip a label that is unknown (NaN) in the truth. The four ranking metrics
+share two more rules. A row without both a true and a false label has nothing to rank and is left
+out. A label's rank is the number of known labels that score at least as high, so tied labels all
+take the worst rank of their group.
 """
 
 import warnings
@@ -34,11 +35,19 @@ def hamming_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     Parameters
     ----------
     y_true, y_pred : (n_samples, n_labels) of 0/1 or -1/+1, or (n_samples,) classes
+        A label that is NaN in the matrix `y_true` is unknown, and is skipped.
     """
-    if np.ndim(y_true) == 2:
-        y_true, y_pred = _indicators(y_true, "y_true"), _indicators(y_pred, "y_pred")
-        _check_same_shape(y_true, y_pred, "y_pred")
-    return float(metrics.hamming_loss(y_true, y_pred))
+    if np.ndim(y_true) != 2:
+        return float(metrics.hamming_loss(y_true, y_pred))
+    truth, known = _indicators(y_true, "y_true")
+    predicted, decided = _indicators(y_pred, "y_pred")
+    _check_same_shape(truth, predicted, "y_pred")
+    if not decided.all():
+        raise ValueError("y_pred holds NaN, but only y_true may have unknown labels.")
+    if not known.any():
+        message = "No label of y_true is known, so the Hamming loss is NaN."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+    return _mean((truth != predicted)[known])
 
 
 def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -46,13 +55,14 @@ def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
-    truth, rank, hits = _rank_labels(*_rankable_rows(y_true, y_score))
-    n_true = truth.sum(axis=1)
-    return _mean(np.sum(rank - hits, axis=1, where=truth) / (n_true * (truth.shape[1] - n_true)))
+    truth, score = _rankable_rows(y_true, y_score)
+    n_pairs = truth.sum(axis=1) * np.sum(~truth & np.isfinite(score), axis=1)
+    truth, rank, hits = _rank_labels(truth, score)
+    return _mean(np.sum(rank - hits, axis=1, where=truth) / n_pairs)
 
 
 def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -60,8 +70,8 @@ def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
     truth, score = _rankable_rows(y_true, y_score)
@@ -76,12 +86,13 @@ def label_coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
     truth, score = _rankable_rows(y_true, y_score)
-    return float(metrics.coverage_error(truth, score)) - 1 if len(truth) else np.nan
+    last_true = np.min(score, axis=1, where=truth, initial=np.inf, keepdims=True)
+    return _mean(np.sum(score >= last_true, axis=1) - 1)
 
 
 def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -89,8 +100,8 @@ def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
     return _average_precision(*_rankable_rows(y_true, y_score))
@@ -148,15 +159,19 @@ def _lowest_confidence(correct: np.ndarray, confidence: np.ndarray, max_error: f
     return float(np.min(-levels, where=error <= max_error, initial=np.inf))
 
 
-def _indicators(y: Any, name: str) -> np.ndarray:
+def _indicators(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Which labels are on, and which are known."""
     if np.ndim(y) != 2:
         raise ValueError(f"{name} must be a matrix of samples by labels, got shape {np.shape(y)}.")
-    y = check_array(y, accept_sparse=True, input_name=name)
+    y = check_array(
+        y, accept_sparse=True, dtype=np.float64, ensure_all_finite="allow-nan", input_name=name
+    )
     y = y if isinstance(y, np.ndarray) else y.toarray()
-    on = y == 1
-    if not ((on | (y == 0)).all() or (on | (y == -1)).all()):
+    on, known = y == 1, ~np.isnan(y)
+    off = y[known & ~on]
+    if not ((off == 0).all() or (off == -1).all()):
         raise ValueError(f"{name} must hold 0/1 or -1/+1, but holds {np.unique(y)[:5].tolist()}.")
-    return on
+    return on, known
 
 
 def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
@@ -164,19 +179,24 @@ def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
         raise ValueError(f"y_true has shape {truth.shape}, but {name} has shape {other.shape}.")
 
 
-def _is_rankable(truth: np.ndarray) -> np.ndarray:
-    return np.logical_and(truth.any(axis=1), ~truth.all(axis=1))
+def _is_rankable(truth: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return np.logical_and(truth.any(axis=1), (known & ~truth).any(axis=1))
+
+
+def _unknown_last(score: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """An unknown label scores minus infinity, where it changes no known label's rank."""
+    return np.where(known, score, -np.inf)
 
 
 def _rankable_rows(y_true: ArrayLike, y_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    truth = _indicators(y_true, "y_true")
+    truth, known = _indicators(y_true, "y_true")
     score = check_array(y_score, ensure_2d=False, input_name="y_score")
     _check_same_shape(truth, score, "y_score")
-    rankable = _is_rankable(truth)
+    rankable = _is_rankable(truth, known)
     if not rankable.any():
         message = "No row has both a true and a false label, so the ranking metric is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
-    return truth[rankable], score[rankable]
+    return truth[rankable], _unknown_last(score, known)[rankable]
 
 
 def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -157,7 +157,7 @@ class CISFClassifierCV(BaseCISF):
 
         if self.scoring is None and self._multilabel:
             # Checking these rows again for each candidate would cost as much as a small solve.
-            ranked = test[_is_rankable(rows.labels[test])]
+            ranked = test[_is_rankable(rows.labels[test], np.ones_like(rows.labels[test]))]
             views, truth = Views(rows.views)[ranked], rows.labels[ranked]
             return lambda model, _: _average_precision(truth, model.scores(views) - 0.5)
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
