@@ -214,13 +214,15 @@ def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.n
     return truth, n_labels - below, np.take_along_axis(true_from_here, below, 1)
 
 
-def _average_precision(truth: np.ndarray, score: np.ndarray) -> float:
+def _average_precision(
+    truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     truth, rank, hits = _rank_labels(truth, score)
-    return _mean(np.mean(hits / rank, axis=1, where=truth))
+    return _mean(np.mean(hits / rank, axis=1, where=truth), weights)
 
 
-def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if len(values) else np.nan
+def _mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+    return float(np.average(values, weights=weights)) if len(values) else np.nan
 
 
 def _top_answers(

@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tests.cisf.problems import assert_same_scores, make_problem
 from viewfuse import CISFClassifier
+from viewfuse._views import Views
 from viewfuse.cisf import _kernel
 from viewfuse.cisf._settings import Settings
 
@@ -38,7 +39,7 @@ def test_it_is_the_linear_model_on_scikit_learns_nystroem_features(form, n_rows,
 def test_the_features_give_the_kernel_where_landmarks_repeat_or_crowd(width):
     rows = np.random.default_rng(0).normal(size=(150, width))
     rows = StandardScaler().fit_transform(np.vstack([rows, rows[:50]]))
-    nystroem = _kernel.Nystroem.fit([rows], Settings.of(CISFClassifier(kernel="rbf")))
+    nystroem = _kernel.Nystroem.fit(Views([rows]), None, Settings.of(CISFClassifier(kernel="rbf")))
     (features,) = nystroem([rows])
     assert features.shape[1] <= 150
     kernel = rbf_kernel(rows, gamma=1 / width)

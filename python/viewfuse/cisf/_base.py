@@ -1,6 +1,7 @@
 """What the two estimators share: prediction, the fitted attributes and the saved state."""
 
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -9,23 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimator import MultiViewClassifier, check_same_order
 from .._messages import listing, warn
-from .._views import Matrix, Views, count_nan, may_have_nan
+from .._views import Views, count_nan, may_have_nan
 from ._blanks import FeatureMeans
 from ._labels import LabelCode, read_targets
-from ._model import Model
+from ._model import Model, with_row_scaling
 from ._plan import Size, choose_form
 from ._problem import Problem
+from ._rows import TrainingRows, read_weights
 from ._settings import PRESETS, Settings
 from ._solve import solve
-
-
-class TrainingRows(NamedTuple):
-    """The rows of X that have every view, with their blank cells filled."""
-
-    views: list[Matrix]
-    labels: np.ndarray  # (n_rows, q) booleans
-    is_kept: np.ndarray  # for each row of X
-    form: str  # the cheaper form of the solver
 
 
 class BaseCISF(MultiViewClassifier):
@@ -118,8 +111,7 @@ class BaseCISF(MultiViewClassifier):
 
     @property
     def gain_(self) -> float:
-        model = self._solved()
-        return float(model.fusion(np.ones((1, len(model.coefs)), dtype=bool))[1][0])
+        return self._solved().gain
 
     @property
     def objective_history_(self) -> np.ndarray:
@@ -141,8 +133,10 @@ class BaseCISF(MultiViewClassifier):
 
     def _linear_model(self) -> Model:
         model = self._solved()
-        if model.kernel or model.unit_length:
-            raise AttributeError("With kernel='rbf' or unit_length, scores are not linear in X.")
+        if model.kernel or model.row_scaling:
+            raise AttributeError(
+                "With kernel='rbf', unit_length or scaling, scores are not linear in X."
+            )
         return model
 
     def _solve(self, problem: Problem, settings: Settings) -> None:
@@ -169,10 +163,12 @@ class BaseCISF(MultiViewClassifier):
         *,
         reset: bool,
         classes: Any = None,
+        sample_weight: Any = None,
         groups: Any = None,
-    ) -> TrainingRows:
+    ) -> tuple[TrainingRows, np.ndarray]:
+        """The rows that can teach something, with blank cells filled, and their mask in X."""
         if reset:
-            views = self._fit_schema(X, y=y, groups=groups)
+            views = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
         else:
             views = self._read(X)
             check_same_order(X, y=y)
@@ -181,28 +177,23 @@ class BaseCISF(MultiViewClassifier):
             self._set_label_code(LabelCode.of(targets, classes))
         code = self._label_code()
         # This refuses a problem that would not fit in memory, before the labels are made dense.
-        form = choose_form(Size.of(views.matrices, code.n_columns, settings), settings.form)
-        labels = code.encode(targets)
+        choose_form(Size.of(views.matrices, code.n_columns, settings), settings.form)
+        weights = read_weights(sample_weight, views.n_rows)
+        rows = TrainingRows(views, code, *code.encode(targets), weights)
         if reset:
-            target = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(axis=1)
-            self._note_labels(views, None if self._multilabel else target)
-        is_kept = self._complete_rows(views)
+            self._note_labels(views, None if code.multilabel else code.class_numbers(rows.labels))
+        is_kept = rows.can_teach()
         if not is_kept.all():
-            views, labels = views[np.flatnonzero(is_kept)], labels[is_kept]
-        means = FeatureMeans.of(views)
+            rows = rows[np.flatnonzero(is_kept)]
+        means = FeatureMeans.of(rows.views, rows.weights)
         self._means = means if reset else self._means and self._means + means
-        return TrainingRows(self._filled(views).matrices, labels, is_kept, form)
+        return replace(rows, views=self._filled(rows.views)), is_kept
 
-    def _complete_rows(self, views: Views) -> np.ndarray:
-        is_complete = np.asarray(views.present.all(axis=1))
-        if not is_complete.all():
-            names = listing(np.compress(~views.present.all(axis=0), self.view_names_))
-            count = is_complete.sum()
-            problem = "CISF is fitted only on the rows that have every view"
-            if count < 2:
-                raise ValueError(f"{problem}, and found {count}. The others lack {names}.")
-            warn(f"{problem}. It leaves out those that lack {names}.")
-        return is_complete
+    def _warn_of_unseen_views(self, rows: TrainingRows) -> None:
+        is_unseen = rows.views.present.sum(axis=0) < min(2, len(rows))
+        if is_unseen.any():
+            names = listing(np.compress(is_unseen, self.view_names_))
+            warn(f"Fewer than two training rows have {names}, which the model therefore ignores.")
 
     def _filled(self, views: Views) -> Views:
         if self._means is not None:
@@ -227,7 +218,8 @@ class BaseCISF(MultiViewClassifier):
 
     def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
         self._multilabel = state["multilabel"]
-        self._model = state["model"] and Model.from_state(state["model"])
+        model = state["model"]
+        self._model = model and Model.from_state(model if version > 1 else with_row_scaling(model))
         if version > 1:
             self._means = state["means"] and FeatureMeans(**state["means"])
         elif "feature_means" in state:

@@ -18,10 +18,10 @@ class FeatureMeans:
     counts: list[np.ndarray]
 
     @classmethod
-    def of(cls, views: Views) -> Self:
-        """The rows must have every view."""
-        sums = list(map(_totals_and_counts, views.matrices))
-        return cls([total / np.maximum(n, 1) for total, n in sums], [n for _, n in sums])
+    def of(cls, views: Views, weights: np.ndarray | None) -> Self:
+        held = views.present.T * (1.0 if weights is None else weights / weights.max())
+        sums = list(map(_totals_and_counts, views.matrices, held))
+        return cls([total / np.where(n > 0, n, 1) for total, n in sums], [n for _, n in sums])
 
     @classmethod
     def of_moments(cls, moments: Moments) -> Self:
@@ -51,14 +51,16 @@ class FeatureMeans:
         return Views(matrices, views.mask)
 
 
-def _totals_and_counts(view: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    n_rows, width = view.shape
+def _totals_and_counts(view: Matrix, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of a row that lacks the view is 0."""
+    width = view.shape[1]
     if sparse.issparse(view):
-        blank = np.isnan(view.data)
-        totals = np.bincount(view.indices, np.where(blank, 0, view.data), minlength=width)
-        return totals, n_rows - np.bincount(view.indices[blank], minlength=width)
-    totals = np.einsum("ij->j", view, dtype=np.float64)
+        blank, by_entry = np.isnan(view.data), np.repeat(weights, np.diff(view.indptr))
+        totals = np.bincount(view.indices, np.where(blank, 0, view.data) * by_entry, width)
+        return totals, weights.sum() - np.bincount(view.indices[blank], by_entry[blank], width)
+    totals = np.einsum("i,ij->j", weights, view)
     if not np.isnan(totals).any():
-        return totals, np.full(width, n_rows)
+        return totals, np.full(width, weights.sum())
     known = ~np.isnan(view)
-    return np.einsum("ij->j", np.where(known, view, 0), dtype=np.float64), known.sum(axis=0)
+    totals = np.einsum("i,ij->j", weights, np.where(known, view, 0))
+    return totals, np.einsum("i,ij->j", weights, known)

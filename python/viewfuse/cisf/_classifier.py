@@ -7,15 +7,16 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._messages import listing
 from .._names import Selector, ViewSelectors
 from ._base import BaseCISF
 from ._blanks import FeatureMeans
 from ._dask import DaskRows, holds_dask
-from ._features import prepare_rows
-from ._model import Model
+from ._model import Model, with_row_scaling
 from ._moments import Moments
 from ._plan import Size, choose_form
 from ._problem import Problem
+from ._rows import TrainingRows
 from ._settings import Settings
 
 
@@ -23,6 +24,10 @@ def _has_linear_kernel(estimator: Any) -> bool:
     if estimator.kernel != "linear":
         raise AttributeError("partial_fit needs kernel='linear': landmarks come from all the rows.")
     return True
+
+
+def _size(rows: TrainingRows, settings: Settings) -> Size:
+    return Size.of(rows.views.matrices, rows.labels.shape[1], settings)
 
 
 class CISFClassifier(BaseCISF):
@@ -70,6 +75,12 @@ class CISFClassifier(BaseCISF):
         Give every feature the same variance. Features are centred either way.
     unit_length : bool, default=False
         First scale each row of each view to length 1.
+    scaling : {None, "sqrt"}, default=None
+        "sqrt" is for histograms and other counts. It first replaces each row of each view by the
+        square roots of its shares, which have length 1. A negative value is then an error.
+    class_weight : dict or "balanced", optional
+        For classes, it multiplies `sample_weight`. A label matrix takes only "balanced", which
+        puts each label's threshold midway between the mean training scores with and without it.
     kernel : {"linear", "rbf"}, default="linear"
         "rbf" replaces each view by Nystroem features of a Gaussian kernel, and adds a view of all
         the features joined. It is slower, and usually more accurate.
@@ -80,7 +91,8 @@ class CISFClassifier(BaseCISF):
         fixed points and needs more sweeps.
     form : {"auto", "statistics", "samples"}, default="auto"
         Whether `fit` works on covariances or on the samples. The model is the same, and "auto"
-        takes the cheaper that fits in memory. `partial_fit` and Dask always use statistics.
+        takes the cheaper that fits in memory. `partial_fit` and Dask always use statistics,
+        and a fit with missing views or unknown labels always uses samples.
     max_iter : int, default=50
         The most sweeps. Reaching it gives a `ConvergenceWarning`.
     tol : float, default=1e-4
@@ -96,8 +108,8 @@ class CISFClassifier(BaseCISF):
     coef_ : (n_labels, n_features) array
     intercept_ : (n_labels,) array
         The whole model, for complete rows: ``decision_function(X) = X @ coef_.T + intercept_``.
-        Absent with "rbf" or `unit_length`. A category has one feature per level, and text one
-        per word.
+        Absent with "rbf", `unit_length` or `scaling`. A category has one feature per level, and
+        text one per word.
     label_correlation_ : (n_labels, n_labels) array
     view_weights_ : (n_views,) array
         They sum to 1. A view without variance has weight 0, as have all if no label varies.
@@ -119,7 +131,7 @@ class CISFClassifier(BaseCISF):
 
     _moments: Moments | None  # what partial_fit adds to
     _settings: Settings  # as of the last rows, for the solve that partial_fit puts off
-    _unit_length: bool  # whether the rows in the moments were scaled
+    _row_scaling: str | None  # of the rows in the moments
 
     def __init__(
         self,
@@ -140,6 +152,8 @@ class CISFClassifier(BaseCISF):
         label_correlation: bool = True,
         standardize: bool = True,
         unit_length: bool = False,
+        scaling: str | None = None,
+        class_weight: dict | str | None = None,
         kernel: str = "linear",
         n_components: int = 1024,
         solver: str = "bcd",
@@ -150,30 +164,39 @@ class CISFClassifier(BaseCISF):
     ) -> None:
         self._store_parameters(locals())
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
         ----------
         X : (n_samples, n_features) matrix or frame, or a list or a dict of views
-            A blank cell takes its feature's mean, and a row that lacks a view is left out with a
-            warning. Dask arrays must hold no NaN.
-        y : (n_samples, n_labels) of 0 and 1, or (n_samples,) classes
+            Views may be missing from rows, and a blank cell takes its feature's mean. Dask arrays
+            must hold no NaN.
+        y : (n_samples, n_labels) of 0, 1 and NaN for an unknown label, or (n_samples,) classes
+        sample_weight : (n_samples,), optional
+            If all are whole numbers, they count repeats of the rows. Otherwise only their ratios
+            matter. A row without weight, without a view or without a known label is left out.
         """
         settings = Settings.of(self)
         with self._unchanged_on_error():
-            self._moments, self._unit_length = None, bool(settings.unit_length)
+            self._moments, self._row_scaling = None, settings.row_scaling
             if holds_dask(X):
+                if sample_weight is not None or settings.class_weight is not None:
+                    raise ValueError(
+                        "sample_weight and class_weight need rows in memory, not Dask."
+                    )
                 self._moments = self._measure_on_cluster(DaskRows(X, y), settings, reset=True)
             else:
-                views, labels, _, form = self._read_rows(X, y, settings, reset=True)
-                views = prepare_rows(views, settings.unit_length)
-                if form == "statistics" and settings.kernel == "linear":
-                    self._moments = Moments.of(views, labels)
+                rows, _ = self._read_rows(X, y, settings, reset=True, sample_weight=sample_weight)
+                self._warn_of_unseen_views(rows)
+                # These moments span the constant columns too, in which later chunks may vary.
+                form = choose_form(_size(rows, settings), settings.form)
+                if form == "statistics" and rows.are_plain(settings):
+                    self._moments = rows.moments(settings)
             if self._moments:
                 self._solve(Problem.from_moments(self._moments, settings), settings)
             else:
-                self._solve(Problem.from_rows(views, labels, settings, form), settings)
+                self._solve(Problem.from_rows(rows, settings), settings)
         return self
 
     @available_if(_has_linear_kernel)
@@ -183,6 +206,7 @@ class CISFClassifier(BaseCISF):
         Only the rows' moments are kept, and the solver runs when a prediction or a fitted attribute
         is next wanted. A chunk that is refused changes nothing. The first chunk fixes the
         categories and words, and a blank cell takes its feature's mean over the rows so far.
+        Missing views, unknown labels and `class_weight` need all the rows at once, and so `fit`.
 
         Parameters
         ----------
@@ -192,6 +216,8 @@ class CISFClassifier(BaseCISF):
             Every class that will occur. The first call needs it if y is 1-D.
         """
         settings = Settings.of(self)
+        if settings.class_weight is not None:
+            raise ValueError("partial_fit does not take class_weight. Call fit on all the rows.")
         first = not hasattr(self, "classes_")
         if first and classes is None and np.ndim(y) and np.shape(y)[1:] in ((), (1,)):
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -199,24 +225,35 @@ class CISFClassifier(BaseCISF):
             if holds_dask(X):
                 moments = self._measure_on_cluster(DaskRows(X, y), settings, first, classes)
             else:
-                views, labels, *_ = self._read_rows(X, y, settings, reset=first, classes=classes)
-                choose_form(Size.of(views, labels.shape[1], settings), "statistics", n_scatters=3)
-                moments = Moments.of(prepare_rows(views, settings.unit_length), labels)
+                rows, _ = self._read_rows(X, y, settings, reset=first, classes=classes)
+                self._refuse_gaps(rows)
+                choose_form(_size(rows, settings), "statistics", n_scatters=3)
+                moments = rows.moments(settings)
             if not np.isfinite(moments.scatter.diagonal()).all():
                 raise ValueError("A feature of this chunk is too large: its variance overflows.")
             self._moments = moments if first else self._earlier_moments(settings, classes) + moments
             self._model, self._settings = None, settings
-            self._unit_length = bool(settings.unit_length)
+            self._row_scaling = settings.row_scaling
         return self
+
+    def _refuse_gaps(self, rows: TrainingRows) -> None:
+        if rows.has_gaps:
+            lacking = np.compress(~rows.views.present.all(axis=0), self.view_names_)
+            gap = f"some lack {listing(lacking)}" if len(lacking) else "y contains NaN"
+            raise ValueError(
+                f"partial_fit needs rows with every view and every label, but {gap}. Drop those "
+                "rows, or call fit, which takes gaps."
+            )
 
     def _earlier_moments(self, settings: Settings, classes: Any) -> Moments:
         if self._moments is None:
             raise ValueError(
                 "partial_fit cannot continue this fit, which kept no moments. Fit with "
-                "kernel='linear' and form='statistics', or use partial_fit from the start."
+                "kernel='linear' and form='statistics' on rows without gaps or weights, or use "
+                "partial_fit from the start."
             )
-        if settings.unit_length != self._unit_length:
-            raise ValueError("unit_length cannot change between calls to partial_fit.")
+        if settings.row_scaling != self._row_scaling:
+            raise ValueError("scaling and unit_length cannot change between calls to partial_fit.")
         named = classes is not None and not self._multilabel
         if named and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
@@ -235,8 +272,8 @@ class CISFClassifier(BaseCISF):
         code = self._label_code()
         size = Size(rows.n_rows, self.view_sizes_, code.n_columns, settings.solver == "alm")
         choose_form(size, "statistics", n_scatters=3)
-        moments = rows.moments(self._schema, code, settings.unit_length)
-        means = None if settings.unit_length else FeatureMeans.of_moments(moments)
+        moments = rows.moments(self._schema, code, settings.row_scaling)
+        means = None if settings.row_scaling else FeatureMeans.of_moments(moments)
         self._means = means if reset else self._means and means and self._means + means
         return moments
 
@@ -251,14 +288,14 @@ class CISFClassifier(BaseCISF):
             self._solved()
         return super()._fitted_state() | {
             "moments": self._moments and self._moments.to_state(),
-            "unit_length": self._unit_length,
+            "row_scaling": self._row_scaling,
         }
 
     def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
         super()._restore_fitted_state(state, version)
         self._moments = state["moments"] and Moments.from_state(state["moments"])
-        self._unit_length = state["unit_length"]
-        if self._means is None and self._moments and not self._unit_length:
+        self._row_scaling = (state if version > 1 else with_row_scaling(state))["row_scaling"]
+        if self._means is None and self._moments and not self._row_scaling:
             self._means = FeatureMeans.of_moments(self._moments)
         if self._model is None:
             self._settings = Settings.of(self)

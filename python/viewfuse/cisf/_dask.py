@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_array
 from .._columns import as_slice
 from .._extras import needs_extra
 from .._schema import Schema
-from .._views import is_view_dict, is_view_list
-from ._features import prepare_rows
+from .._views import count_nan, is_view_dict, is_view_list, may_have_nan
+from ._features import scale_rows
 from ._labels import LabelCode, read_targets, require_targets
 from ._moments import Moments
 
@@ -59,7 +59,7 @@ class DaskRows:
         # NumPy hands `unique` of a Dask array to Dask, so only the classes are computed here.
         return LabelCode.of(np.asarray(np.unique(self._y if classes is None else classes)))
 
-    def moments(self, schema: Schema, code: LabelCode, unit_length: bool) -> Moments:
+    def moments(self, schema: Schema, code: LabelCode, row_scaling: str | None) -> Moments:
         from dask import delayed
 
         if schema.encoders:
@@ -71,7 +71,7 @@ class DaskRows:
             parts = [parts[self._names.index(name)] for name in schema.view_names]
         columns = None if self._listed else [view.positions for view in schema.views]
         blocks = zip(*(a.to_delayed().ravel() for a in (self._y, *parts)), strict=True)
-        measure = delayed(partial(_block_moments, columns, code, unit_length))
+        measure = delayed(partial(_block_moments, columns, code, row_scaling))
         level = [measure(*block) for block in blocks]
         while len(level) > 1:
             merged = [a + b for a, b in zip(level[::2], level[1::2], strict=False)]
@@ -80,15 +80,24 @@ class DaskRows:
 
 
 def _block_moments(
-    columns: Sequence[np.ndarray] | None, code: LabelCode, unit_length: bool, y: Any, *parts: Any
+    columns: Sequence[np.ndarray] | None,
+    code: LabelCode,
+    row_scaling: str | None,
+    y: Any,
+    *parts: Any,
 ) -> Moments:
-    # NaN is refused here, since a row's number within its block would only mislead.
     floats = [np.float64, np.float32]
-    views = [check_array(part, accept_sparse="csr", dtype=floats, input_name="X") for part in parts]
+    options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "input_name": "X"}
+    views = [check_array(part, dtype=floats, **options) for part in parts]
+    labels, known = code.encode(read_targets(y, views[0].shape[0]))
+    if not known.all() or any(count_nan(view).any() for view in views if may_have_nan(view)):
+        raise ValueError(
+            f"{'X' if known.all() else 'y'} contains NaN, but Dask arrays must be complete. Drop "
+            "or impute those rows, or compute() the arrays: a fit in memory takes gaps."
+        )
     if columns is not None:
         views = [views[0][:, as_slice(positions) or positions] for positions in columns]
-    views = prepare_rows(views, unit_length)
-    return Moments.of(views, code.encode(read_targets(y, views[0].shape[0])))
+    return Moments.of(scale_rows(views, row_scaling), labels)
 
 
 def _with_known_chunks(array: Any) -> Any:

@@ -16,10 +16,23 @@ from ._algebra import row_blocks
 _CONSTANT = 1e-12
 
 
-def prepare_rows(views: Sequence[Matrix], unit_length: bool) -> list[Matrix]:
+def scale_rows(views: Sequence[Matrix], row_scaling: str | None) -> list[Matrix]:
     """The steps that treat each row on its own, in a fit and in prediction alike."""
     views = [_without_duplicates(view) for view in views]
-    return [_to_unit_length(view) for view in views] if unit_length else views
+    if row_scaling == "sqrt":  # sqrt(x / sum(x)) is sqrt(x) at unit length
+        views = [_square_roots(view, index) for index, view in enumerate(views)]
+    return [_to_unit_length(view) for view in views] if row_scaling else views
+
+
+def _square_roots(view: Matrix, index: int) -> Matrix:
+    view = view.astype(np.float64)
+    values = view.data if sparse.issparse(view) else view
+    if (values < 0).any():
+        raise ValueError(
+            f"scaling='sqrt' is for counts or shares, but view {index} holds {np.nanmin(values):g}."
+        )
+    np.sqrt(values, out=values)
+    return view
 
 
 def _without_duplicates(view: Matrix) -> Matrix:
@@ -44,18 +57,44 @@ def _to_unit_length(view: Matrix) -> Matrix:
     return rows
 
 
-def column_statistics(view: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def column_statistics(
+    view: Matrix, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's mean and variance."""
     if sparse.issparse(view):
-        return mean_variance_axis(view.astype(np.float64), axis=0)
+        return mean_variance_axis(view.astype(np.float64), axis=0, weights=weights)
     n_rows, width = view.shape
-    guess = view.mean(axis=0, dtype=np.float64)
+    shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+    guess = np.einsum("i,ij->j", shares, view)
     error, squares = np.zeros(width), np.zeros(width)
-    for rows in row_blocks(n_rows, 512):
+    for rows in row_blocks(n_rows, 64 if width > 1024 else 512):
         block = view[rows] - guess
-        error += block.sum(axis=0) / n_rows
-        squares += np.einsum("ij,ij->j", block, block) / n_rows
-    return guess + error, squares - error * error
+        error += np.einsum("i,ij->j", shares[rows], block)
+        with np.errstate(over="ignore"):  # feature_scale names the cause
+            squares += np.einsum("i,ij->j", shares[rows], np.square(block, out=block))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return guess + error, squares - error * error
+
+
+def varying_columns(view: Matrix) -> np.ndarray:
+    """Their numbers. A constant view keeps its first column, since it must have one."""
+    varies = feature_scale(*column_statistics(view), True) if view.shape[0] else np.zeros(1)
+    return np.flatnonzero(varies) if varies.any() else np.zeros(1, dtype=int)
+
+
+def take_columns(view: Matrix, columns: np.ndarray) -> Matrix:
+    if len(columns) == view.shape[1]:
+        return view
+    return view[:, columns] if sparse.issparse(view) else view.take(columns, axis=1)
+
+
+def times_rows(view: Matrix, factors: np.ndarray) -> Matrix:
+    """Multiplies each row of a float64 view by its factor, in place."""
+    if sparse.issparse(view):
+        view.data *= np.repeat(factors, np.diff(view.indptr))
+    else:
+        view *= factors[:, None]
+    return view
 
 
 def feature_scale(mean: np.ndarray, variance: np.ndarray, standardize: bool) -> np.ndarray:

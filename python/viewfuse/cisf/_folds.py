@@ -8,11 +8,10 @@ from operator import add
 import numpy as np
 
 from .._estimator import Fold
-from .._views import Matrix
-from ._features import prepare_rows
 from ._moments import Moments
 from ._plan import Size, choose_form, memory_limit
 from ._problem import Problem
+from ._rows import TrainingRows
 from ._settings import Settings
 
 
@@ -27,45 +26,44 @@ def dealt_splits(labels: np.ndarray, n_folds: int) -> list[Fold]:
 
 
 class Folds:
-    def __init__(self, views: Sequence[Matrix], labels: np.ndarray, splits: Sequence[Fold]) -> None:
-        self._views, self._labels, self._splits = views, labels, splits
-        self._partitioned = _is_partition(splits, len(labels))
-        self._test_moments: dict[bool, list[Moments]] = {}  # by unit_length
+    def __init__(self, rows: TrainingRows, splits: Sequence[Fold]) -> None:
+        self._rows, self._splits = rows, splits
+        self._partitioned = _is_partition(splits, len(rows))
+        self._test_moments: dict[str | None, list[Moments]] = {}  # by row scaling
 
     def problems(self, settings: Settings, n_solves: int) -> Iterator[Problem]:
         """The problem of each split's training rows."""
-        size = Size.of(self._views, self._labels.shape[1], settings)
-        n_train = max(len(train) for train, _ in self._splits)
-        form = choose_form(replace(size, n_rows=n_train), settings.form, n_solves=n_solves)
-        if form == "statistics" and self._can_merge(size, settings):
-            for moments in _all_but_each(self._moments_by_fold(settings.unit_length), []):
+        if self._should_merge(settings, n_solves):
+            for moments in _all_but_each(self._moments_by_fold(settings), []):
                 yield Problem.from_moments(moments, settings)
         else:
             for train, _ in self._splits:
-                yield Problem.from_rows(*self._rows(train, settings.unit_length), settings, form)
+                yield Problem.from_rows(self._rows[train], settings, n_solves)
 
     def whole_problem(self, settings: Settings) -> Problem:
-        form = choose_form(Size.of(self._views, self._labels.shape[1], settings), settings.form)
-        parts = self._test_moments.get(settings.unit_length)
-        if parts and form == "statistics" and settings.kernel == "linear":
+        parts = self._rows.are_plain(settings) and self._test_moments.get(settings.row_scaling)
+        if parts and choose_form(self._size(settings), settings.form) == "statistics":
             return Problem.from_moments(reduce(add, parts), settings)
-        return Problem.from_rows(*self._rows(slice(None), settings.unit_length), settings, form)
+        return Problem.from_rows(self._rows, settings)
 
-    def _can_merge(self, size: Size, settings: Settings) -> bool:
-        # A kernel's scaling and landmarks must come from each fold's own training rows.
-        if settings.kernel != "linear" or not self._partitioned:
+    def _size(self, settings: Settings) -> Size:
+        return Size.of(self._rows.views.matrices, self._rows.labels.shape[1], settings)
+
+    def _should_merge(self, settings: Settings, n_solves: int) -> bool:
+        # Landmarks, class weights and imputed labels must come from each fold's own training rows.
+        if not (self._partitioned and self._rows.are_plain(settings)):
             return False
+        size, n_train = self._size(settings), max(len(train) for train, _ in self._splits)
+        form = choose_form(replace(size, n_rows=n_train), settings.form, n_solves=n_solves)
         n_scatters = len(self._splits) + len(self._splits).bit_length() + 2
-        return size.statistics_cost(n_scatters=n_scatters).memory <= memory_limit() / 2
+        memory = size.statistics_cost(n_scatters=n_scatters).memory
+        return form == "statistics" and memory <= memory_limit() / 2
 
-    def _moments_by_fold(self, unit_length: bool) -> list[Moments]:
-        if unit_length not in self._test_moments:
-            parts = [Moments.of(*self._rows(test, unit_length)) for _, test in self._splits]
-            self._test_moments[unit_length] = parts
-        return self._test_moments[unit_length]
-
-    def _rows(self, rows: np.ndarray | slice, unit_length: bool) -> tuple[list[Matrix], np.ndarray]:
-        return prepare_rows([view[rows] for view in self._views], unit_length), self._labels[rows]
+    def _moments_by_fold(self, settings: Settings) -> list[Moments]:
+        if settings.row_scaling not in self._test_moments:
+            parts = [self._rows[test].moments(settings) for _, test in self._splits]
+            self._test_moments[settings.row_scaling] = parts
+        return self._test_moments[settings.row_scaling]
 
 
 def _is_partition(splits: Sequence[Fold], n_rows: int) -> bool:

@@ -10,8 +10,8 @@ from scipy.linalg import lapack, solve_triangular
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import row_norms
 
-from .._views import Matrix
-from ._algebra import matmul
+from .._views import Matrix, Views
+from ._algebra import matmul, row_blocks
 from ._features import Scaling, column_statistics, feature_scale
 from ._settings import Settings
 
@@ -29,16 +29,22 @@ class Kernel:
     shares: np.ndarray  # each view's part in the variance of the joined view
 
     @classmethod
-    def fit(cls, views: Sequence[Matrix], settings: Settings) -> Self:
-        order = check_random_state(settings.random_state).permutation(views[0].shape[0])
-        chosen = np.sort(order[: settings.n_components])
-        scalings, sizes = [], []
-        for view in views:
-            mean, variance = column_statistics(view)
+    def fit(
+        cls, views: Views, weights: np.ndarray | None, chosen: np.ndarray, settings: Settings
+    ) -> Self:
+        """A landmark holds zeros in a view that its row lacks, and gets no coefficient there."""
+        scalings, sizes, landmarks = [], [], []
+        for view, has_view in zip(views.matrices, views.present.T, strict=True):
+            mean = variance = np.zeros(view.shape[1])
+            if has_view.any():
+                rows = slice(None) if has_view.all() else np.flatnonzero(has_view)
+                own_weights = None if weights is None else weights[rows]
+                mean, variance = column_statistics(view[rows], own_weights)
             scale = feature_scale(mean, variance, settings.standardize)
             scalings.append(Scaling.near_zero(mean, variance, scale))
             sizes.append(np.sum(1.0 * (scale > 0) if settings.standardize else variance))
-        landmarks = [scaling(view[chosen]) for scaling, view in zip(scalings, views, strict=True)]
+            scaled = scalings[-1](view[chosen])
+            landmarks.append(scaled if sparse.issparse(scaled) else np.nan_to_num(scaled))
         return cls(scalings, landmarks, np.array(sizes) / (sum(sizes) or 1))
 
     def __call__(self, views: Sequence[Matrix]) -> list[np.ndarray]:
@@ -82,12 +88,13 @@ class LandmarkBasis:
     factor: np.ndarray  # (r, r): its lower triangle is the Cholesky factor of their kernel matrix
 
     @classmethod
-    def of(cls, kernel_matrix: np.ndarray) -> Self:
-        """Overwrites the matrix. Repeated rows make it singular, so the factorisation pivots."""
+    def of(cls, kernel_matrix: np.ndarray, usable: np.ndarray) -> Self:
+        """Repeated rows make the matrix singular, so the factorisation pivots."""
         factor, pivots, rank, _ = lapack.dpstrf(
-            kernel_matrix.T, tol=_RANK_CUTOFF, lower=True, overwrite_a=True
+            kernel_matrix[np.ix_(usable, usable)].T, tol=_RANK_CUTOFF, lower=True, overwrite_a=True
         )
-        return cls(len(pivots), pivots[:rank] - 1, np.asfortranarray(factor[:rank, :rank]))
+        kept = usable[pivots[:rank] - 1]
+        return cls(len(kernel_matrix), kept, np.asfortranarray(factor[:rank, :rank]))
 
     def features(self, kernel_values: np.ndarray) -> np.ndarray:
         """(n_rows, n_landmarks) to (n_rows, r)."""
@@ -116,13 +123,35 @@ class Nystroem:
     bases: list[LandmarkBasis]
 
     @classmethod
-    def fit(cls, views: Sequence[Matrix], settings: Settings) -> Self:
-        kernel = Kernel.fit(views, settings)
-        return cls(kernel, list(map(LandmarkBasis.of, kernel.among_landmarks())))
+    def fit(cls, views: Views, weights: np.ndarray | None, settings: Settings) -> Self:
+        """In one random order of the rows, each view's landmarks are the first that have it."""
+        order = check_random_state(settings.random_state).permutation(views.n_rows)
+        present = with_joined_view(views.present)[order]
+        is_landmark = present & (present.cumsum(axis=0) <= settings.n_components)
+        is_landmark[0] |= ~present.any(axis=0)  # a basis needs one, even if no row will use it
+        is_landmark = is_landmark[np.argsort(order)]
+        chosen = np.flatnonzero(is_landmark.any(axis=1))
+        kernel = Kernel.fit(views, weights, chosen, settings)
+        usable = map(np.flatnonzero, is_landmark[chosen].T)
+        return cls(kernel, list(map(LandmarkBasis.of, kernel.among_landmarks(), usable)))
 
     def __call__(self, views: Sequence[Matrix]) -> list[np.ndarray]:
         pairs = zip(self.kernel(views), self.bases, strict=True)
         return [basis.features(values) for values, basis in pairs]
+
+    def where_present(self, views: Views) -> list[np.ndarray]:
+        """The features of each view, the joined one included, in only the rows that have it."""
+        present, blocks = with_joined_view(views.present), []
+        for rows in row_blocks(views.n_rows, 1024):
+            values = self.kernel([view[rows] for view in views.matrices])
+            parts = zip(self.bases, values, present[rows].T, strict=True)
+            blocks.append([basis.features(part[has_view]) for basis, part, has_view in parts])
+        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def with_joined_view(present: np.ndarray) -> np.ndarray:
+    """The joined view, which needs several, is present where they all are."""
+    return np.column_stack([present, present.all(axis=1)]) if present.shape[1] > 1 else present
 
 
 def _matrix_to_state(matrix: Matrix) -> Any:

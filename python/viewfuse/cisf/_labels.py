@@ -15,22 +15,31 @@ def require_targets(y: Any) -> None:
 
 
 def read_targets(y: Any, n_rows: int) -> Any:
-    """Return (n_rows, n_labels) booleans, sparse if y is, or (n_rows,) classes."""
+    """Return (n_rows, n_labels) of 0, 1 and NaN, sparse if y is, or (n_rows,) classes."""
     require_targets(y)
-    y = check_array(y, accept_sparse="csr", dtype=None, ensure_2d=False, input_name="y")
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    is_matrix = len(shape) == 2 and shape[1] > 1
+    y = check_array(
+        y,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32, bool, np.int8, np.uint8, np.int64] if is_matrix else None,
+        ensure_all_finite="allow-nan" if is_matrix else True,
+        ensure_2d=False,
+        input_name="y",
+    )
     if y.shape[0] != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {y.shape[0]}.")
-    if y.ndim == 1 or y.shape[1] == 1:
+    if not is_matrix:
         y = column_or_1d(y.toarray() if sparse.issparse(y) else y, warn=True)
         check_classification_targets(y)
         return y
     values = y.data if sparse.issparse(y) else y
-    if (other := (values != 0) & (values != 1)).any():
+    if (other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
         raise ValueError(
             f"A matrix y must hold 0 or 1 for each label, but holds {values[other][:1].item()!r}. "
-            "For labels of -1 and +1, pass y > 0."
+            "For labels of -1 and +1, pass y > 0. An unknown label is NaN."
         )
-    return y.astype(bool)
+    return y
 
 
 @dataclass(frozen=True)
@@ -53,19 +62,25 @@ class LabelCode:
     def n_columns(self) -> int:
         return 1 if len(self.classes) == 2 and not self.multilabel else len(self.classes)
 
-    def encode(self, targets: Any) -> np.ndarray:
-        """(n_rows, n_columns) booleans."""
+    def encode(self, targets: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Which labels are on, and which are known: (n_rows, n_columns) booleans."""
         expected = (len(self.classes),) if self.multilabel else ()
         if targets.shape[1:] != expected:
             kind = f"{len(self.classes)} label columns" if self.multilabel else "one class per row"
             raise ValueError(f"y has shape {targets.shape}, but earlier rows had {kind}.")
         if self.multilabel:
-            return targets.toarray() if sparse.issparse(targets) else targets
+            dense = targets.toarray() if sparse.issparse(targets) else targets
+            return dense == 1, ~np.isnan(dense)
         indicators = targets[:, None] == self.classes
         if not (known := indicators.any(axis=1)).all():
             unknown = targets[~known][:1].item()
             raise ValueError(f"y holds {unknown!r}, which is not in the classes {self.classes}.")
-        return indicators[:, -self.n_columns :]
+        labels = indicators[:, -self.n_columns :]
+        return labels, np.ones_like(labels)
+
+    def class_numbers(self, labels: np.ndarray) -> np.ndarray:
+        """Each row's place in `classes`, where a row has one class."""
+        return labels[:, 0].astype(int) if self.n_columns == 1 else labels.argmax(axis=1)
 
     def decode(self, decision: np.ndarray) -> np.ndarray:
         if self.multilabel:

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._views import Matrix, Views
 from ._algebra import matmul, row_blocks
-from ._features import prepare_rows
-from ._kernel import Kernel
+from ._features import scale_rows
+from ._kernel import Kernel, with_joined_view
 
 # The gain undoes the shrinkage of averaging. Without a bound it would amplify pure noise.
 _MAX_GAIN = 10.0
@@ -19,7 +19,7 @@ _MAX_GAIN = 10.0
 class Model:
     """V counts the joined view of a kernel. The fields' names are the keys of model files."""
 
-    label_mean: np.ndarray  # (q,)
+    label_mean: np.ndarray  # (q,): the score of a row with no view. Balanced thresholds shift it
     coefs: list[np.ndarray]  # (2, q, width) for each view: the common map, then the individual
     intercepts: np.ndarray  # (V, 2, q)
     view_weights: np.ndarray  # (V,)
@@ -30,7 +30,7 @@ class Model:
     fixed_gain: float | None
     objective_history: np.ndarray
     converged: bool
-    unit_length: bool
+    row_scaling: str | None  # "unit_length" or "sqrt"
     kernel: Kernel | None
 
     def scores(self, views: Views) -> np.ndarray:
@@ -74,14 +74,17 @@ class Model:
         slope = np.divide(covariance, variance, out=np.ones(len(weights)), where=usable)
         return weights, np.minimum(slope, _MAX_GAIN)
 
+    @property
+    def gain(self) -> float:
+        """For a row that has every view."""
+        return float(self.fusion(np.ones((1, len(self.coefs)), dtype=bool))[1][0])
+
     def _present(self, views: Views) -> np.ndarray:
-        present = views.present
-        joined = len(self.coefs) > len(views.matrices)
-        return np.column_stack([present, present.all(axis=1)]) if joined else present
+        return with_joined_view(views.present) if self.kernel else views.present
 
     def _feature_blocks(self, views: Views) -> Iterator[tuple[slice, int, Matrix]]:
         for rows in row_blocks(views.n_rows, 2048):
-            block = prepare_rows([view[rows] for view in views.matrices], self.unit_length)
+            block = scale_rows([view[rows] for view in views.matrices], self.row_scaling)
             for i, features in enumerate(self.kernel(block) if self.kernel else block):
                 yield rows, i, features
 
@@ -91,3 +94,9 @@ class Model:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         return replace(cls(**state), kernel=state["kernel"] and Kernel.from_state(state["kernel"]))
+
+
+def with_row_scaling(state: dict[str, Any]) -> dict[str, Any]:
+    """Files of version 1 have the flag "unit_length" in place of "row_scaling"."""
+    others = {key: value for key, value in state.items() if key != "unit_length"}
+    return others | {"row_scaling": "unit_length" if state["unit_length"] else None}

@@ -11,7 +11,7 @@ from scipy import sparse
 from .. import _core
 from .._views import Matrix, spans
 from ._algebra import matmul, row_blocks
-from ._features import Scaling, column_statistics
+from ._features import Scaling, column_statistics, times_rows
 
 # Below this density, sparse products beat BLAS on rows made dense a block at a time.
 _THIN = 0.05
@@ -22,19 +22,21 @@ class Moments:
     """The count, mean and centred scatter of the stacked vectors [x_1, ..., x_V, y]."""
 
     widths: tuple[int, ...]  # of each view, then of the labels
-    count: int
+    count: float  # the rows' total weight
     mean: np.ndarray
     scatter: np.ndarray  # only its upper triangle has meaning
 
     @classmethod
-    def of(cls, views: Sequence[Matrix], labels: np.ndarray) -> Self:
-        parts = [*views, labels]
+    def of(
+        cls, views: Sequence[Matrix], labels: np.ndarray, weights: np.ndarray | None = None
+    ) -> Self:
+        parts, count = [*views, labels], len(labels) if weights is None else weights.sum()
         # Products of [rows - shift, 1]. Their last column corrects the shift to the exact mean.
-        shift, products = _shifted_products(parts, len(labels))
+        shift, products = _shifted_products(parts, None if weights is None else np.sqrt(weights))
         sums = products[:, -1:].copy()
-        _core.add_gram(sums, products, -1 / len(labels))
-        mean = shift + sums[:-1, 0] / len(labels)
-        return cls(tuple(part.shape[1] for part in parts), len(labels), mean, products[:-1, :-1])
+        _core.add_gram(sums, products, -1 / count)
+        mean = shift + sums[:-1, 0] / count
+        return cls(tuple(part.shape[1] for part in parts), count, mean, products[:-1, :-1])
 
     def __add__(self, other: Self) -> Self:
         """The moments of both sets of rows together (Chan, Golub and LeVeque)."""
@@ -68,16 +70,19 @@ def _upper_triangle(order: int) -> np.ndarray:
     return np.tri(order, dtype=bool).T
 
 
-def _shifted_products(parts: Sequence[Matrix], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    thin = [_is_thin(part) for part in parts]
+def _shifted_products(
+    parts: Sequence[Matrix], roots: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`roots` are the square roots of the rows' weights."""
+    n_rows, thin = parts[0].shape[0], [_is_thin(part) for part in parts]
     dense_parts = [part for part, is_thin in zip(parts, thin, strict=True) if not is_thin]
     if not any(thin):
-        return _dense_products(dense_parts, n_rows, None)[:2]
+        return _dense_products(dense_parts, n_rows, roots, None)[:2]
 
     rows = sparse.hstack([sparse.csr_array(part) for part in compress(parts, thin)], format="csr")
     scaling = Scaling.near_zero(*column_statistics(rows), np.ones(rows.shape[1]))
-    rows = scaling(rows)
-    dense_shift, dense, mixed = _dense_products(dense_parts, n_rows, rows)
+    rows = scaling(rows) if roots is None else times_rows(scaling(rows), roots)
+    dense_shift, dense, mixed = _dense_products(dense_parts, n_rows, roots, rows)
 
     # Put the two kinds of column back in order. That keeps each kind's upper triangle upper.
     widths, thin = [*(part.shape[1] for part in parts), 1], [*thin, False]
@@ -107,7 +112,7 @@ def _is_thin(part: Matrix) -> bool:
 
 
 def _dense_products(
-    parts: Sequence[Matrix], n_rows: int, thin: Matrix | None
+    parts: Sequence[Matrix], n_rows: int, roots: np.ndarray | None, thin: Matrix | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A shift, and the products of [rows - shift, 1] with themselves and with `thin`.
 
@@ -126,6 +131,9 @@ def _dense_products(
         if rows.start == 0:
             shift[:-1] = block.mean(axis=0)[:-1]
         block -= shift
+        if roots is not None:
+            block[:, -1] = 1
+            block *= roots[rows, None]
         _core.add_gram(block.T, products)
         if thin is not None:
             mixed += thin[rows].T @ block

@@ -37,8 +37,11 @@ class Size:
     copied: float = 0  # bytes for the scaled rows, which the sample form takes all at once
 
     @classmethod
-    def of(cls, views: Sequence[Matrix], n_labels: int, settings: Settings) -> Self:
-        n_rows = views[0].shape[0]
+    def of(
+        cls, views: Sequence[Matrix], n_labels: int, settings: Settings, n_rows: int | None = None
+    ) -> Self:
+        """Give `n_rows` if the views hold only the rows that have them."""
+        n_rows = n_rows or views[0].shape[0]
         stored = [v.data if sparse.issparse(v) else v for v in views]
         held = sum(values.nbytes for values in stored) + n_rows * n_labels
         widths = [view.shape[1] for view in views]
@@ -89,14 +92,17 @@ class Size:
 
 
 def choose_form(size: Size, form: str, *, n_solves: int = 1, n_scatters: int = 1) -> str:
-    """The cheapest form that fits in memory, among those that `form` allows."""
+    """The cheapest form that fits in memory, among those that `form` allows.
+
+    "gaps" allows only the sample form, and is not the user's to change.
+    """
     costs = {
         "statistics": size.statistics_cost(n_solves, n_scatters),
         "samples": size.samples_cost(n_solves),
     }
-    allowed = costs if form == "auto" else {form: costs[form]}
+    allowed = costs if form == "auto" else {form: costs["samples" if form == "gaps" else form]}
     if fitting := [name for name, cost in allowed.items() if cost.memory <= memory_limit()]:
-        return min(fitting, key=lambda name: costs[name].flops)
+        return min(fitting, key=lambda name: allowed[name].flops)
 
     need = min(cost.memory for cost in allowed.values())
     advice = (
@@ -105,6 +111,8 @@ def choose_form(size: Size, form: str, *, n_solves: int = 1, n_scatters: int = 1
     )
     if form != "auto" and min(cost.memory for cost in costs.values()) <= memory_limit():
         advice = "The other form would fit: call fit on arrays in memory with form='auto'."
+        if form == "gaps":
+            advice = "Rows that have every view and label need less: drop or impute the others."
     raise MemoryError(
         f"CISF would need about {need / 1e9:,.1f} GB for {size.n_rows:,} rows, views of widths "
         f"{tuple(size.widths)} and {size.n_labels:,} labels, but this machine allows "

@@ -10,13 +10,14 @@ import numpy as np
 
 from .._estimator import Fold, make_folds
 from .._names import Selector, ViewSelectors
-from .._views import Views, take_rows
-from ._base import BaseCISF, TrainingRows
+from .._views import take_rows
+from ._base import BaseCISF
 from ._classifier import CISFClassifier
 from ._dask import holds_dask
 from ._folds import Folds, dealt_splits
 from ._labels import read_targets
 from ._model import Model
+from ._rows import TrainingRows
 from ._settings import Settings
 from ._solve import solve
 
@@ -45,7 +46,8 @@ class CISFClassifierCV(BaseCISF):
         If `fit` is given groups, a number of folds keeps each group whole.
     scoring : str or callable, optional
         As in scikit-learn. By default `viewfuse.metrics.ranking_average_precision` for a label
-        matrix, and accuracy for classes.
+        matrix, and accuracy for classes. It is passed `sample_weight` if `fit` is. With unknown
+        labels it must accept NaN in y, as the functions of `viewfuse.metrics` do.
     **others
         As in `CISFClassifier`.
 
@@ -83,6 +85,8 @@ class CISFClassifierCV(BaseCISF):
         label_correlation: bool = True,
         standardize: bool = True,
         unit_length: bool = False,
+        scaling: str | None = None,
+        class_weight: dict | str | None = None,
         kernel: str = "linear",
         n_components: int = 1024,
         solver: str = "bcd",
@@ -93,12 +97,12 @@ class CISFClassifierCV(BaseCISF):
     ) -> None:
         self._store_parameters(locals())
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Search, then fit the best candidate on all the rows.
 
         Parameters
         ----------
-        X, y
+        X, y, sample_weight
             As in `CISFClassifier.fit`, but in memory.
         groups : (n_samples,), optional
             The rows of a group, such as a patient's, stay in one fold. A splitter is given them.
@@ -107,15 +111,18 @@ class CISFClassifierCV(BaseCISF):
             raise ValueError("A search needs its rows in memory: compute() them, or a sample.")
         grid, candidates = self._candidates()
         with self._unchanged_on_error():
-            rows = self._read_rows(X, y, candidates[0], reset=True, groups=groups)
-            y = read_targets(y, len(rows.is_kept))
-            if self._multilabel:
-                y = self._label_code().encode(y).astype(int)
-            splits = self._splits(rows, y, groups)
-            folds = Folds(rows.views, rows.labels, splits)
-            scores, converged = _evaluate(
-                candidates, folds, splits, partial(self._judge, X, y, rows)
+            rows, is_kept = self._read_rows(
+                X, y, candidates[0], reset=True, sample_weight=sample_weight, groups=groups
             )
+            self._warn_of_unseen_views(rows)
+            y = read_targets(y, len(is_kept))
+            if self._multilabel:
+                labels, known = rows.code.encode(y)
+                y = labels.astype(int) if known.all() else np.where(known, labels, np.nan)
+            splits = self._splits(rows, is_kept, y, groups)
+            folds = Folds(rows, splits)
+            judge_on = partial(self._judge, X, y, rows, is_kept)
+            scores, converged = _evaluate(candidates, folds, splits, judge_on)
             if np.isnan(scores).any(axis=1).all():
                 raise ValueError("Every candidate scored NaN on some fold. Change scoring or cv.")
             self._record_search(grid, scores, converged=converged)
@@ -134,13 +141,17 @@ class CISFClassifierCV(BaseCISF):
             raise ValueError(f"param_grid names {unknown}, but can only vary {list(vars(base))}.")
         return grid, [replace(base, **params) for params in grid]
 
-    def _splits(self, rows: TrainingRows, y: np.ndarray, groups: Any) -> list[Fold]:
+    def _splits(
+        self, rows: TrainingRows, is_kept: np.ndarray, y: np.ndarray, groups: Any
+    ) -> list[Fold]:
         """In the row numbers of `rows`. A splitter sees all the rows of X."""
         if self.cv is None and groups is None:
             splits = dealt_splits(rows.labels, _DEFAULT_FOLDS)
         else:
-            is_kept, renumbered = rows.is_kept, rows.is_kept.cumsum() - 1
-            given = make_folds(self.cv, y, groups, rows.views[0] if is_kept.all() else None)
+            renumbered, first_view = is_kept.cumsum() - 1, rows.views.matrices[0]
+            # scikit-learn's splitters refuse NaN in y.
+            plain_y = (y == 1).astype(int) if self._multilabel else y
+            given = make_folds(self.cv, plain_y, groups, first_view if is_kept.all() else None)
             splits = [Fold(*(renumbered[part[is_kept[part]]] for part in fold)) for fold in given]
         if any(len(train) < 2 or len(test) < 1 for train, test in splits):
             raise ValueError(
@@ -149,22 +160,30 @@ class CISFClassifierCV(BaseCISF):
             )
         return splits
 
-    def _judge(self, X: Any, y: np.ndarray, rows: TrainingRows, test: np.ndarray) -> Judge:
+    def _judge(
+        self, X: Any, y: np.ndarray, rows: TrainingRows, is_kept: np.ndarray, test: np.ndarray
+    ) -> Judge:
         """A function that scores a candidate on `test`, which numbers the training rows."""
         from sklearn.metrics import check_scoring
 
-        from ..metrics import _average_precision, _is_rankable
+        from ..metrics import _average_precision, _is_rankable, _unknown_last
 
         if self.scoring is None and self._multilabel:
             # Checking these rows again for each candidate would cost as much as a small solve.
-            ranked = test[_is_rankable(rows.labels[test], np.ones_like(rows.labels[test]))]
-            views, truth = Views(rows.views)[ranked], rows.labels[ranked]
-            return lambda model, _: _average_precision(truth, model.scores(views) - 0.5)
+            ranked = rows[test[_is_rankable(rows.labels[test], rows.known[test])]]
+            return lambda model, _: _average_precision(
+                ranked.labels,
+                _unknown_last(model.scores(ranked.views) - 0.5, ranked.known),
+                ranked.weights,
+            )
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one name or one callable, got {self.scoring!r}.")
-        test = np.flatnonzero(rows.is_kept)[test]
+        weights = {} if rows.weights is None else {"sample_weight": rows.weights[test]}
+        test = np.flatnonzero(is_kept)[test]
         scorer, X_test = check_scoring(self, self.scoring), take_rows(X, test)
-        return lambda model, settings: scorer(self._wrap(model, settings), X_test, y[test])
+        return lambda model, settings: scorer(
+            self._wrap(model, settings), X_test, y[test], **weights
+        )
 
     def _wrap(self, model: Model, settings: Settings) -> CISFClassifier:
         """A fitted classifier for a scorer to question."""
@@ -174,7 +193,7 @@ class CISFClassifierCV(BaseCISF):
         fitted._set_label_code(self._label_code())
         for name in ("label_names_", "_means", "_held_out", "_provenance"):
             setattr(fitted, name, getattr(self, name))
-        fitted._model, fitted._moments, fitted._unit_length = model, None, model.unit_length
+        fitted._model, fitted._moments, fitted._row_scaling = model, None, model.row_scaling
         return fitted
 
     def _fitted_state(self) -> dict[str, Any]:

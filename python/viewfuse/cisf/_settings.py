@@ -51,6 +51,8 @@ class Settings:
     label_correlation: bool
     standardize: bool
     unit_length: bool
+    scaling: str | None
+    class_weight: dict | str | None
     kernel: str
     n_components: int
     solver: str
@@ -75,18 +77,32 @@ class Settings:
         for name in _SWITCHES:
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, got {value!r}.")
+        if not (self.scaling is None or _is_word(self.scaling, "sqrt")):
+            raise ValueError(f"scaling must be None or 'sqrt', got {self.scaling!r}.")
+        weight = self.class_weight
+        if not (weight is None or isinstance(weight, dict) or _is_word(weight, "balanced")):
+            raise ValueError(f"class_weight must be None, 'balanced' or a dict, got {weight!r}.")
         if not (self.common or self.individual):
             raise ValueError("common=False with individual=False leaves nothing to fit.")
 
     @property
+    def row_scaling(self) -> str | None:
+        """Square roots of shares have unit length already."""
+        return self.scaling or ("unit_length" if self.unit_length else None)
+
+    @property
     def set_up(self) -> tuple:
         """Settings that agree in this can share one `Problem`."""
-        rows = (self.unit_length, self.kernel, self.n_components, self.random_state)
-        return (*rows, self.standardize, self.ridge, self.form, self.solver)
+        rows = (self.row_scaling, self.kernel, self.n_components, self.random_state)
+        return (*rows, str(self.class_weight), self.standardize, self.ridge, self.form, self.solver)
+
+
+def _is_word(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
 
 
 def _check_number(name: str, value: Any) -> None:
-    if name in _MAY_BE_AUTO and isinstance(value, str) and value == "auto":
+    if name in _MAY_BE_AUTO and _is_word(value, "auto"):
         return
     number = float(value) if isinstance(value, Real) else math.nan
     if not (0 < number < math.inf or (number == 0 and name in _MAY_BE_ZERO)):

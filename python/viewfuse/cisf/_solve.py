@@ -24,7 +24,7 @@ def solve(problem: Problem, settings: Settings) -> Model:
         fixed_gain=None if settings.gain == "auto" else float(settings.gain),
         objective_history=np.empty(0),
         converged=True,
-        unit_length=bool(settings.unit_length),
+        row_scaling=settings.row_scaling,
         kernel=nystroem.kernel if nystroem else None,
     )
     if not problem.views or problem.labels.top_variance <= 0:
@@ -36,16 +36,40 @@ def solve(problem: Problem, settings: Settings) -> Model:
     used = list(problem.views)
     model.label_correlation, model.objective_history = correlation, history
     model.converged = converged
+    shares = np.ones(len(used))  # of the rows that have each view
+    if problem.presence:
+        shares = problem.presence.shares.diagonal()
+        agreement, overlap = agreement / shares, problem.presence.overlap_where_shared(overlap)
     model.view_weights[used], model.agreement[used] = weights, agreement
     model.overlap[np.ix_(used, used)] = overlap
-    for (i, view), *maps in zip(problem.views.items(), common, individual, strict=True):
-        coefs = view.to_features(np.vstack(maps))
+    for (i, view), share, *maps in zip(
+        problem.views.items(), shares, common, individual, strict=True
+    ):
+        coefs = view.to_features(np.vstack(maps) / np.sqrt(share))
         model.intercepts[i] = -np.einsum("ad,d->a", coefs, view.mean).reshape(2, n_labels)
         if nystroem:
             coefs = nystroem.bases[i].to_landmarks(coefs)
         model.coefs[i] = np.ascontiguousarray(coefs).reshape(2, n_labels, -1)
         model.ridges[i] = view.ridge
+    if problem.presence:
+        model.intercepts[used, 0] += problem.presence.label_offsets
+    if problem.balances_labels:
+        parts = zip(problem.views.values(), common, individual, weights / shares, strict=True)
+        covariance = sum(w * np.einsum("ak,ak->a", b + e, view.target) for view, b, e, w in parts)
+        model.label_mean = _balanced_baseline(model.label_mean, model.gain * covariance)
     return model
+
+
+def _balanced_baseline(frequency: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The baseline that puts 0.5 midway between the mean scores with and without each label.
+
+    Those lie c / p above and c / (1 - p) below the baseline, where p is the label's frequency and c
+    its covariance with its score. A label that the scores say nothing about is left as it is.
+    """
+    variance = frequency * (1 - frequency)
+    learnt = (variance > 1e-12) & (covariance > 1e-9 * variance)
+    midpoint = covariance * (0.5 - frequency) / np.where(learnt, variance, 1)
+    return np.where(learnt, 0.5 - midpoint, frequency)
 
 
 def _run_core(problem: Problem, settings: Settings) -> tuple:

@@ -4,7 +4,7 @@ In a basis U the covariance is tridiagonal, and with the ridge it is L L'. The w
 Z = L^-1 U' X / sqrt(n). A tridiagonal matrix is a (2, r) band: its diagonal, then the one below.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self
 
@@ -14,12 +14,13 @@ from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
 
 from .. import _core
 from .._views import Matrix
-from ._algebra import leading_eigenpairs, matmul
-from ._features import Scaling, column_statistics, feature_scale
+from ._algebra import matmul, row_blocks
+from ._features import Scaling, column_statistics, feature_scale, times_rows
 from ._moments import Moments
 from ._settings import Settings
 
 _RANK_CUTOFF = 1e-12
+_SAFE_RIDGE = 1e-6  # from here up, a direction without variance gets a coefficient of 0 by itself
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,11 @@ class LabelSummary:
 
     @classmethod
     def of(cls, moments: Moments) -> Self:
-        if moments.count < 2:
+        if (count := round(moments.count)) < 2:
             raise ValueError("CISF needs at least 2 samples, but got 1 sample.")
         span = moments.spans[-1]
         variances = _core.eigh_in_place(moments.scatter[span, span] / moments.count)
-        return cls(moments.count, moments.mean[span], variances.sum(), variances[-1])
+        return cls(count, moments.mean[span], variances.sum(), variances[-1])
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,13 @@ class WhitenedView:
 
     def to_features(self, maps: np.ndarray) -> np.ndarray:
         return reduce(matmul, self.factors, maps)
+
+    def widened(self, columns: np.ndarray, width: int) -> Self:
+        """As a view of `width` features, of which it was fitted on `columns` alone."""
+        if len(columns) == width:
+            return self
+        placing = _placing(columns, width)
+        return replace(self, mean=self.mean @ placing, factors=(*self.factors, placing))
 
     def top_eigenvalue(self) -> float:
         """Of the scaled view's covariance."""
@@ -70,78 +78,133 @@ def whiten_moments(
     scale = feature_scale(mean, scatter.diagonal() / moments.count, settings.standardize)
     if not scale.any():
         return None
+    varying = np.flatnonzero(scale)
+    if len(varying) < len(scale):
+        scatter, scale = scatter[np.ix_(varying, varying)], scale[varying]
     covariance = np.multiply(scatter, scale / moments.count, order="C")
     covariance *= scale[:, None]
-    band, basis = _tridiagonal_form(covariance)
+    # Choosing the ridge needs the rank only of a view that could span the samples.
+    may_be_singular = len(scale) < labels.count - 1 and (
+        settings.ridge == "auto" or float(settings.ridge) >= _SAFE_RIDGE
+    )
+    band, basis = _tridiagonal_form(covariance, may_be_singular)
     basis *= scale
+    if len(varying) < len(mean):
+        basis = matmul(basis, _placing(varying, len(mean)))
     projected = matmul(basis, moments.scatter[span, label_span]) / moments.count
-    return _add_ridge(mean, band, projected, (basis,), labels, settings)
+    return _add_ridge(mean, band, projected, (np.ascontiguousarray(basis),), labels, settings)
 
 
 def whiten_samples(
-    view: Matrix, y: np.ndarray, labels: LabelSummary, settings: Settings
+    view: Matrix,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    labels: LabelSummary,
+    settings: Settings,
 ) -> tuple[WhitenedView, np.ndarray] | None:
     """The view and its Z, (r, n). None for a constant view."""
     if view.shape[1] > len(y):
-        return _whiten_wide(view, y, labels, settings)
-    moments = Moments.of([view], y)
+        return _whiten_wide(view, y, weights, labels, settings)
+    moments = Moments.of([view], y, weights)
     if not (whitened := whiten_moments(moments, 0, labels, settings)):
         return None
-    variance = moments.scatter.diagonal()[: view.shape[1]] / len(y)
-    scaling = Scaling.near_zero(whitened.mean, variance, np.full(len(variance), len(y) ** -0.5))
-    samples = matmul(whitened.factors[0], scaling(view).T)
-    samples -= samples.mean(axis=1, keepdims=True)
-    return whitened, samples
+    variance = moments.scatter.diagonal()[: view.shape[1]] / moments.count
+    scaling = Scaling.near_zero(whitened.mean, variance, np.ones(len(variance)))
+    roots = _root_shares(weights, len(y))
+    samples = matmul(whitened.factors[0], times_rows(scaling(view), roots).T)
+    return whitened, _centred(samples, roots)
 
 
 def _whiten_wide(
-    view: Matrix, y: np.ndarray, labels: LabelSummary, settings: Settings
+    view: Matrix,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    labels: LabelSummary,
+    settings: Settings,
 ) -> tuple[WhitenedView, np.ndarray] | None:
-    """The n x n Gram matrix has the eigenvalues of the covariance, and is the smaller here."""
-    mean, variance = column_statistics(view)
+    """The Gram matrix of the rows has the spectrum of the covariance, and is the smaller here.
+
+    If it is Q R R' Q' with R bidiagonal, then U' = R^-1 Q' X' is orthonormal, and U' X X' U = R'R.
+    """
+    mean, variance = column_statistics(view, weights)
     scale = feature_scale(mean, variance, settings.standardize)
     if not scale.any():
         return None
-    rows = Scaling.near_zero(mean, variance, scale / np.sqrt(len(y)))(view)
-    values, basis = leading_eigenpairs(_centred_gram(rows), _RANK_CUTOFF)
-    # Once these sum to zero, their products with `rows` are those with the centred rows.
-    basis -= basis.mean(axis=1, keepdims=True)
-    basis /= np.sqrt(values)[:, None]
-    projected = matmul(basis, y - labels.mean) * (values / np.sqrt(len(y)))[:, None]
+    roots = _root_shares(weights, len(y))
+    rows = times_rows(Scaling.near_zero(mean, variance, scale)(view), roots)
+    # Centred rows have n - 1 degrees of freedom. A reflection deals the last out among the others.
+    mirror = -roots[:-1] / (1 + roots[-1])
+    band, basis = _tridiagonal_form(_reflected(_centred_gram(rows, roots), mirror), False)
+    band = _core.whiten_in_place(band, 0, basis)
+    basis = np.column_stack([basis, np.einsum("kn,n->k", basis, mirror)])
+    # Once the basis is centred, its products with `rows` are those with the centred rows.
+    basis = _centred(basis, roots)
+    samples = _band_matrix(band) @ basis  # U' X
+    projected = matmul(samples, (y - labels.mean) * roots[:, None])
     factors = basis, rows, sparse.diags_array(scale)
-    whitened = _add_ridge(mean, _diagonal_band(values), projected, factors, labels, settings)
-    return whitened, basis * values[:, None]
+    whitened = _add_ridge(mean, band, projected, factors, labels, settings)
+    _core.whiten_in_place(band, whitened.ridge, samples)
+    return whitened, samples
 
 
-def _tridiagonal_form(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _root_shares(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
+    """Each sample is multiplied by the root of its share of the weight: a vector of length 1."""
+    return np.full(n_rows, n_rows**-0.5) if weights is None else np.sqrt(weights / weights.sum())
+
+
+def _centred(samples: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Centres, in place, columns that have been multiplied by `roots`."""
+    along = np.einsum("kn,n->k", samples, roots)
+    for rows in row_blocks(len(samples), 256):
+        samples[rows] -= np.outer(along[rows], roots)
+    return samples
+
+
+def _placing(columns: np.ndarray, width: int) -> Matrix:
+    """(len(columns), width): multiplying by it moves features to those columns."""
+    return sparse.eye_array(width, format="csr")[columns]
+
+
+def _tridiagonal_form(
+    covariance: np.ndarray, may_be_singular: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The band of U' C U, and U', (r, d). Overwrites C, whose trace must be 1.
 
     Eigenvectors cost three times as much, and are found only to drop directions without variance.
     """
     band = _core.tridiagonalize_in_place(covariance)
-    _, singular = lapack.dpbtrf(band - [[_RANK_CUTOFF], [0]], lower=True)
-    if not singular:
+    if may_be_singular or not lapack.dpbtrf(band - [[_RANK_CUTOFF], [0]], lower=True)[1]:
         return band, covariance
     values, vectors = eigh_tridiagonal(band[0], band[1, :-1])
     first = np.searchsorted(values, _RANK_CUTOFF * values[-1], side="right")
     return _diagonal_band(values[first:]), matmul(vectors[:, first:].T, covariance)
 
 
+def _band_matrix(band: np.ndarray) -> Matrix:
+    return sparse.dia_array(
+        ([band[1], band[0], np.roll(band[1], 1)], [-1, 0, 1]), shape=(band.shape[1],) * 2
+    )
+
+
 def _diagonal_band(values: np.ndarray) -> np.ndarray:
     return np.stack([values, np.zeros_like(values)])
 
 
-def _centred_gram(rows: Matrix) -> np.ndarray:
+def _centred_gram(rows: Matrix, roots: np.ndarray) -> np.ndarray:
     """Its upper triangle. Dense rows are centred in place."""
     if not sparse.issparse(rows):
-        rows -= rows.mean(axis=0)
         gram = np.zeros((len(rows), len(rows)))
-        _core.add_gram(rows, gram)
+        _core.add_gram(_centred(rows.T, roots).T, gram)
         return gram
-    gram = matmul(rows, rows.T)
-    gram -= gram.mean(axis=0)
-    gram -= gram.mean(axis=1, keepdims=True)
-    return gram
+    return _centred(_centred(matmul(rows, rows.T), roots).T, roots)
+
+
+def _reflected(gram: np.ndarray, mirror: np.ndarray) -> np.ndarray:
+    """The Gram matrix of all rows but the last, after row k has gained mirror[k] times the last."""
+    last = gram[:-1, -1] + gram[-1, -1] / 2 * mirror
+    reflected = matmul(np.column_stack([mirror, last]), np.stack([last, mirror]))
+    reflected += gram[:-1, :-1]
+    return reflected
 
 
 def _add_ridge(
