@@ -99,14 +99,13 @@ def test_missing_views_are_left_out_row_by_row(container, gain, unit_length):
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_blank_cells_take_the_mean_and_rows_that_lack_a_view_are_left_out(container):
+def test_blank_cells_take_the_mean(container):
     views, Y = make_problem()
-    views[0][0] = views[1][7, 2] = np.nan
-    with pytest.warns(UserWarning, match="every view.*'view0'"):
-        model = CISFClassifier().fit(list(map(container, views)), Y)
+    views[1][0] = views[1][7, 2] = np.nan
+    model = CISFClassifier().fit(list(map(container, views)), Y)
     with_blanks = model.decision_function(list(map(container, views)))
     views[1][7, 2] = np.nanmean(views[1][1:, 2])
-    filled = CISFClassifier().fit([view[1:] for view in views], Y[1:])
+    filled = CISFClassifier().fit(views, Y)
     assert_allclose(with_blanks, filled.decision_function(views), atol=1e-9)
 
 
@@ -189,7 +188,7 @@ def test_beta_is_valid_up_to_its_bound():
         (lambda X, Y: (X, 2 * Y - 1), "holds -1.*pass y > 0"),
         (lambda X, Y: (X, Y * 0.5), "holds 0.5"),
         (lambda X, Y: (X, sparse.csr_array(3 * Y)), "holds 3"),
-        (lambda X, Y: (X, np.where(Y, 1, np.nan)), "y contains NaN"),
+        (lambda X, Y: (X, np.where(Y[:, 0], 1, np.nan)), "y contains NaN"),
         (lambda X, Y: (X, Y[1:]), "X has 60 rows, but y has 59"),
         (lambda X, Y: (X, np.ones(60)), "one class"),
         (lambda X, Y: ([X[0], X[1][1:]], Y), r"\[60, 59\] rows"),

@@ -78,7 +78,10 @@ def test_partial_fit_mixes_dask_with_memory(data):
 @pytest.mark.parametrize(
     ("model", "spoil", "message"),
     [
-        (CISFClassifier(), lambda X, Y: (X * np.nan, Y), "contains NaN"),
+        (CISFClassifier(), lambda X, Y: (X * np.nan, Y), "X contains NaN"),
+        (CISFClassifier(), lambda X, Y: (X, np.where(Y, 1, np.nan)), "y contains NaN"),
+        (CISFClassifier(), lambda X, Y: (X, Y, np.ones(len(Y))), "sample_weight.*in memory"),
+        (CISFClassifier(class_weight="balanced"), lambda X, Y: (X, Y), "class_weight.*in memory"),
         (CISFClassifier(), lambda X, Y: (X, Y[1:]), r"\[500, 499\] rows"),
         (CISFClassifier(), lambda X, Y: (X, 2 * Y), "holds 2"),
         (CISFClassifier(), lambda X, Y: (X[:, 0], Y), "samples by features"),

@@ -77,7 +77,7 @@ def test_partial_fit_solves_only_when_asked_and_does_not_grow(data):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda X, Y: (X * np.nan, Y), "every view"),
+        (lambda X, Y: (X * np.nan, Y), "Every view is missing"),
         (lambda X, Y: (X * 1e200, Y), "too large"),
         (lambda X, Y: (X[:, 1:], Y), "15 features"),
         (lambda X, Y: (X, Y[:, 1:]), "earlier rows had 4 label columns"),

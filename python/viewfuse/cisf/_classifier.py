@@ -76,8 +76,8 @@ class CISFClassifier(BaseCISF):
     unit_length : bool, default=False
         First scale each row of each view to length 1.
     scaling : {None, "sqrt"}, default=None
-        "sqrt" is for histograms and other counts. It first replaces each row of each view by the
-        square roots of its shares, which have length 1. A negative value is then an error.
+        "sqrt" is for histograms and other counts. It replaces each row of each view by the square
+        roots of its shares, in place of `standardize` and `unit_length`. No value may be negative.
     class_weight : dict or "balanced", optional
         For classes, it multiplies `sample_weight`. A label matrix takes only "balanced", which
         puts each label's threshold midway between the mean training scores with and without it.

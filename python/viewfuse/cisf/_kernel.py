@@ -40,9 +40,9 @@ class Kernel:
                 rows = slice(None) if has_view.all() else np.flatnonzero(has_view)
                 own_weights = None if weights is None else weights[rows]
                 mean, variance = column_statistics(view[rows], own_weights)
-            scale = feature_scale(mean, variance, settings.standardize)
+            scale = feature_scale(mean, variance, settings.standardizes)
             scalings.append(Scaling.near_zero(mean, variance, scale))
-            sizes.append(np.sum(1.0 * (scale > 0) if settings.standardize else variance))
+            sizes.append(np.sum(1.0 * (scale > 0) if settings.standardizes else variance))
             scaled = scalings[-1](view[chosen])
             landmarks.append(scaled if sparse.issparse(scaled) else np.nan_to_num(scaled))
         return cls(scalings, landmarks, np.array(sizes) / (sum(sizes) or 1))

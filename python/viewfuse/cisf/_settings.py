@@ -91,6 +91,11 @@ class Settings:
         return self.scaling or ("unit_length" if self.unit_length else None)
 
     @property
+    def standardizes(self) -> bool:
+        """Square roots of shares are on one scale already. Standardising inflates the rare bins."""
+        return self.standardize and self.scaling is None
+
+    @property
     def set_up(self) -> tuple:
         """Settings that agree in this can share one `Problem`."""
         rows = (self.row_scaling, self.kernel, self.n_components, self.random_state)

@@ -52,7 +52,9 @@ def solve(problem: Problem, settings: Settings) -> Model:
         model.coefs[i] = np.ascontiguousarray(coefs).reshape(2, n_labels, -1)
         model.ridges[i] = view.ridge
     if problem.presence:
-        model.intercepts[used, 0] += problem.presence.label_offsets
+        # A view that decides alone should shift the scores by its offset, whatever its gain.
+        own_gains = model.fusion(np.eye(n_views, dtype=bool)[used])[1]
+        model.intercepts[used, 0] += problem.presence.label_offsets / own_gains[:, None]
     if problem.balances_labels:
         parts = zip(problem.views.values(), common, individual, weights / shares, strict=True)
         covariance = sum(w * np.einsum("ak,ak->a", b + e, view.target) for view, b, e, w in parts)

@@ -75,7 +75,7 @@ def whiten_moments(
     """None for a constant view."""
     span, label_span = moments.spans[index], moments.spans[-1]
     scatter, mean = moments.scatter[span, span], moments.mean[span]
-    scale = feature_scale(mean, scatter.diagonal() / moments.count, settings.standardize)
+    scale = feature_scale(mean, scatter.diagonal() / moments.count, settings.standardizes)
     if not scale.any():
         return None
     varying = np.flatnonzero(scale)
@@ -127,7 +127,7 @@ def _whiten_wide(
     If it is Q R R' Q' with R bidiagonal, then U' = R^-1 Q' X' is orthonormal, and U' X X' U = R'R.
     """
     mean, variance = column_statistics(view, weights)
-    scale = feature_scale(mean, variance, settings.standardize)
+    scale = feature_scale(mean, variance, settings.standardizes)
     if not scale.any():
         return None
     roots = _root_shares(weights, len(y))
