@@ -1,8 +1,9 @@
 """CISF against ridge regression, against its NumPy forms and against GridSearchCV.
 
 Emotions and Scene are 70% of the real rows if VIEWFUSE_DATA is set, and synthetic rows of that
-shape if not. The larger sets are always synthetic. Every contender gets float64 unless a case says
-otherwise: `Ridge` then computes in float32, and CISF still in float64.
+shape if not. Corel5k is 70% of the real rows, or is skipped. The other sets are always synthetic.
+Every contender gets float64 unless a case says otherwise: `Ridge` then computes in float32, and
+CISF still in float64.
 """
 
 import os
@@ -38,6 +39,7 @@ slow = pytest.mark.slow
 SHAPES = {
     "emotions": (415, (64, 8), 6),
     "scene": (1684, (98, 196), 6),
+    "corel5k": (3499, (100, 1000, 4096, 4096), 260),
     "large": (20_000, (100, 512, 1000), 260),
     "mirflickr": (17_500, (100, 512, 1000, 4096, 4096), 457),
 }
@@ -75,7 +77,7 @@ def synthetic(n_rows, sizes, n_labels):
 @pytest.fixture
 def data(request):
     name = request.param
-    if name == "large" or "VIEWFUSE_DATA" not in os.environ:
+    if name == "large" or (name != "corel5k" and "VIEWFUSE_DATA" not in os.environ):
         return synthetic(*SHAPES[name])
     views, Y = request.getfixturevalue("real_data")(name)
     n_rows, sizes, _ = SHAPES[name]
@@ -102,6 +104,20 @@ def test_fit(measure, data, dtype, contender):
         contender=contender,
         check=data.check_model,
         rounds=3 if len(X) > 10_000 else None,
+    )
+
+
+@slow
+@pytest.mark.parametrize("contender", ["viewfuse", "Ridge"])
+@on("corel5k")
+def test_fit_on_wide_histograms(measure, data, contender):
+    """Two views are wider than they are long, and many of their columns are empty."""
+    measure(
+        lambda: estimator(contender, data.sizes).fit(data.X, data.Y),
+        group=f"CISF fit, float64 | {data.title}",
+        contender=contender,
+        check=data.check_model,
+        rounds=3,
     )
 
 

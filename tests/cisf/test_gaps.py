@@ -66,7 +66,7 @@ def test_half_of_everything_beats_the_whole_rows_and_keeps_the_frequencies(setti
     naive = CISFClassifier(**settings).fit([view[whole] for view in gappy], unsure[whole] == 1)
     rival = ranking_average_precision(Y[400:], naive.decision_function(new))
     assert ranking_average_precision(Y[400:], scores) > rival + 0.05
-    assert_allclose(scores.mean(axis=0) + 0.5, Y.mean(axis=0), atol=0.08)
+    assert_allclose(scores.mean(axis=0) + 0.5, np.nanmean(unsure, axis=0), atol=0.08)
 
 
 @routes

@@ -16,7 +16,7 @@ from ._rows import TrainingRows, as_counts
 from ._settings import Settings
 from ._whitening import LabelSummary, WhitenedView, whiten_samples
 
-_ROUNDS = 5
+_ROUNDS = 2  # more rounds gained nothing on validation rows, and did harm with hundreds of labels
 
 
 @dataclass(frozen=True)
