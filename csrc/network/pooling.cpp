@@ -129,6 +129,7 @@ Pool::Pool(const PoolArrays& arrays, const float* prior, int64_t classes,
 void Pool::fuse(int64_t label, const float* log_alpha, const float* nearness) {
   const int64_t V = views_, K = classes_;
   prior_ = priors_ + label * K;
+  log_strength_ = &arrays_.log_strength[label * (V + 1)];
   const float* bias = &arrays_.bias[label * members_ * K];
   for (int64_t m = 0; m < members_; ++m) {
     const float scale = arrays_.scale[m];
@@ -168,7 +169,7 @@ void Pool::write_alpha(int64_t view, float* alpha) const {
     lowest = std::min(lowest, log_odds[k]), highest = std::max(highest, log_odds[k]);
   }
   const float floor = std::max(lowest, highest - kLargestLogOdds);
-  const float strength = arrays_.log_strength[view] * familiarity_[view];
+  const float strength = log_strength_[view] * familiarity_[view];
   for (int64_t k = 0; k < classes_; ++k) alpha[k] = std::max(log_odds[k] - floor, 0.0f) + strength;
   kernels_.exp(alpha, classes_);
   for (int64_t k = 0; k < classes_; ++k) alpha[k] *= classes_ * prior_[k];

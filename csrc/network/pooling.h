@@ -71,7 +71,8 @@ class Pool {
   const PoolArrays& arrays_;
   const KernelTable& kernels_;
   const int64_t views_, members_, classes_;
-  const float *const priors_, *prior_ = nullptr;
+  const float *const priors_, *prior_ = nullptr,
+                              *log_strength_ = nullptr;  // the last two of one label
   Soundness soundness_;
   std::vector<float> likelihood_, say_;
   std::vector<float> log_odds_, familiarity_;  // of each view, and then of the fused opinion

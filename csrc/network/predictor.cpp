@@ -179,7 +179,7 @@ void Predictor::check_rule() const {
   require(pool.log_prior.size() == L * K && pool.scale.size() == M &&
               pool.bias.size() == L * M * K && pool.overlap.size() == V * V &&
               pool.joint_overlap.size() == V && pool.joint_exponent.size() == M - V &&
-              pool.log_strength.size() == V + 1 && pool.view_was_trained.size() == V,
+              pool.log_strength.size() == L * (V + 1) && pool.view_was_trained.size() == V,
           "The calibration does not fit the networks.");
 }
 

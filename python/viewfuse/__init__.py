@@ -11,18 +11,20 @@ __all__ = [
     "Opinion",
     "TrustedClassifier",
     "TrustedClassifierCV",
+    "TrustedMultiLabelClassifier",
     "load",
     "save",
     "stack_views",
 ]
 
-# Names load on first use, so that `import viewfuse` costs nothing and CISF never loads torch.
+# Names load on first use, so that `import viewfuse` costs nothing.
 _HOMES = {
     "CISFClassifier": "cisf",
     "CISFClassifierCV": "cisf",
     "Opinion": "_opinion",
     "TrustedClassifier": "trusted",
     "TrustedClassifierCV": "trusted",
+    "TrustedMultiLabelClassifier": "trusted",
     "load": "_model_file",
     "save": "_model_file",
     "stack_views": "_columns",
@@ -46,7 +48,7 @@ if TYPE_CHECKING:
     from ._model_file import load, save
     from ._opinion import Opinion
     from .cisf import CISFClassifier, CISFClassifierCV
-    from .trusted import TrustedClassifier, TrustedClassifierCV
+    from .trusted import TrustedClassifier, TrustedClassifierCV, TrustedMultiLabelClassifier
 else:
 
     def __getattr__(name: str) -> Any:

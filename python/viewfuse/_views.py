@@ -143,3 +143,19 @@ def _with_rows_emptied(matrix: Matrix, rows: np.ndarray) -> Matrix:
     kept = np.repeat(~rows, lengths)
     ends = np.concatenate([[0], np.cumsum(lengths * ~rows)]).astype(matrix.indptr.dtype)
     return sparse.csr_array((matrix.data[kept], matrix.indices[kept], ends), shape=matrix.shape)
+
+
+def root_shares(view: Matrix, name: str) -> Matrix:
+    """The square roots of each row's shares of its sum. A blank cell stays blank."""
+    values = view.data if sparse.issparse(view) else view
+    if (values < 0).any():
+        raise ValueError(
+            f"scaling='sqrt' is for counts or shares, but the view {name!r} holds {np.nanmin(values):g}."
+        )
+    if not sparse.issparse(view):
+        totals = np.nansum(view, axis=1, keepdims=True)
+        return np.sqrt(view / np.where(totals > 0, totals, 1))
+    rows = np.repeat(np.arange(view.shape[0]), np.diff(view.indptr))
+    totals = np.bincount(rows, np.nan_to_num(values), view.shape[0]).astype(view.dtype)[rows]
+    roots = np.sqrt(values / np.where(totals > 0, totals, 1))
+    return sparse.csr_array((roots, view.indices, view.indptr), shape=view.shape)

@@ -1,4 +1,4 @@
-"""Export a fitted TrustedClassifier to ONNX."""
+"""Export a fitted trusted estimator to ONNX."""
 
 import json
 import warnings
@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._extras import needs_extra
 from ._model_file import replacing
 from ._schema import Schema
-from .trusted import TrustedClassifier, TrustedClassifierCV
+from .trusted._base import BaseTrusted
 from .trusted._model import OPINION_FIELDS
 from .trusted._torch import TrustedModule
 
@@ -37,7 +37,7 @@ class _FromCodes(torch.nn.Module):
 
 
 def export(
-    model: TrustedClassifier | TrustedClassifierCV,
+    model: BaseTrusted,
     path: str | PathLike[str],
     *,
     dtype: Literal["float32", "float64"] = "float32",
@@ -46,15 +46,15 @@ def export(
 
     The graph's input "X" is (any batch size, n_features) of `dtype`: the views side by side,
     unscaled, with NaN throughout a missing view. Its outputs are the fields of `viewfuse.Opinion`,
-    by name. A category is given as its code: its position among the column's levels. The metadata
+    by name, as `predict_opinion` gives them. A category is given as its code: its position among the column's levels. The metadata
     holds "classes", "view_sizes", "view_names", "columns" and "categories" (the levels) as JSON.
     """
-    if not isinstance(model, TrustedClassifier | TrustedClassifierCV):
-        raise TypeError(f"Only a TrustedClassifier exports to ONNX, got {type(model).__name__}.")
+    if not isinstance(model, BaseTrusted):
+        raise TypeError(f"Only the trusted estimators export to ONNX, got {type(model).__name__}.")
     if dtype not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}.")
     check_is_fitted(model)
-    schema, graph = model._schema, TrustedModule(model._model)
+    schema, graph = model._schema, TrustedModule(model._model, model._takes_roots, by_row=True)
     if text := [schema.column_names[j] for j in schema.text_columns]:
         raise ValueError(f"ONNX export does not take text, but the model reads {text}.")
     if schema.encoders or schema.input_columns.tolist() != list(range(model.n_features_in_)):

@@ -114,7 +114,9 @@ def test_saved_splits_repeat_the_runs_in_any_order_of_lines(run, moods):
 def test_a_trusted_search_takes_given_validation_rows(run, songs, short):
     parts = np.repeat(["train", "validation", "test"], 50)
     pd.DataFrame({"row": range(150), "mine": parts}).to_csv("splits.csv", index=False)
-    flags = "--splits splits.csv --search --set learning_rates=1e-9,0.01 --json"
+    flags = (
+        "--splits splits.csv --search --set calibration=none --set learning_rates=1e-9,0.01 --json"
+    )
     (line,) = run(f"evaluate songs.csv {short} {flags}").json["runs"]
     assert "learning_rate=0.01" in line["chosen"]
     assert line["accuracy"] > 0.7

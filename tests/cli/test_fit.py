@@ -29,8 +29,10 @@ def test_label_sets_give_cisf(run, moods):
     np.testing.assert_allclose(viewfuse.load("m").decision_function(X), expected, atol=1e-9)
 
 
-def test_held_out_answers_come_from_a_model_that_never_saw_them(model, songs):
-    loaded, X, y = viewfuse.load(model), songs[FEATURES].to_numpy(), songs["genre"].to_numpy()
+@pytest.mark.parametrize("flag", ["--holdout 0.2", "--set calibration=none"])
+def test_held_out_answers_come_from_a_model_that_never_saw_them(run, songs, short, flag):
+    run(f"fit songs.csv -o m {short} {flag}")
+    loaded, X, y = viewfuse.load("m"), songs[FEATURES].to_numpy(), songs["genre"].to_numpy()
     parts = train_test_split(np.arange(150), test_size=0.2, stratify=y, random_state=0)
     train, test = map(np.sort, parts)
     second = clone(loaded).fit(X[train], y[train])
@@ -81,7 +83,7 @@ def test_flags_choose_the_estimator(flags, estimator, options, run, songs):
     loaded = viewfuse.load("m")
     assert report["estimator"] == type(loaded).__name__ == estimator
     assert options.items() <= loaded.get_params().items()
-    assert report["held_out"] is None
+    assert report["held_out"] == getattr(loaded, "held_out_scores_", None)
 
 
 def test_cisf_fills_blank_cells_and_leaves_out_rows_that_lack_a_view(run, moods):
@@ -109,7 +111,7 @@ def test_a_terminal_gets_a_progress_bar_that_the_model_does_not_keep(
 ):
     assert run(f"fit songs.csv -o m {short}").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "12/12" in run(f"fit songs.csv -o m {short}").err
+    assert "120/120" in run(f"fit songs.csv -o m {short}").err
     assert not viewfuse.load("m").verbose
 
 

@@ -18,13 +18,16 @@ FLAGS = {
     "reading": "--view --view-sizes --labels --no-labels --id",
     "kinds": "--categorical --text",
     "estimator": "--method --preset --search --set --seed",
+    "trust": "--max-error --confidence --set-error --by-class",
 }
 RELEASED = {
     "demo": "--seed --device",
     "info": "{reading} {kinds}",
     "fit": "{reading} {kinds} {estimator} --device -o --output --rows --holdout --plots",
-    "predict": "{reading} --device -o --output --rows --max-error",
-    "evaluate": "{reading} {estimator} --device -o --output --rows --max-error --plots --runs "
+    "predict": "{reading} --device -o --output --rows {trust} --check-views",
+    "explain": "{reading} -o --output --rows --label --plots",
+    "calibrate": "{reading} -o --output --rows",
+    "evaluate": "{reading} {estimator} --device -o --output --rows {trust} --plots --runs "
     "--splits --save-splits {kinds}",
 }
 
@@ -160,7 +163,7 @@ def test_info_shows_what_a_model_holds(run, model):
     report = run(f"info {model} --json").json
     assert report["estimator"] == "TrustedClassifier"
     assert "max_epochs=12" in report["options"]
-    assert (report["features"], report["held_out_rows"]) == (list("abcde"), 30)
+    assert (report["features"], report["held_out_rows"]) == (list("abcde"), 150)
 
 
 def test_the_demo(run):

@@ -25,6 +25,14 @@ def files(songs, moods, tmp_path):
 
 def test_shell_blocks_run(files, run):
     commands = shell_commands("viewfuse")
-    assert {command[1] for command in commands} == {"demo", "info", "fit", "predict", "evaluate"}
+    assert {command[1] for command in commands} >= {
+        "demo",
+        "info",
+        "fit",
+        "predict",
+        "evaluate",
+        "explain",
+        "calibrate",
+    }
     for _, *arguments in commands:
         run(*arguments)

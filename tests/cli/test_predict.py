@@ -127,7 +127,10 @@ def test_max_error_accepts_down_to_the_held_out_threshold(run, model):
 
 
 def test_a_refit_in_python_drops_the_held_out_answers(refused, model, songs):
-    viewfuse.save(viewfuse.load(model).fit(songs[FEATURES], songs["genre"]), model)
+    viewfuse.save(
+        viewfuse.load(model).set_params(calibration=None).fit(songs[FEATURES], songs["genre"]),
+        model,
+    )
     assert "this model file has none" in refused(f"predict {model} songs.csv --max-error 0.1")
 
 

@@ -170,15 +170,10 @@ ModelArrays model_of(const Data& data, const Shape& shape, Parameters& parameter
   if (variant == 2) {
     const auto all = [](int64_t count, float value) { return std::vector<float>(count, value); };
     const int64_t outputs = shape.labels * kClasses;
-    model.rule.pool = {all(outputs, -std::log(3.0f)),
-                       all(kViews + 1, 2),
-                       all(outputs * (kViews + 1), 0.1f),
-                       all(kViews * kViews, 0.3f),
-                       all(kViews, 1),
-                       {0.5f},
-                       all(kViews + 1, 3),
-                       {1, 1, 1},
-                       0.5f};
+    model.rule.pool = {
+        all(outputs, -std::log(3.0f)),       all(kViews + 1, 2), all(outputs * (kViews + 1), 0.1f),
+        all(kViews * kViews, 0.3f),          all(kViews, 1),     {0.5f},
+        all(shape.labels * (kViews + 1), 3), {1, 1, 1},          0.5f};
     for (DiscountArrays& discount : model.discounts) discount.least_live_cells = 4;
   }
   return model;

@@ -14,6 +14,7 @@ _HOMES = {
     "CISFClassifierCV": "viewfuse.cisf",
     "TrustedClassifier": "viewfuse.trusted",
     "TrustedClassifierCV": "viewfuse.trusted",
+    "TrustedMultiLabelClassifier": "viewfuse.trusted",
 }
 
 
@@ -25,7 +26,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : TrustedClassifier, CISFClassifier, or their CV forms
+    model : any of viewfuse's estimators
     path : str or path
         Used as given: no suffix is added.
     """
@@ -50,7 +51,7 @@ def load(path: str | PathLike[str]) -> Any:
 
     Returns
     -------
-    TrustedClassifier, CISFClassifier, or their CV forms
+    any of viewfuse's estimators
 
     Raises
     ------

@@ -83,6 +83,11 @@ def _fit(parser: Any) -> None:
 
 def _predict(parser: Any) -> None:
     _model_to_csv(parser)
+    parser.add_argument(
+        "--check-views",
+        action="store_true",
+        help="add each view's state: ok, missing, far, stuck or conflict",
+    )
     _guarantees(parser)
 
 

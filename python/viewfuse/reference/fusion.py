@@ -104,7 +104,7 @@ def fuse_calibrated(
     """The alpha of each view's opinion and then of the fused one, (N, V + 1, K).
 
     `log_alpha` is (N, members, K), and `nearness` (N, V): 0 for a view that is missing or stuck.
-    `log_prior` and `bias` are (N, K) and (N, members, K), or broadcast to those.
+    `log_prior`, `bias` and `log_strength` have a row per sample, or one for all.
     """
     n_views = nearness.shape[1]
     likelihood = scale[:, None] * log_alpha + bias
@@ -121,3 +121,9 @@ def fuse_calibrated(
     strength = log_strength * torch.cat([nearness, familiarity], dim=1)
     logs = (log_odds - floor).clamp(min=0) + strength[..., None] + log_prior[:, None]
     return log_alpha.shape[2] * logs.exp()
+
+
+def root_shares(view: Tensor) -> Tensor:
+    """The square roots of each row's shares of its sum. A negative cell counts as blank."""
+    total = torch.where(view >= 0, view, 0).sum(1, keepdim=True)
+    return (view / torch.where(total > 0, total, 1)).sqrt()

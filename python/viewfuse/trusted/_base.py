@@ -6,13 +6,13 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._estimator import MultiViewClassifier, check_same_order, index_of_rows
 from .._messages import listing
 from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
-from .._views import Views
+from .._views import Views, root_shares
 from ._calibration import CalibratedPlan
 from ._device import Device, check_device, choose_gpu_if_large
 from ._diagnosis import warn_of_faults
@@ -21,8 +21,8 @@ from ._guarantees import HeldOut, TrueScores
 from ._inspection import Explanation, explain, view_states
 from ._job import Job, Progress
 from ._model import Model
-from ._planning import Candidate, Plan
-from ._samples import Samples
+from ._planning import Candidate, Fitted, Plan
+from ._samples import Samples, canonical
 from ._state import model_from_state, model_to_state, upgrade_version_1
 from ._threads import one_blas_thread
 from ._training import train
@@ -68,6 +68,8 @@ class BaseTrusted(MultiViewClassifier):
     device: Device
     random_state: int | np.random.RandomState | None
 
+    _least_feature_dropout = 0.0
+    _takes_roots: bool
     _true_scores: TrueScores | None
 
     _parameter_constraints: ClassVar[dict[str, list]] = {
@@ -75,7 +77,7 @@ class BaseTrusted(MultiViewClassifier):
         "hidden_layer_sizes": ["array-like"],
         "layer_norm": ["boolean"],
         "dropout": [Interval(Real, 0, 1, closed="left")],
-        "scaling": [StrOptions({"capped", "standard", "minmax"}), None],
+        "scaling": [StrOptions({"capped", "sqrt", "standard", "minmax"}), None],
         "compact_wide_views": ["boolean"],
         "joined_view": ["boolean"],
         "discount": ["boolean"],
@@ -107,8 +109,11 @@ class BaseTrusted(MultiViewClassifier):
         The model must not have been fitted on them, nor on other rows of their groups. Its
         predictions do not change.
         """
-        samples = self._read_labelled_rows(X, y, "y")
-        return self._calibrate_on(samples.views, samples.target)
+        views = self._read(X)
+        check_same_order(X, y=y)
+        target = self._encode_targets(y, "y")
+        check_consistent_length(views.matrices[0], target)
+        return self._calibrate_on(views, target)
 
     def check_views(self, X: Any) -> "pd.DataFrame":
         """The state of each view in each row, judged by that row alone.
@@ -119,7 +124,7 @@ class BaseTrusted(MultiViewClassifier):
             "ok"; "missing"; "far" from the training data; "stuck" at zero, at one value or at its
             mean; or in "conflict" with the other views.
         """
-        views = self._read(X)
+        views = self._inputs(X)
         states = view_states(self._calibrated_model("check_views"), views, self.n_jobs)
         return _frame(states, self.view_names_, X)
 
@@ -138,10 +143,11 @@ class BaseTrusted(MultiViewClassifier):
             Its DataFrames `views` and `features` have one row per sample. Each row of either adds
             up to `log_odds` less `base_log_odds`.
         """
-        views, names = self._read(X), self._output_names()
-        if label is not None and label not in names.tolist():
+        views, names = self._inputs(X), self._output_names()
+        known = {name: k for own in (self.classes_, names) for k, name in enumerate(own.tolist())}
+        if label is not None and label not in known:
             raise ValueError(f"label={label!r} is not one of {listing(names)}.")
-        chosen = None if label is None else names.tolist().index(label)
+        chosen = known.get(label)
         model = self._calibrated_model("explain")
         found = explain(model, views, self._schema.input_columns, self.n_features_in_, chosen)
         return Explanation(
@@ -186,14 +192,18 @@ class BaseTrusted(MultiViewClassifier):
         if len(views.widths) > MAX_VIEWS:
             raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views.widths)}.")
         target = self._learn_targets(y)
-        samples = self._as_samples(views, target, sample_weight, groups)
+        self._takes_roots = self.scaling == "sqrt"
+        samples = self._as_samples(self._inputs(views), target, sample_weight, groups)
         self._note_labels(views, target if target.ndim == 1 else None)
         return samples
 
-    def _read_labelled_rows(self, X: Any, y: Any, name: str) -> Samples:
+    def _inputs(self, X: Any) -> Views:
+        """X as the model reads it."""
         views = self._read(X)
-        check_same_order(X, **{name: y})
-        return self._as_samples(views, self._encode_targets(y, name))
+        if not self._takes_roots:
+            return views
+        matrices = map(canonical, views.matrices)
+        return Views(list(map(root_shares, matrices, self.view_names_)), views.mask)
 
     def _as_samples(self, views: Views, target: np.ndarray, *per_row: Any) -> Samples:
         return Samples.from_views(
@@ -215,7 +225,10 @@ class BaseTrusted(MultiViewClassifier):
             if (X_val is None) != (y_val is None):
                 raise ValueError("Give both X_val and y_val, or neither.")
             if X_val is not None:
-                validation = self._read_labelled_rows(X_val, y_val, "y_val")
+                check_same_order(X_val, y_val=y_val)
+                validation = self._as_samples(
+                    self._inputs(X_val), self._encode_targets(y_val, "y_val")
+                )
                 validation = validation.weighted(self.class_weight, self.classes_)
             self._run(self._plan(samples, validation, self._draw_seed()), candidate)
         return self
@@ -241,17 +254,19 @@ class BaseTrusted(MultiViewClassifier):
             )
         fitted = plan.finish(progress)
         warn_of_faults(fitted, plan.training, self.classes_, self.view_names_)
+        self._adopt(fitted)
+
+    def _adopt(self, fitted: Fitted) -> None:
         self._model, self.held_out_scores_ = fitted.model, fitted.held_out_scores
         self.history_, self.n_epochs_ = fitted.progress.history, fitted.progress.n_epochs
-        self._adopt_held_out(fitted.held_out)
+        self._held_out = self._true_scores = None
+        if fitted.held_out:
+            self._held_out, self._true_scores = HeldOut.of(*fitted.held_out)
 
     def _calibrate_on(self, views: Views, target: np.ndarray) -> Self:
         probability = self._predict_fields(views, ["probability"])["probability"]
-        self._adopt_held_out(HeldOut.of(probability, target))
+        self._held_out, self._true_scores = HeldOut.of(probability, target)
         return self
-
-    def _adopt_held_out(self, held_out: HeldOut | None) -> None:
-        self._held_out, self._true_scores = held_out or (None, None)
 
     def _calibrated_model(self, method: str) -> Model:
         if self._model.pool is None:
@@ -259,8 +274,7 @@ class BaseTrusted(MultiViewClassifier):
         return self._model
 
     def _predict_fields(self, X: Any, names: Sequence[str]) -> dict[str, np.ndarray]:
-        views = self._read(X)
-        model = self._model
+        views, model = self._inputs(X), self._model
         if views.n_rows > 10_000 and (
             gpu := choose_gpu_if_large(self.device, model.cost(views), self.n_jobs)
         ):
@@ -272,6 +286,7 @@ class BaseTrusted(MultiViewClassifier):
     def _fitted_state(self) -> dict[str, Any]:
         return {
             "model": model_to_state(self._model),
+            "takes_roots": self._takes_roots,
             "history": dict(self.history_),
             "n_epochs": self.n_epochs_,
             "held_out_scores": self.held_out_scores_,
@@ -282,8 +297,13 @@ class BaseTrusted(MultiViewClassifier):
         if version == 1:
             self.calibration, self.compact_wide_views = None, False
             model = upgrade_version_1(state["model"], self._schema.widths)
-            state = state | {"model": model, "held_out_scores": None, "true_scores": None}
-        self._model = model_from_state(state["model"])
+            state = state | {
+                "model": model,
+                "takes_roots": False,
+                "held_out_scores": None,
+                "true_scores": None,
+            }
+        self._model, self._takes_roots = model_from_state(state["model"]), state["takes_roots"]
         self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
         self.held_out_scores_ = state["held_out_scores"]
         self._true_scores = state["true_scores"] and TrueScores(**state["true_scores"])

@@ -1,5 +1,6 @@
 """A calibrated fit: networks on folds, and a fusion that is learnt from their held-out evidence."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,10 +11,9 @@ import numpy as np
 from .._options import LossOptions
 from ._discount import Discount, fit_discount_on_folds
 from ._folds import held_out_folds, independent_rows
-from ._guarantees import HeldOut
 from ._job import Job, Penalties, Progress
 from ._model import Layer, Network
-from ._planning import Candidate, Fitted, Plan, first_model, first_networks, per_row
+from ._planning import Candidate, Fitted, Plan, first_model, first_networks, label_offsets, per_row
 from ._pooling import Evidence, Pool, base_rates, fit_pool
 from ._samples import Samples
 from ._scaling import Scaler
@@ -35,8 +35,6 @@ _LINEAR_BIAS = 5.0
 class CalibratedPlan(Plan):
     folds: list[np.ndarray]  # (N,) masks of the rows that each holds out
     distances: list[np.ndarray]  # per view, of the held-out rows, fold after fold
-
-    fewest_epochs, fewest_steps = 20, 200
 
     @classmethod
     def make(
@@ -107,9 +105,14 @@ class CalibratedPlan(Plan):
         return Fitted(
             model=model,
             progress=progress[self._shown],
-            held_out=HeldOut.of(probability, fusion.rows.target),
+            held_out=(probability, fusion.rows.target),
             held_out_scores=score_held_out(probability, uncertainty, fusion.rows, fusion.base_rate),
         )
+
+    def _default_epochs(self, n_batches: int) -> int:
+        """Calibration makes up for a shorter training, except where the classes are many."""
+        steps = min(max(200, 6 * self.training.n_classes), 400)
+        return max(20, math.ceil(steps / n_batches))
 
     @property
     def _refits(self) -> bool:
@@ -216,9 +219,11 @@ def _linear_job(job: Job) -> Job:
     """
     width, outputs = sum(job.training.views.widths), job.networks[0].layer_sizes[-1]
     variance = max(sum(scaler.total_variance for scaler in job.scalers), 1e-6)
-    layer = Layer(
-        np.zeros((width, outputs), np.float32), np.full(outputs, _LINEAR_BIAS, np.float32)
-    )
+    biases = np.full(outputs, _LINEAR_BIAS, np.float32)
+    if job.training.target.ndim == 2:
+        offsets = label_offsets(job.training)[0].reshape(-1, 2)
+        biases += (offsets - offsets.mean(axis=1, keepdims=True)).ravel()
+    layer = Layer(np.zeros((width, outputs), np.float32), biases)
     recipe = replace(
         job.recipe,
         loss=LossOptions(activation=job.recipe.loss.activation, loss="log", reduction="none"),

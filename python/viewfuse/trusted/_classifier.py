@@ -41,9 +41,10 @@ class TrustedClassifier(OneClassPerRow):
     dropout : float in [0, 1)
         The share of hidden units dropped in training. Unless it is 0, a view that has more features
         than there are rows also loses up to half of its inputs.
-    scaling : "capped", "standard", "minmax" or None
+    scaling : "capped", "sqrt", "standard", "minmax" or None
         "capped" standardises, but shrinks a feature further if a training value would still lie
-        beyond 6, as a rare word's count does.
+        beyond 6, as a rare word's count does. "sqrt" is for histograms and other counts: it first
+        replaces each row of each view by the square roots of its shares.
     compact_wide_views : bool
         A network on over 4,096 features gets fewer units in its first layer. A view of at least
         1,024 features that is 95% zeros is scaled by each feature's largest value and not centred,
@@ -73,7 +74,8 @@ class TrustedClassifier(OneClassPerRow):
     batch_size : int
         The most rows in a batch. An epoch's batches are of equal size, to within one row.
     max_epochs : int, optional
-        By default 20, or as many as make 200 steps if that is more. Without calibration, 30 and 400.
+        By default 20, or as many as make 200 steps if that is more (up to 400 for many classes).
+        Without calibration, 30 epochs or 400 steps.
     class_weight : dict or "balanced", optional
         Multiplies `sample_weight`.
     early_stopping : bool

@@ -54,10 +54,11 @@ def set_thresholds(
         raise ValueError(_NO_ANSWERS.format("predict_set"))
     if not 0 < error < 1:
         raise ValueError(f"error must be a share between 0 and 1, got {error!r}.")
-    parts = [slice(None)] if classes is None else [scores.index == k for k in range(len(classes))]
-    found = np.array(
-        [_threshold(scores.probability[own], scores.share[own], error) for own in parts]
-    )
+    if classes is None:
+        found = np.array([_threshold(scores.probability, scores.share, error)])
+    else:
+        parts = (scores.probability[scores.index == k] for k in range(len(classes)))
+        found = np.array([_threshold(own, np.ones(len(own)), error) for own in parts])
     if (unknown := found < 0).any():
         what = "everything" if classes is None else f"the classes {listing(classes[unknown])}"
         warn(

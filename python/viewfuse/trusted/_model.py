@@ -115,3 +115,9 @@ class Model:
 
 def raw_views(views: Views) -> Any:
     return _core.RawViews(list(map(canonical, views.matrices)), views.mask)
+
+
+def by_row_and_label(fields: dict[str, Any], n_labels: int) -> dict[str, Any]:
+    """Give the labels an axis of their own, and keep of each probability that of "on"."""
+    shaped = {name: own.reshape(-1, n_labels, *own.shape[1:]) for name, own in fields.items()}
+    return {name: own[..., 1] if "probability" in name else own for name, own in shaped.items()}

@@ -47,7 +47,7 @@ class OneClassPerRow(BaseTrusted):
         """
         probability = self.predict_proba(X)
         return probability >= set_thresholds(
-            self._true_scores, error, self.classes_ if by_class else None
+            self._true_scores, error, self._output_names() if by_class else None
         )
 
     def accept(self, X: Any, *, max_error: float, confidence: float | None = 0.9) -> np.ndarray:

@@ -11,9 +11,9 @@ import numpy as np
 
 from .._options import MAX_VIEWS, LossOptions
 from ._discount import Discount, fit_discount
-from ._guarantees import HeldOut
 from ._job import Job, Penalties, Progress, Recipe
 from ._model import Agreement, Layer, Model, Network
+from ._pooling import base_rates
 from ._samples import Samples
 from ._scaling import Scaler, fit_scaler
 from ._threads import run_each
@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
 class Fitted(NamedTuple):
     model: Model
     progress: Progress  # of the networks that `history_` describes
-    held_out: HeldOut | None = None
+    held_out: tuple[np.ndarray, np.ndarray] | None = None  # the folds' probabilities and targets
     held_out_scores: dict[str, float] | None = None
 
 
@@ -49,8 +49,6 @@ class Plan:
     validation: Samples | None
     seed: int
     model: Model  # with all that needs no gradient, and the first weights
-
-    fewest_epochs, fewest_steps = 30, 400
 
     @classmethod
     def make(
@@ -75,10 +73,12 @@ class Plan:
     def finish(self, progress: Sequence[Progress]) -> Fitted:
         return Fitted(_with_networks(self.model, progress[0].networks), progress[0])
 
+    def _default_epochs(self, n_batches: int) -> int:
+        return max(30, math.ceil(400 / n_batches))
+
     def _job(self, rows: Samples, candidate: Candidate, networks: list[Network]) -> Job:
         settings = self.settings
         n_batches = math.ceil(len(rows) / settings.batch_size)
-        n_epochs = max(self.fewest_epochs, math.ceil(self.fewest_steps / n_batches))
         loss = LossOptions(
             activation=settings.activation,
             fusion=settings.fusion,
@@ -96,7 +96,7 @@ class Plan:
             cosine_decay=settings.learning_rate_schedule == "cosine",
             penalties=_penalties(settings, len(rows)),
             n_batches=n_batches,
-            n_epochs=settings.max_epochs or n_epochs,
+            n_epochs=settings.max_epochs or self._default_epochs(n_batches),
             patience=settings.n_iter_no_change if settings.early_stopping else None,
             seed=self.seed,
         )
@@ -107,7 +107,8 @@ class Plan:
             training=rows,
             learning_rate=candidate.learning_rate,
             consistency_weight=candidate.consistency_weight,
-            feature_dropout=_feature_dropout(rows) * (settings.dropout > 0),
+            feature_dropout=_feature_dropout(rows).clip(min=settings._least_feature_dropout)
+            * (settings.dropout > 0),
             validate=None
             if self.validation is None
             else partial(_validate, self.model, self.validation),
@@ -156,11 +157,26 @@ def first_networks(settings: "BaseTrusted", training: Samples, seed: int) -> lis
     biases = [[draw(inputs, outputs) for inputs, outputs in shapes[0]]]
     weights += [[draw(n, outputs, n).T.copy() for n, outputs in depth] for depth in shapes[1:]]
     biases += [[draw(inputs, outputs) for inputs, outputs in depth] for depth in shapes[1:]]
+    if training.target.ndim == 2:
+        shift, is_known = label_offsets(training)
+        weights[-1], biases[-1] = [own * is_known for own in weights[-1]], [shift] * len(spans)
     layers = [list(map(Layer, *depth)) for depth in zip(weights, biases, strict=True)]
     return [
         Network(span, [depth[index] for depth in layers], bool(settings.layer_norm))
         for index, span in enumerate(spans)
     ]
+
+
+def label_offsets(training: Samples) -> tuple[np.ndarray, np.ndarray]:
+    """Logits that give each label its frequency, and which outputs have a known label at all.
+
+    From equal logits, a network would spend its first epochs on learning that labels are rare.
+    """
+    rates = base_rates(training.target, training.weight, 2)
+    is_known = (training.target >= 0).any(axis=0).repeat(2)
+    return np.log(rates / rates.min(axis=1, keepdims=True)).astype(
+        np.float32
+    ).ravel() * is_known, is_known
 
 
 def _hidden_sizes(settings: "BaseTrusted", width: int) -> list[int]:

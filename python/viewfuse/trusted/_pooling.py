@@ -76,7 +76,7 @@ class Pool:
     joint_overlap: np.ndarray  # (V,)
     joint_exponent: np.ndarray  # (J,), times joint_say
     outlier_odds: float
-    # (V + 1,), for each view's opinion and the fused one. On familiar input, alpha is multiplied by
+    # (L, V + 1), for each view's opinion and the fused one. On familiar input, alpha is multiplied by
     # the exp of this. That leaves the probabilities alone, and lowers the uncertainty.
     log_strength: np.ndarray
     least_support: np.ndarray  # (V,): a view with less is said to be in conflict
@@ -97,7 +97,7 @@ class Pool:
             joint_overlap=zeros(n_views),
             joint_exponent=zeros(n_members - n_views),
             outlier_odds=0.0,
-            log_strength=zeros(n_views + 1),
+            log_strength=zeros(n_labels, n_views + 1),
             least_support=zeros(n_views),
         )
 
@@ -107,9 +107,9 @@ class Pool:
         exponents = self._exponents(say, joint_say)[0]
         terms = exponents[:, None] * likelihood
         logs = _log_softmax(self._prior() + terms.sum(0))
-        log_uncertainty = (logs - self._prior()).min(0) - self.log_strength[-1] * self._familiarity(
-            evidence
-        )
+        log_uncertainty = (logs - self._prior()).min(0) - self.log_strength[
+            :, -1:
+        ] * self._familiarity(evidence)
         return Pooled(terms, exponents, support, logs, np.exp(log_uncertainty))
 
     def _prior(self) -> np.ndarray:
@@ -163,6 +163,7 @@ class _Targets(NamedTuple):
 def base_rates(target: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
     """(N, L) classes, negative where unknown -> (L, K) frequencies, of which none is 0."""
     counts = np.stack([(weight / weight.mean()) @ (target == k) for k in range(n_classes)], axis=1)
+    counts[counts.sum(axis=1) == 0] = counts.mean(axis=0)  # a label that is never known
     counts = counts.clip(min=0.5)
     return counts / counts.sum(axis=1, keepdims=True)
 
@@ -201,7 +202,10 @@ def fit_pool(
         for log_alpha, rows in zip(evidence.log_alpha, usable, strict=True)
     ]
     scale, bias, information, per_row = map(np.array, zip(*members, strict=True))
-    strength = np.log1p([*information[:n_views], information.max()]).clip(max=15)
+    label_shares = targets.weight.sum(1) / max(targets.weight.sum(), 1e-30)
+    strength = np.log1p(np.outer(label_shares, [*information[:n_views], information.max()])).clip(
+        max=15
+    )
     pool = replace(
         Pool.blank(n_labels, n_views, n_members, n_classes),
         log_prior=prior[..., 0].T.copy(),

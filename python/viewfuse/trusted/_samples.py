@@ -88,7 +88,8 @@ class Samples:
         """Apply class weights, and leave out the rows that can teach nothing."""
         if not self.present.any():
             raise ValueError("Every view is missing (all NaN) in every row.")
-        kept = self[self.present.any(axis=1) & (self.weight > 0)]
+        is_labelled = (self.target.reshape(len(self), -1) >= 0).any(axis=1)
+        kept = self[self.present.any(axis=1) & is_labelled & (self.weight > 0)]
         if class_weight is None:
             by_row = np.ones(len(kept))
         elif class_weight == "balanced":

@@ -78,7 +78,7 @@ def fit_scaler(samples: Samples, view: int, scaling: str | None, may_be_sparse: 
         offset, spread = np.zeros_like(mean), largest
     elif scaling == "minmax":
         offset, spread = low, high - low
-    elif scaling == "capped":
+    elif scaling in ("capped", "sqrt"):
         offset, spread = mean, np.maximum(deviation, np.maximum(high - mean, mean - low) / _CAP)
     else:
         offset, spread = mean, deviation

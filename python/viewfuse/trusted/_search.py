@@ -162,8 +162,7 @@ class TrustedClassifierCV(OneClassPerRow):
         self, fitted: Fitted, scorer: Callable, X: Any, test: Samples, weighted: bool
     ) -> float:
         estimator = copy(self)
-        estimator._model = fitted.model
-        estimator._adopt_held_out(fitted.held_out)
+        estimator._adopt(fitted)
         weights = {"sample_weight": test.weight} if weighted else {}
         return scorer(estimator, take_rows(X, test.rows), self.classes_[test.target], **weights)
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 import numpy as np
 
 from ..._model_file import load
-from ...evaluation._answers import Answers, is_multilabel
+from ...evaluation._answers import Answers, is_multilabel, is_trusted
 from .._data import chosen_rows, describe, take
 from .._guarantees import Guarantees
 from .._output import CsvColumns, check_outputs, prefixed, write_answers
@@ -20,6 +20,8 @@ def run(args: Namespace) -> Report:
     model = load(args.model)
     use_device(model, args.device)
     guarantees = Guarantees.asked(args, model)
+    if args.check_views and not is_trusted(model):
+        raise ValueError(f"--check-views needs a trusted model, but {args.model} holds CISF.")
     data = read_for_model(args, model, with_labels=False)
     rows = chosen_rows(data, args.rows, "all")
     chosen = take(data, rows)
@@ -35,7 +37,7 @@ def run(args: Namespace) -> Report:
         report |= guarantees.describe() | {"accepted_rows": int(accepted.sum())}
     if (sets := guarantees.sets(answers)) is not None:
         decisions.append(("set", _joined(output_names(model), sets)))
-    if getattr(model, "held_out_scores_", None):
+    if args.check_views:
         states = model.check_views(answers.views).to_numpy(object)
         scores += prefixed("state", model.view_names_, states)
     if not (args.output or args.json):

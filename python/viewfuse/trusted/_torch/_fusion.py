@@ -133,7 +133,7 @@ class Fusion(nn.Module):
     def _calibrated(
         self, evidence: Tensor, nearness: Tensor, pool: dict[str, Any]
     ) -> Opinion[Tensor]:
-        for name in ("log_prior", "bias"):
+        for name in ("log_prior", "bias", "log_strength"):
             pool[name] = pool[name].expand(evidence.shape[0], *pool[name].shape).flatten(0, 1)
         nearness, n_classes = nearness.flatten(0, 1), evidence.shape[3]
         alpha = fusion.fuse_calibrated(evidence.flatten(0, 1).log1p(), nearness, **pool)

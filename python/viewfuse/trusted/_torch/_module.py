@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ..._views import Views
-from .._model import OPINION_FIELDS, Model
+from ...reference.fusion import root_shares
+from .._model import OPINION_FIELDS, Model, by_row_and_label
 from .._samples import row_blocks
 from ._fusion import Fusion
 from ._networks import Networks
@@ -17,10 +18,15 @@ _BLOCK_GROWTH = 32  # a GPU needs larger blocks of rows than the CPU's cache wou
 
 
 class TrustedModule(nn.Module):
-    """Nothing in it branches on data, so it exports."""
+    """Nothing in it branches on data, so it exports.
 
-    def __init__(self, model: Model) -> None:
+    With `takes_roots` it first does what `scaling="sqrt"` does. With `by_row`, the opinions on
+    label sets have the shapes that the estimator gives them.
+    """
+
+    def __init__(self, model: Model, takes_roots: bool = False, by_row: bool = False) -> None:
         super().__init__()
+        self._takes_roots, self._by_row = takes_roots, by_row and model.n_labels > 1
         self.fusion = Fusion(model)
         self.networks = Networks([[own for member in model.members for own in member]])
         self._member_sizes, self._n_labels = list(map(len, model.members)), model.n_labels
@@ -29,6 +35,8 @@ class TrustedModule(nn.Module):
     def forward(self, X: Tensor, present: Tensor | None = None) -> dict[str, Tensor]:
         """(N, total width) raw floats, NaN where unknown -> the fields of `Opinion`, by name."""
         inputs = self.fusion.inputs
+        if self._takes_roots:
+            X = torch.cat(list(map(root_shares, X.split(inputs.widths, dim=1))), dim=1)
         if present is None:
             known = torch.eq(X, X).float().split(inputs.widths, dim=1)
             present = torch.stack([view.sum(1) > 0 for view in known], dim=1)
@@ -39,7 +47,8 @@ class TrustedModule(nn.Module):
         members = [own.mean(1) for own in outputs[0].split(self._member_sizes, dim=1)]
         logits = torch.stack([own.unflatten(1, (self._n_labels, -1)) for own in members], dim=2)
         opinion = self.fusion(X, features, present, logits)
-        return {name: getattr(opinion, name) for name in OPINION_FIELDS}
+        fields = {name: getattr(opinion, name) for name in OPINION_FIELDS}
+        return by_row_and_label(fields, self._n_labels) if self._by_row else fields
 
 
 def predict(model: Model, views: Views, names: Sequence[str], device: str) -> dict[str, np.ndarray]:
