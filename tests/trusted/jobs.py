@@ -3,10 +3,14 @@
 import numpy as np
 from scipy import sparse
 
+from viewfuse.trusted._planning import Candidate
+
 
 def job_of(model, X, y, sample_weight=None):
-    samples = model._read_training_data(X, y, sample_weight)
-    return model._plan(samples, None, 0, learning_rate=0.01, consistency_weight=0.3)[1]
+    """The job of a fit without calibration."""
+    samples = model.set_params(calibration=None)._read_training_data(X, y, sample_weight)
+    (job,) = model._plan(samples, None, seed=0).jobs(Candidate(0.01, consistency_weight=0.3))
+    return job
 
 
 def weights_of(networks):

@@ -34,8 +34,8 @@ REPEATED_ROWS = {
     ],
     expected_failed_checks=lambda _: REPEATED_ROWS,
 )
-# Some checks fit folds with a rare class, or weights that leave a class nothing.
-@pytest.mark.filterwarnings("ignore:The least populated class")
+# Some checks fit folds with a rare class, or weights that leave a class nothing. Others fit noise.
+@pytest.mark.filterwarnings("ignore:The least populated class", "ignore:On held-out rows")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -109,13 +109,16 @@ def hard_rows(views):
     views[2][20:30] = np.nan
     views[3][30:40] *= 5
     views[0][40:50] = views[0][60:70]
+    views[0][51], views[2][52], views[3][53], views[2][54] = 0, 0.7, 0, np.nanmean(views[2], axis=0)
     for view in views:
         view[50] = np.nan
     return views
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
-def test_prediction_agrees_with_the_reference(small, instruction_set, settings):
+@pytest.mark.parametrize("calibration", ["cv", None])
+def test_prediction_agrees_with_the_reference(small, instruction_set, calibration, settings):
+    settings = settings | {"calibration": calibration}
     views = untidy_views(small)
     model = small.model(**{"view_sizes": None, "learning_rate": 0.02} | settings).fit(
         views, small.y

@@ -139,6 +139,7 @@ def hard_fit(small, form, device):
         scoring="neg_log_loss",
         kl_weight=0.1,
         kl_warmup_epochs=4,
+        calibration=None,
         device=device,
     ).fit(form(X), small.y)
     return search.cv_results_["mean_test_score"], search.history_["loss"], search.predict_proba(X)

@@ -9,7 +9,7 @@ from sklearn.metrics import brier_score_loss
 
 from viewfuse import TrustedClassifier
 from viewfuse._views import Views
-from viewfuse.trusted._planning import hold_out
+from viewfuse.trusted._folds import hold_out
 from viewfuse.trusted._samples import Samples
 
 
@@ -27,7 +27,11 @@ def test_weights_set_the_probabilities_of_uninformative_features():
 
     def rare(class_weight, sample_weight=None):
         model = TrustedClassifier(
-            hidden_layer_sizes=(), learning_rate=0.1, max_epochs=150, random_state=0
+            calibration=None,
+            hidden_layer_sizes=(),
+            learning_rate=0.1,
+            max_epochs=150,
+            random_state=0,
         )
         model.set_params(class_weight=class_weight).fit(X, y, sample_weight)
         return model.predict_proba(X)[0, 1]
@@ -45,7 +49,7 @@ def test_history_holds_the_errors_that_prediction_makes(small):
     X[::5, :6] = np.nan
     # Weights that all but stand still make an epoch's batches see the final model.
     still = {"learning_rate": 1e-9, "dropout": 0, "agreement": False, "discount": False}
-    model = small.model(joined_view=False, batch_size=40, **still)
+    model = small.model(calibration=None, joined_view=False, batch_size=40, **still)
     history = model.fit(X, small.y, X_val=X, y_val=small.y).history_
     opinion = model.predict_opinion(X)
     wrong = opinion.view_probability.argmax(2) != small.y[:, None]
@@ -68,6 +72,7 @@ def test_validation_rows_do_not_change_the_fit(small):
 def test_early_stopping_keeps_the_best_epoch(small):
     X, y = small.X, small.y
     model = small.model(early_stopping=True, n_iter_no_change=3, max_epochs=300, learning_rate=0.05)
+    model.set_params(calibration=None)
     brier = model.fit(X[:60], y[:60], X_val=X[60:], y_val=y[60:]).history_["validation_brier"]
     assert len(brier) == model.n_epochs_ == brier.argmin() + 4 < 300
     assert brier_score_loss(y[60:], model.predict_proba(X[60:])) == pytest.approx(brier.min(), 1e-4)
@@ -75,7 +80,7 @@ def test_early_stopping_keeps_the_best_epoch(small):
 
 def test_held_out_rows_are_stratified_and_leave_every_class_a_training_row(small):
     y = np.concatenate([np.repeat([0, 1], [100, 30]), np.arange(2, 22)])
-    samples = Samples.from_views(Views(small.views), y, None)
+    samples = Samples.from_views(Views(small.views), y, 22)
     training, validation = hold_out(samples, 0.2, seed=0)
     assert np.bincount(validation.target).tolist() == [20, 6]
     assert sorted([*training.rows, *validation.rows]) == list(range(150))
@@ -94,7 +99,7 @@ def test_progress_bar_only_when_asked(small, capsys):
     small.model().fit(small.X, small.y)
     assert capsys.readouterr() == ("", "")
     small.model(verbose=True).fit(small.X, small.y)
-    assert "5/5" in capsys.readouterr().err
+    assert "50/50" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("learning_rate", [1e5, 1e30, 1e300])
@@ -104,7 +109,9 @@ def test_a_fit_that_diverges_stops(small, learning_rate):
 
 
 def test_warns_when_uncertainty_stays_near_one(small):
-    model = small.model(activation="softplus", kl_weight=1e3, learning_rate=0.1, max_epochs=20)
+    model = small.model(
+        calibration=None, activation="softplus", kl_weight=1e3, learning_rate=0.1, max_epochs=20
+    )
     with pytest.warns(ConvergenceWarning, match="uncertainty is still"):
         model.fit(small.X, small.y)
 
