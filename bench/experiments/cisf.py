@@ -117,7 +117,7 @@ class Experiments:
 
     def row(self, model, grid):
         return {
-            score.replace("_", " "): f"{mean:.3f} ± {deviation:.3f}"
+            score.replace("_", " "): f"{mean:.3f}" + f" ± {deviation:.3f}" * (len(self.splits) > 1)
             for score, (mean, deviation) in self.summary(model, grid).items()
         }
 

@@ -1,9 +1,10 @@
-"""Average precision on real data, over twenty random splits, with the default settings."""
+"""Average precision on real data with the default settings, and the script that reports it."""
 
 import numpy as np
 import pytest
 
-from tests.cisf.problems import twenty_splits
+from bench import multilabel_figures
+from tests.cisf.problems import make_problem, twenty_splits
 from viewfuse import CISFClassifier, stack_views
 from viewfuse.metrics import ranking_average_precision
 
@@ -25,3 +26,36 @@ def test_average_precision(real_data, name, kernel, target):
         model = CISFClassifier(sizes, kernel=kernel, random_state=0).fit(X[train], Y[train])
         precisions.append(ranking_average_precision(Y[test], model.decision_function(X[test])))
     assert np.mean(precisions) >= target
+
+
+@pytest.mark.parametrize(("name", "target"), [("emotions", 0.73), ("scene", 0.77)])
+def test_average_precision_with_half_of_the_data_hidden(real_data, name, target):
+    precisions = [
+        multilabel_figures.average_precision(
+            CISFClassifier(kernel="rbf", random_state=seed), *real_data(name), seed, half=True
+        )
+        for seed in range(5)
+    ]
+    assert np.mean(precisions) >= target
+
+
+def test_the_half_protocol_leaves_each_row_a_view():
+    views, Y = multilabel_figures.hide_half(*make_problem(2000), seed=0)
+    present = np.column_stack([~np.isnan(view).all(axis=1) for view in views])
+    assert present.any(axis=1).all()
+    assert present.mean() == pytest.approx(1 / 2 + 1 / 8 / 3, abs=0.02)
+    assert np.isnan(Y).mean() == pytest.approx(1 / 2, abs=0.02)
+
+
+def test_validation_figures_do_not_depend_on_the_test_rows(tmp_path, capsys):
+    def figures(*flags):
+        np.savez(tmp_path / "toy.npz", view0=views[0], view1=views[1], y=Y)
+        multilabel_figures.main([str(tmp_path), "--sets", "toy", "--splits", "1", *flags])
+        return capsys.readouterr().out
+
+    views, Y = make_problem(200, (5, 3))
+    before = figures("--validation"), figures()
+    test = multilabel_figures.make_split(200, 0).test
+    Y[test] = 1 - Y[test]
+    assert figures("--validation") == before[0]
+    assert figures() != before[1]

@@ -83,9 +83,9 @@ class CISFClassifier(BaseCISF):
         puts each label's threshold midway between the mean training scores with and without it.
     kernel : {"linear", "rbf"}, default="linear"
         "rbf" replaces each view by Nystroem features of a Gaussian kernel, and adds a view of all
-        the features joined. It is slower, and usually more accurate.
+        the features joined. It is slower, and usually more accurate, but not on sparse words.
     n_components : int, default=1024
-        The most training rows that "rbf" takes as landmarks.
+        The most training rows that "rbf" takes as landmarks for each view.
     solver : {"bcd", "alm"}, default="bcd"
         Block coordinate descent, or the paper's augmented Lagrangian method, which has the same
         fixed points and needs more sweeps.
