@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bench import multilabel_figures
+from bench.experiments import cisf as experiments
 from tests.cisf.problems import make_problem, twenty_splits
 from viewfuse import CISFClassifier, stack_views
 from viewfuse.metrics import ranking_average_precision
@@ -59,3 +60,13 @@ def test_validation_figures_do_not_depend_on_the_test_rows(tmp_path, capsys):
     Y[test] = 1 - Y[test]
     assert figures("--validation") == before[0]
     assert figures() != before[1]
+
+
+def test_the_brief_experiment_on_square_roots(tmp_path):
+    views, Y = make_problem(150, (6, 4))
+    np.savez(tmp_path / "toy.npz", view0=np.exp(views[0] / 5), view1=np.exp(views[1] / 5), y=Y)
+    flags = ["--output", str(tmp_path), "--runs", "1", "--brief", "--sqrt"]
+    experiments.main([str(tmp_path / "toy.npz"), *flags])
+    rows = (tmp_path / "report.md").read_text("utf-8").splitlines()[6:]
+    assert len(rows) == 4
+    assert all(float(row.split("|")[-2]) > 0.6 for row in rows)

@@ -28,7 +28,7 @@ class FeatureMeans:
         return cls.over([moments.mean[span] for span in moments.spans[:-1]], moments.count)
 
     @classmethod
-    def over(cls, means: list[np.ndarray], n_rows: int) -> Self:
+    def over(cls, means: list[np.ndarray], n_rows: float) -> Self:
         return cls(means, [np.full(len(mean), n_rows) for mean in means])
 
     def __add__(self, other: Self) -> Self:

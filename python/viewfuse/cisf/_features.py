@@ -85,7 +85,12 @@ def varying_columns(view: Matrix) -> np.ndarray:
 def take_columns(view: Matrix, columns: np.ndarray) -> Matrix:
     if len(columns) == view.shape[1]:
         return view
-    return view[:, columns] if sparse.issparse(view) else view.take(columns, axis=1)
+    if sparse.issparse(view):
+        return view[:, columns]
+    taken = np.empty((len(view), len(columns)), view.dtype)
+    for rows in row_blocks(len(view), 64):  # `take` first copies all of a strided view
+        taken[rows] = view[rows].take(columns, axis=1)
+    return taken
 
 
 def times_rows(view: Matrix, factors: np.ndarray) -> Matrix:

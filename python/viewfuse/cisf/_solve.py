@@ -57,7 +57,7 @@ def solve(problem: Problem, settings: Settings) -> Model:
         model.intercepts[used, 0] += problem.presence.label_offsets / own_gains[:, None]
     if problem.balances_labels:
         parts = zip(problem.views.values(), common, individual, weights / shares, strict=True)
-        covariance = sum(w * np.einsum("ak,ak->a", b + e, view.target) for view, b, e, w in parts)
+        covariance = np.sum([w * np.sum((b + e) * v.target, axis=1) for v, b, e, w in parts], 0)
         model.label_mean = _balanced_baseline(model.label_mean, model.gain * covariance)
     return model
 
