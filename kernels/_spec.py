@@ -85,7 +85,8 @@ def make_spec(
     staged, vector = packed and lanes < 32, 1
     if staged:  # within a single warp, Triton would gather by hundreds of shuffles
         threads = max(threads, 2 * WARP)
-    elif packed:  # a vector must not add to the steps that hold a class
+    elif packed and not (kl and consistency == "conflict"):  # with vectors, ECML's loss spills
+        # A vector must not add to the steps that hold a class.
         vector = math.gcd(MOST_PER_VECTOR, classes, steps, triton.cdiv(classes, lanes))
     return Spec(
         views,

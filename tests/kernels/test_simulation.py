@@ -157,7 +157,13 @@ FAULTS = {
     "shifted loads": (r"(ld\.global.*\+ )0", r"\g<1>2", KernelError, "misaligned"),
     "distant loads": (r"(ld\.global.*\+ )0", r"\g<1>4096", KernelError, "out of bounds"),
     "no stores": (r".*st\.global.*", "", AssertionError, "close"),
-    "the wrong lane": (r"(shfl\.sync\.bfly.*), 1, 31", r"\1, 2, 31", AssertionError, "close"),
+    # With Triton 3.8 this shows earlier, as threads that store different values in one place.
+    "the wrong lane": (
+        r"(shfl\.sync\.bfly.*), 1, 31",
+        r"\1, 2, 31",
+        (AssertionError, KernelError),
+        "close|different",
+    ),
     "the wrong function": (r"lg2\.approx", "rcp.approx", AssertionError, "close"),
 }
 
