@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from .. import _core, _cpp
-from ._device import Device, choose_gpu
+from .._messages import warn
+from ._device import Device, choose_gpu, cost_of_fit, names_a_gpu
 from ._job import Job, Progress, Totals
 from ._model import Layer, Network, raw_views
 from ._threads import CALL_PRODUCTS, count_threads, run_tasks
@@ -23,12 +24,20 @@ def train(
 ) -> list[Progress]:
     progress = list(map(Progress, jobs))
     with _epoch_counter(jobs, verbose) as count_epoch:
-        if gpu := choose_gpu(device, sum(job.cost for job in jobs), n_jobs):
+        if gpu := choose_gpu(device, sum(job.cost for job in jobs), n_jobs, cost_of_fit(progress)):
+            from torch import OutOfMemoryError
+
             from ._torch import train_stacks
 
-            train_stacks(progress, gpu, count_epoch)
-        else:
-            run_tasks([_EngineFit(own, count_epoch) for own in progress], count_threads(n_jobs))
+            try:
+                train_stacks(progress, gpu, count_epoch)
+                return progress
+            except OutOfMemoryError:  # another process may have taken what was free
+                if names_a_gpu(device):
+                    raise
+            warn("The GPU ran out of memory. The fit starts again on the CPU.", RuntimeWarning)
+            progress = list(map(Progress, jobs))
+        run_tasks([_EngineFit(own, count_epoch) for own in progress], count_threads(n_jobs))
     return progress
 
 

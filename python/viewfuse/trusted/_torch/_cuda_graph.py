@@ -1,35 +1,71 @@
 """Replay a step as a CUDA graph, so that its many small kernels cost one launch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from threading import Lock
 
 import torch
+
+from ..._messages import warn
 
 # Compiling kernels and allocating libraries' workspaces cannot be captured.
 _EAGER_CALLS = 3
 # torch allows a process one capture at a time, and fits may run in several threads.
 _CAPTURING = Lock()
+_turns: dict[int, Lock] = {}
 
 
-class GraphedStep:
+@contextmanager
+def turn_on(device: torch.device) -> Iterator[None]:
+    """Fits in several threads take turns on a GPU, so that it holds one graph at a time.
+
+    torch hands out a few streams in rotation, and destroying a graph frees the cuBLAS workspace of
+    every other graph that was captured on its stream (PyTorch issue 193402). A capture also starts
+    by waiting for the whole device, and each fit counts on the device's free memory.
+    """
+    if device.type != "cuda":
+        yield
+        return
+    with torch.cuda.device(device), _turns.setdefault(torch.cuda.current_device(), Lock()):
+        yield
+
+
+@contextmanager
+def graphed(step: Callable[[], None], device: torch.device) -> Iterator[Callable[[], None]]:
+    """What to call for each step. Use it within `turn_on`, which its graph must not outlast."""
+    if device.type != "cuda":
+        yield step
+        return
+    with closing(_GraphedStep(step)) as run:
+        yield run
+
+
+class _GraphedStep:
     """Each call takes one real step: eagerly at first, and then from the graph."""
 
-    def __init__(self, step: Callable[[], None], device: torch.device) -> None:
+    def __init__(self, step: Callable[[], None]) -> None:
         self._step = step
-        self._device = device
-        self._stream = torch.cuda.Stream(device)
+        self._stream = torch.cuda.Stream()
         self._graph = torch.cuda.CUDAGraph()
         self._calls = 0
+        self._is_captured = False
 
     def __call__(self) -> None:
-        with torch.cuda.device(self._device):
-            if self._calls < _EAGER_CALLS:
-                self._run_on_capture_stream()
-            else:
-                if self._calls == _EAGER_CALLS:
-                    self._capture()
-                self._graph.replay()
+        if self._calls == _EAGER_CALLS:
+            self._capture()
+        if self._is_captured:
+            self._graph.replay()
+        elif self._calls < _EAGER_CALLS:
+            self._run_on_capture_stream()
+        else:
+            self._step()
         self._calls += 1
+
+    def close(self) -> None:
+        """Left to the garbage collector, the graph could go in the middle of another fit."""
+        torch.cuda.current_stream().synchronize()
+        with _CAPTURING:
+            self._graph.reset()
 
     def _run_on_capture_stream(self) -> None:
         caller = torch.cuda.current_stream()
@@ -40,8 +76,19 @@ class GraphedStep:
 
     def _capture(self) -> None:
         """Record the step without running it. Other threads may go on launching kernels."""
-        with (
-            _CAPTURING,
-            torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"),
-        ):
-            self._step()
+        capture = torch.cuda.graph(
+            self._graph, stream=self._stream, capture_error_mode="thread_local"
+        )
+        try:
+            # A capture that fails does not itself return to the caller's stream.
+            with _CAPTURING, torch.cuda.stream(self._stream), capture:
+                self._step()
+        except RuntimeError as error:
+            cause = error.__context__ or error  # ending a broken capture raises a vaguer error
+            warn(
+                f"The training step could not be captured as a CUDA graph ({cause}). "
+                "The fit goes on without the graph, which is slower.",
+                RuntimeWarning,
+            )
+        else:
+            self._is_captured = True

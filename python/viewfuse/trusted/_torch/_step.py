@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from ... import ops
+from ...reference import evidential
 from .._job import Epoch, Job, Totals
 from .._samples import UNKNOWN_LABEL
 from ._fusion import Inputs
@@ -146,9 +147,9 @@ class Step:
         self, losses: Tensor, logits: Tensor, mask: Tensor, target: Tensor, shares: Tensor
     ) -> None:
         options = self._recipe.loss
-        fused = ops.accumulate_evidence(
-            logits, activation=options.activation, fusion=options.fusion, mask=mask
-        )
+        # Plain torch, since the operator would have a third kernel compiled for the history alone.
+        evidence, _ = evidential.activate(logits, mask, options.activation)
+        fused, _ = evidential.fuse(evidence, mask, options.fusion)
         known = (target != UNKNOWN_LABEL)[:, None]
         fused_is_wrong = fused.max(1, keepdim=True).indices != target[:, None]
         is_wrong, counted = logits.max(2).indices != target[:, None], mask & known
