@@ -10,12 +10,22 @@ import pytest
 
 import viewfuse
 
-SHARED = {"_extras", "_messages", "_names", "_opinion", "_options"}
+SHARED = {"_extras", "_messages", "_names", "_opinion", "_options", "_sklearn"}
 INPUT = {"_columns", "_views"}
 ESTIMATOR = {"_estimator", "_schema", *INPUT}
 MAY_IMPORT = {
     "__main__": {"cli"},
-    "cli": {"_model_file", "cisf", "datasets", "evaluation", "plot", "trusted", *ESTIMATOR},
+    "cli": {
+        "_model_file",
+        "cisf",
+        "datasets",
+        "doctor",
+        "evaluation",
+        "plot",
+        "trusted",
+        *ESTIMATOR,
+    },
+    "doctor": {"_core", "_cpp", "numpy", "ops", "trusted"},
     "evaluation": {"metrics", *ESTIMATOR},
     "_model_file": set(),  # it imports an estimator by the name in the file
     "trusted": {"metrics", "nn", "ops", *ESTIMATOR},

@@ -59,6 +59,7 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     command("explain", "write how far each view and column moved each answer", _explain, _reading)
     command("calibrate", "base a model's sets and error bounds on fresh rows", _calibrate, _reading)
+    command("doctor", "check and time this installation, and its GPU if it has one")
     return parser
 
 
