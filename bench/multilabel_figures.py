@@ -15,16 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewfuse import CISFClassifier
+from viewfuse import CISFClassifier, TrustedMultiLabelClassifier
 from viewfuse.metrics import ranking_average_precision
 
 N_SPLITS = {"emotions": 5, "scene": 5, "corel5k": 1}
 HISTOGRAMS = {"corel5k"}
-MODELS = ("cisf", "cisf-rbf")
+MODELS = ("trusted", "cisf", "cisf-rbf")
 
 
 def make_model(name, seed, histograms):
     scaling = {"scaling": "sqrt"} if histograms else {}
+    if name == "trusted":
+        return TrustedMultiLabelClassifier(random_state=seed, **scaling)
     kernel = "rbf" if name == "cisf-rbf" else "linear"
     return CISFClassifier(kernel=kernel, random_state=seed, **scaling)
 

@@ -10,17 +10,27 @@ import pytest
 
 import viewfuse
 
-SHARED = {"_extras", "_messages", "_names", "_opinion", "_options"}
+SHARED = {"_extras", "_messages", "_names", "_opinion", "_options", "_presets", "_sklearn"}
 INPUT = {"_columns", "_views"}
 ESTIMATOR = {"_estimator", "_schema", *INPUT}
 MAY_IMPORT = {
     "__main__": {"cli"},
-    "cli": {"_model_file", "cisf", "datasets", "evaluation", "plot", "trusted", *ESTIMATOR},
+    "cli": {
+        "_model_file",
+        "cisf",
+        "datasets",
+        "doctor",
+        "evaluation",
+        "plot",
+        "trusted",
+        *ESTIMATOR,
+    },
+    "doctor": {"_core", "_cpp", "numpy", "ops", "trusted"},
     "evaluation": {"metrics", *ESTIMATOR},
     "_model_file": set(),  # it imports an estimator by the name in the file
-    "trusted": {"metrics", "nn", "ops", *ESTIMATOR},
+    "trusted": {"_core", "_cpp", "metrics", "ops", "reference", *ESTIMATOR},
     "onnx": {"_model_file", "_schema", "trusted"},
-    "nn": {"ops"},
+    "nn": {"ops", "trusted"},
     "ops": {"_core", "_cpp", "kernels", "reference"},
     "cisf": {"_core", "linalg", "metrics", *ESTIMATOR},
     "_estimator": {"_schema", *INPUT},
@@ -66,6 +76,13 @@ HEAVY = {"torch", "triton", "matplotlib", "jax", "dask", "polars", "sklearn"}
             "import viewfuse.reference.cisf;"
             "model = viewfuse.CISFClassifier().fit([[0], [1], [2], [3]], [0, 0, 1, 1]);"
             "viewfuse.save(model, 'model'); viewfuse.load('model').predict([[0]])",
+            {"sklearn"},
+        ),
+        (
+            "import numpy as np; X = np.random.default_rng(0).random((90, 4)); y = X[:, 0] > 0.5;"
+            "viewfuse.save(viewfuse.TrustedClassifierCV((2, 2), cv=2, max_epochs=9).fit(X, y), 'model');"
+            "model = viewfuse.load('model'); model.predict_opinion(np.tile(X, (200, 1)));"
+            "model.predict_set(X), model.check_views(X), model.explain(X)",
             {"sklearn"},
         ),
     ],

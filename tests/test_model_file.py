@@ -78,7 +78,7 @@ def rewrite(path, edit=lambda document: None, members=()):
 
 @each_estimator
 def test_a_loaded_model_is_the_saved_one(estimator, path):
-    frame = pd.DataFrame(X, columns=list("abcde"))
+    frame = pd.DataFrame(X.copy(), columns=list("abcde"))
     model = clone(estimator).fit(frame, codes)
     loaded = reopened(model, path)
     frame.iloc[0, 3:] = np.nan

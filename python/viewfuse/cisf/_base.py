@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimator import MultiViewClassifier, check_same_order
+from .._estimator import MultiViewClassifier, check_same_order, read_weights
 from .._messages import listing, warn
 from .._views import Views, count_nan, may_have_nan
 from ._blanks import FeatureMeans
@@ -16,7 +16,7 @@ from ._labels import LabelCode, read_targets
 from ._model import Model, with_row_scaling
 from ._plan import Size, choose_form
 from ._problem import Problem
-from ._rows import TrainingRows, read_weights
+from ._rows import TrainingRows
 from ._settings import PRESETS, Settings
 from ._solve import solve
 
@@ -178,7 +178,7 @@ class BaseCISF(MultiViewClassifier):
         code = self._label_code()
         # This refuses a problem that would not fit in memory, before the labels are made dense.
         choose_form(Size.of(views.matrices, code.n_columns, settings), settings.form)
-        weights = read_weights(sample_weight, views.n_rows)
+        weights = None if sample_weight is None else read_weights(sample_weight, views.n_rows)
         rows = TrainingRows(views, code, *code.encode(targets), weights)
         if reset:
             self._note_labels(views, None if code.multilabel else code.class_numbers(rows.labels))

@@ -10,10 +10,9 @@ import numpy as np
 from .. import _core, _cpp
 from .._opinion import Opinion
 from .._options import Activation, Fusion
-from .._views import Views
+from .._views import Views, canonical
 from ._discount import Discount
 from ._pooling import Pool
-from ._samples import canonical
 from ._scaling import Scaler
 from ._threads import CALL_PRODUCTS, run_each
 

@@ -5,14 +5,12 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import Tags, check_array
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import Tags
 
-from .._estimator import check_same_order
 from .._messages import listing, warn
 from .._names import Selector, ViewSelectors
 from .._opinion import Opinion
+from .._sklearn import Interval, StrOptions
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
 from ._device import Device
 from ._model import OPINION_FIELDS, by_row_and_label
@@ -168,16 +166,6 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
             raise ValueError("accept needs one class per row. For label sets, use predict_set.")
         return super().accept(X, max_error=max_error, confidence=confidence)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows in which every known label is predicted rightly."""
-        if not self._multilabel:
-            return super().score(X, y, sample_weight)
-        check_same_order(X, y=y, sample_weight=sample_weight)
-        target = self._encode_targets(y, "y")
-        is_right = ((self.predict(X) == target) | (target < 0)).all(axis=1)
-        weight = np.ones(len(target)) if sample_weight is None else np.asarray(sample_weight)
-        return float(np.average(is_right, weights=weight * (target >= 0).any(axis=1)))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -206,29 +194,7 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
     def _encode_targets(self, y: Any, name: str) -> np.ndarray:
         if not self._has_label_matrix:
             return super()._encode_targets(y, name)
-        if (
-            self.label_names_
-            and (given := list(getattr(y, "columns", self.label_names_))) != self.label_names_
-        ):
-            raise ValueError(
-                f"{name} has the labels {listing(given)}, but fit had {listing(self.label_names_)}."
-            )
-        values = check_array(
-            y.toarray() if sparse.issparse(y) else y,
-            dtype=np.float64,
-            ensure_all_finite="allow-nan",
-            input_name=name,
-        )
-        if values.shape[1] != len(self.classes_):
-            raise ValueError(
-                f"{name} has {values.shape[1]} labels, but fit had {len(self.classes_)}."
-            )
-        if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
-            raise ValueError(
-                f"A matrix {name} must hold 0 or 1 for each label, but holds {values[is_other][0]:g}. "
-                "For labels of -1 and +1, pass y > 0. An unknown label is NaN."
-            )
-        return np.nan_to_num(values, nan=UNKNOWN_LABEL).astype(np.int8)
+        return np.nan_to_num(self._read_label_matrix(y, name), nan=UNKNOWN_LABEL).astype(np.int8)
 
     def _output_names(self) -> np.ndarray:
         is_named = self._has_label_matrix and self.label_names_

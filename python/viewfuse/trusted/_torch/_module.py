@@ -8,13 +8,11 @@ from torch import Tensor, nn
 
 from ..._views import Views
 from ...reference.fusion import root_shares
+from .._device import BLOCK_VALUES
 from .._model import OPINION_FIELDS, Model, by_row_and_label
-from .._samples import row_blocks
 from ._fusion import Fusion
 from ._networks import Networks
 from ._table import Table, own_modes
-
-_BLOCK_GROWTH = 32  # a GPU needs larger blocks of rows than the CPU's cache would like
 
 
 class TrustedModule(nn.Module):
@@ -56,9 +54,9 @@ def predict(model: Model, views: Views, names: Sequence[str], device: str) -> di
     parts: dict[str, list[np.ndarray]] = {name: [] for name in names}
     with own_modes(device, grad=False):
         module = TrustedModule(model).to(device)
-        width = sum(views.widths) + module.networks.hidden_units
-        for block in row_blocks(views.n_rows, width / _BLOCK_GROWTH):
-            table = Table(views[block], device)
+        size = max(1, BLOCK_VALUES // (sum(views.widths) + module.networks.hidden_units))
+        for first in range(0, views.n_rows, size):
+            table = Table(views[first : first + size], device)
             found = module(table.take(table.put(np.arange(len(table.present)))), table.present)
             for name in names:
                 parts[name].append(found[name].cpu().numpy())
