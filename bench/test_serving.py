@@ -78,7 +78,8 @@ def test_new_process(measure, tmp_path, contender):
     if contender == "viewfuse":
         viewfuse.save(model, tmp_path / "model.vf")
         np.save(tmp_path / "row.npy", X[:1])
-        script = "import numpy, viewfuse; print(*viewfuse.load('model.vf').predict(numpy.load('row.npy')))"
+        script = "import numpy, viewfuse; model = viewfuse.load('model.vf')\n"
+        script += "print(*model.predict(numpy.load('row.npy')))"
         expected = model.predict(X[:1])[0]
 
     def check(printed):

@@ -80,7 +80,8 @@ HEAVY = {"torch", "triton", "matplotlib", "jax", "dask", "polars", "sklearn"}
         ),
         (
             "import numpy as np; X = np.random.default_rng(0).random((90, 4)); y = X[:, 0] > 0.5;"
-            "viewfuse.save(viewfuse.TrustedClassifierCV((2, 2), cv=2, max_epochs=9).fit(X, y), 'model');"
+            "model = viewfuse.TrustedClassifierCV((2, 2), cv=2, max_epochs=9);"
+            "viewfuse.save(model.fit(X, y), 'model');"
             "model = viewfuse.load('model'); model.predict_opinion(np.tile(X, (200, 1)));"
             "model.predict_set(X), model.check_views(X), model.explain(X)",
             {"sklearn"},

@@ -48,7 +48,7 @@ class RowBuffer {
 class Weights {
  public:
   enum class Layout {
-    kPanelsOfOutputs,  // for a hidden layer
+    kPanelsOfOutputs,  // for a hidden layer, and a linear network with many outputs
     kPanelsOfInputs,   // for the output layer, which has few outputs
     kRowByRow,         // for sparse inputs, each of which picks a row
   };
@@ -76,7 +76,7 @@ class Weights {
     if (layout_ == Layout::kRowByRow) {
       return {values_.data(), rows_, panels_, panels_ * kPanel, kPanel};
     }
-    return {values_.data(), rows_, panels_, kPanel, rows_ * kPanel};
+    return {values_.data(), rows_, panels_, kPanel, (rows_ | 1) * kPanel};
   }
 
   void add_moments() { mean_ = Floats(size()), square_ = Floats(size()); }
@@ -84,7 +84,8 @@ class Weights {
   Trainable trainable() { return {panels(), mean_.data(), square_.data()}; }
 
  private:
-  int64_t size() const { return rows_ * panels_ * kPanel; }
+  // A panel takes an odd number of cache lines, for the reason that a RowBuffer's row does.
+  int64_t size() const { return (rows_ | 1) * panels_ * kPanel; }
 
   template <class Visit>
   void for_each(Visit visit) const {

@@ -9,6 +9,8 @@ namespace {
 
 using Layout = Weights::Layout;
 
+constexpr int64_t kManyOutputs = 3 * kPanel;  // from here on, padding them to panels costs little
+
 void check_shapes(const NetworkArrays& arrays, const std::vector<ViewScaling>& views) {
   bool fits = 0 <= arrays.first_view && arrays.first_view < arrays.end_view &&
               arrays.end_view <= int64_t(views.size()) && !arrays.layers.empty();
@@ -38,7 +40,8 @@ Network::Network(const NetworkArrays& arrays, const std::vector<ViewScaling>& vi
   check_shapes(arrays, views);
   for (const LayerArrays& plain : arrays.layers) {
     const bool is_last = &plain == &arrays.layers.back();
-    const Layout dense = is_last ? Layout::kPanelsOfInputs : Layout::kPanelsOfOutputs;
+    const bool by_inputs = is_last && (!layers_.empty() || plain.outputs < kManyOutputs);
+    const Layout dense = by_inputs ? Layout::kPanelsOfInputs : Layout::kPanelsOfOutputs;
     Layer layer{{}, Weights(plain.biases, 1, plain.outputs, Layout::kPanelsOfOutputs)};
     if (layers_.empty()) {
       const float* next = plain.weights;

@@ -144,8 +144,9 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
             )
         if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
             raise ValueError(
-                f"A matrix {name} must hold 0 or 1 for each label, but holds {values[is_other][0]:g}. "
-                "For labels of -1 and +1, pass y > 0. An unknown label is NaN."
+                f"A matrix {name} must hold 0 or 1 for each label, but holds "
+                f"{values[is_other][0]:g}. For labels of -1 and +1, pass y > 0. An unknown label "
+                "is NaN."
             )
         return values
 

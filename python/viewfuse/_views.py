@@ -153,7 +153,8 @@ def root_shares(view: Matrix, name: str) -> Matrix:
     values = view.data if sparse.issparse(view) else view
     if (values < 0).any():
         raise ValueError(
-            f"scaling='sqrt' is for counts or shares, but the view {name!r} holds {np.nanmin(values):g}."
+            f"scaling='sqrt' is for counts or shares, but the view {name!r} "
+            f"holds {np.nanmin(values):g}."
         )
     if not sparse.issparse(view):
         totals = np.nansum(view, axis=1, keepdims=True)

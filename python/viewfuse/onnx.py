@@ -46,8 +46,9 @@ def export(
 
     The graph's input "X" is (any batch size, n_features) of `dtype`: the views side by side,
     unscaled, with NaN throughout a missing view. Its outputs are the fields of `viewfuse.Opinion`,
-    by name, as `predict_opinion` gives them. A category is given as its code: its position among the column's levels. The metadata
-    holds "classes", "view_sizes", "view_names", "columns" and "categories" (the levels) as JSON.
+    by name, as `predict_opinion` gives them. A category is given as its code: its position among
+    the column's levels. The metadata holds "classes", "view_sizes", "view_names", "columns" and
+    "categories" (the levels) as JSON.
     """
     if not isinstance(model, BaseTrusted):
         raise TypeError(f"Only the trusted estimators export to ONNX, got {type(model).__name__}.")

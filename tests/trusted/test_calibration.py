@@ -30,7 +30,7 @@ def quick(sizes=None, **settings):
 
 def test_pure_noise_gives_the_class_frequencies_and_a_warning():
     rng = np.random.default_rng(0)
-    X, y = rng.standard_normal((750, 600)), rng.integers(2, size=750)
+    X, y = rng.standard_normal((750, 600)), np.arange(750) % 2
     with pytest.warns(UserWarning, match=NO_BETTER) as caught:
         model = quick((200, 200, 200)).fit(X[:250], y[:250])
     assert caught[0].filename == __file__

@@ -30,7 +30,7 @@ REPEATED_ROWS = {
 @parametrize_with_checks(
     [
         TrustedClassifier(learning_rate=0.05, **SHORT),
-        TrustedClassifierCV(learning_rates=(0.03, 0.05), cv=2, **SHORT),
+        TrustedClassifierCV(calibration=None, learning_rates=(0.03, 0.05), cv=2, **SHORT),
     ],
     expected_failed_checks=lambda _: REPEATED_ROWS,
 )

@@ -110,8 +110,9 @@ def test_shares_add_up_to_the_answer(settings):
         found = model.explain(X, label=label)
         chosen = probability.argmax(axis=1) if label is None else np.full(100, 2)
         assert_array_equal(found.label, chosen)
+        others = np.sum(probability, axis=1, where=np.arange(3) != chosen[:, None])
         assert_allclose(
-            found.log_odds, special.logit(probability[np.arange(100), chosen]), atol=5e-3
+            found.log_odds, np.log(probability[np.arange(100), chosen] / others), atol=1e-3
         )
         assert_allclose(
             found.base_log_odds, special.logit(np.bincount(y[:300]) / 300)[chosen], atol=1e-5

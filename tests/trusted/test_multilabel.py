@@ -65,6 +65,7 @@ def test_probabilities_are_calibrated_with_and_without_a_view(fitted):
 def test_each_label_has_an_opinion(fitted):
     model, X, _ = fitted
     X = X[:50].copy()
+    X[2] = X[0]
     X[0, :8], X[1], X[2, 8:16] = np.nan, np.nan, 40 * X[2, 8:16]
     opinion = model.predict_opinion(X)
     assert_array_equal(opinion.probability, model.predict_proba(X))

@@ -25,6 +25,7 @@ def test_search_agrees_with_separate_fits(small, trainer, cv, settings):
     extras = {"sample_weight": rng.integers(0, 200, 150)}
     if isinstance(cv, GroupKFold):
         extras["groups"] = np.arange(150) % 7
+        settings = settings | {"calibration": None}  # GridSearchCV gives fit no groups
     settings = settings | {"view_sizes": (6, 9, 120)}
     shared = {"cv": cv, "scoring": "neg_log_loss"}
     apart = GridSearchCV(

@@ -122,7 +122,7 @@ y = X[:, 0] > 0.5
 model = viewfuse.TrustedClassifier((4, 4), max_epochs=2, device="cpu", n_jobs={n_jobs}).fit(X, y)
 before = model.predict_proba(X)
 if {predicts}:
-    model.set_params(hidden_layer_sizes=(2000, 2000), max_epochs=1, learning_rate=1e-4).fit(X, y)
+    model.set_params(calibration=None, hidden_layer_sizes=(2000, 2000), max_epochs=1).fit(X, y)
     before = model.predict_proba(X)
 owner, name = (_core.Prediction, "fill") if {predicts} else (_core.Trainer, "train")
 method, announced = getattr(owner, name), threading.Lock()
@@ -132,7 +132,10 @@ def announce(*arguments):
     return method(*arguments)
 setattr(owner, name, announce)
 try:
-    model.predict(np.tile(X, (10_000, 1))) if {predicts} else model.set_params(max_epochs=10**9).fit(X, y)
+    if {predicts}:
+        model.predict(np.tile(X, (10_000, 1)))
+    else:
+        model.set_params(max_epochs=10**9).fit(X, y)
 except KeyboardInterrupt:
     assert threading.active_count() == 1
     assert (model.predict_proba(X) == before).all()

@@ -150,11 +150,16 @@ VIEWFUSE_INLINE void dot_tile(Rows a, int64_t rows, Panels w, Rows start, Rows o
 
 // Lanes run along the sum, so a handful of classes wastes none.
 void multiply_transposed(Rows a, int64_t rows, Panels w, Rows start, Rows out) {
-  for (int64_t i = 0; i < rows; i += 4) {
-    for (int64_t j = 0; j < w.rows; j += kDotOutputs) {
-      with_constant<kDotOutputs>(smaller(kDotOutputs, w.rows - j), [&](auto outputs) {
-        dot_tile<outputs.value>(a, rows, w, start, out, i, j);
-      });
+  // So many rows of w stay in the first cache.
+  const int64_t block = kDotOutputs * (1 + 256 / (w.panels * kDotOutputs));
+  for (int64_t first = 0; first < w.rows; first += block) {
+    const int64_t end = smaller(first + block, w.rows);
+    for (int64_t i = 0; i < rows; i += 4) {
+      for (int64_t j = first; j < end; j += kDotOutputs) {
+        with_constant<kDotOutputs>(smaller(kDotOutputs, end - j), [&](auto outputs) {
+          dot_tile<outputs.value>(a, rows, w, start, out, i, j);
+        });
+      }
     }
   }
 }

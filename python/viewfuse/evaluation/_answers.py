@@ -89,7 +89,7 @@ class Answers:
         return float(shares.mean()) if len(shares) else np.nan
 
     def calibrate_model(self) -> Any:
-        """Base the model's sets and bounds on these rows. A class that it lacks counts as missed."""
+        """Base the model's sets and bounds on these rows. A class that it lacks is a miss."""
         target = self.y if self.y.ndim == 2 else self._target()
         return self.model._calibrate_on(self.views, target)
 

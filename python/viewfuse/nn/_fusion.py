@@ -146,8 +146,8 @@ class CalibratedFusion(nn.Module):
         shapes = [tuple(own.shape) for own in embeddings]
         if shapes != expected or logits.shape[1:] != (len(expected), self.n_classes):
             raise ValueError(
-                f"Expected embeddings of the shapes {expected}, and logits of {len(expected)} views "
-                f"and {self.n_classes} classes, got {shapes} and {tuple(logits.shape)}."
+                f"Expected embeddings of the shapes {expected}, and logits of {len(expected)} "
+                f"views and {self.n_classes} classes, got {shapes} and {tuple(logits.shape)}."
             )
         return torch.ones_like(logits[..., 0], dtype=torch.bool) if mask is None else mask.bool()
 

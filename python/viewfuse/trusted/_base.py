@@ -69,7 +69,7 @@ class BaseTrusted(MultiViewClassifier):
     device: Device
     random_state: int | np.random.RandomState | None
 
-    _least_feature_dropout = 0.0
+    _least_feature_dropout, _auto_decay_factor = 0.0, 1.0
     _takes_roots: bool
     _true_scores: TrueScores | None
 

@@ -29,6 +29,7 @@ FEWEST_VIEW_ROWS = 10
 _ROWS_TO_REFIT = 1000
 # Halfway up the range of the "exp" activation, so that the linear member is a softmax regression.
 _LINEAR_BIAS = 5.0
+_MOST_LINEAR_OUTPUTS = 256  # with more, it would cost as much as all the networks
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +72,11 @@ class CalibratedPlan(Plan):
             jobs = [
                 job if job is jobs[self._shown] else replace(job, validate=None) for job in jobs
             ]
-        return jobs + [_linear_job(job) for job in jobs if self.settings.joined_view]
+        outputs = self.training.n_labels * self.training.n_classes
+        has_linear = self.settings.joined_view and outputs <= _MOST_LINEAR_OUTPUTS
+        return jobs + [_linear_job(job) for job in jobs if has_linear]
 
-    def finish(self, progress: Sequence[Progress]) -> Fitted:
+    def finish(self, progress: Sequence[Progress], *, is_final: bool = True) -> Fitted:
         n_sets = len(self.folds) + self._refits
         sets = [
             [own for each in progress[i::n_sets] for own in each.networks] for i in range(n_sets)
@@ -101,7 +104,7 @@ class CalibratedPlan(Plan):
             else list(map(_averaged, zip(*sets, strict=True)))
         )
         model = replace(self.model, members=members, agreement=None, pool=fusion.pool)
-        probability, uncertainty = fusion.held_out_answers(self.settings.n_jobs)
+        probability, uncertainty = fusion.held_out_answers(self.settings.n_jobs, may_refit=is_final)
         return Fitted(
             model=model,
             progress=progress[self._shown],
@@ -162,14 +165,16 @@ class LearntFusion:
         )
         return cls(rows, fold_of_row, evidence, base_rate, learn, learn(evidence, rows))
 
-    def held_out_answers(self, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def held_out_answers(
+        self, n_jobs: int | None, *, may_refit: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The (rows * labels, K) probabilities and (rows * labels,) uncertainties.
 
         Where the rows are few, the pool would flatter those that it was learnt from. Each fold is
         then answered by a pool that is learnt from the others.
         """
         n_folds = self.fold_of_row.max() + 1
-        is_small = n_folds > 1 and independent_rows(self.rows) < _ROWS_TO_REFIT
+        is_small = may_refit and n_folds > 1 and independent_rows(self.rows) < _ROWS_TO_REFIT
 
         def answer(fold: int) -> tuple[np.ndarray, np.ndarray]:
             pool, others = self.pool, np.flatnonzero(self.fold_of_row != fold)

@@ -26,19 +26,18 @@ def warn_of_faults(
         bare = replace(fitted.model, members=networks, discounts=[], agreement=None, pool=None)
         _warn_of_little_evidence(bare, fitted.progress.job.training, classes)
     if ignored := np.compress(~fitted.model.view_was_trained, view_names).tolist():
-        rows = (
-            "every training row"
-            if fitted.model.pool is None
-            else f"all training rows, or all but fewer than {FEWEST_VIEW_ROWS}"
-        )
+        rows = "every training row"
+        if fitted.model.pool is not None:
+            rows += f", or in all but fewer than {FEWEST_VIEW_ROWS}"
         warn(f"The views {ignored} are missing in {rows}, so prediction ignores them.")
     if scores := fitted.held_out_scores:
         gain = scores["baseline_log_loss"] - scores["log_loss"]
         if gain * independent_rows(training) * training.n_labels < LUCK:
             warn(
-                f"On held-out rows, the model is no better than the class frequencies, or not clearly: its log loss is "
-                f"{scores['log_loss']:.3f}, and theirs {scores['baseline_log_loss']:.3f}. The views "
-                "may say little about y, or the rows may be too few to show it."
+                "On held-out rows, the model is no better than the class frequencies, or not "
+                f"clearly: its log loss is {scores['log_loss']:.3f}, and theirs "
+                f"{scores['baseline_log_loss']:.3f}. The views may say little about y, or the rows "
+                "may be too few to show it."
             )
 
 

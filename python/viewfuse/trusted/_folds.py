@@ -5,7 +5,8 @@ import numpy as np
 from ._samples import Samples
 
 N_FOLDS = 5
-# Folds stop being added once they hold this many rows, rows per class and groups.
+# Folds stop being added once they hold this many rows, rows per class and groups. A row with many
+# labels tells more.
 _ENOUGH_ROWS, _ENOUGH_PER_CLASS, _ENOUGH_GROUPS = 4000, 50, 30
 # A larger set is cut into more parts, so that one held-out part stays about this size.
 _LARGEST_FOLD = 20_000
@@ -20,7 +21,9 @@ def held_out_folds(samples: Samples, seed: int) -> list[np.ndarray]:
             f"Calibration holds some rows out, which it cannot do with only {what}. "
             "Fit with calibration=None."
         )
-    enough_rows = max(_ENOUGH_ROWS, _ENOUGH_PER_CLASS * samples.n_classes)
+    enough_rows = max(
+        int(_ENOUGH_ROWS / samples.n_labels**0.5), _ENOUGH_PER_CLASS * samples.n_classes
+    )
     n_parts = min(n_groups, max(N_FOLDS, len(samples) // max(_LARGEST_FOLD, enough_rows)))
     part, n_folds = place % n_parts, min(n_parts, N_FOLDS)
     for count in range(1, n_folds):

@@ -60,10 +60,12 @@ def set_thresholds(
         parts = (scores.probability[scores.index == k] for k in range(len(classes)))
         found = np.array([_threshold(own, np.ones(len(own)), error) for own in parts])
     if (unknown := found < 0).any():
-        what = "everything" if classes is None else f"the classes {listing(classes[unknown])}"
+        rows, what = "rows", "everything"
+        if classes is not None:
+            rows, what = "rows per class", f"the classes {listing(classes[unknown])}"
         warn(
-            f"An error of {error:g} needs at least {np.ceil(1 / error - 1 - 1e-9):.0f} held-out rows"
-            f"{'' if classes is None else ' per class'}. There are fewer, so every set holds {what}."
+            f"An error of {error:g} needs at least {np.ceil(1 / error - 1 - 1e-9):.0f} held-out "
+            f"{rows}. There are fewer, so every set holds {what}."
         )
     return found
 

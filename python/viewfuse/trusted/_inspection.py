@@ -126,7 +126,7 @@ def _explain_block(
 def _contrast(
     lift: np.ndarray, log_prior: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(N, K) weights under which `lift` adds up to the rise in the target's log odds; and their start.
+    """(N, K) weights that sum `lift` to the rise in the target's log odds, and its prior ones.
 
     The target has the weight 1. The other classes share -1, in proportions between their prior
     and their posterior that make the sum exact.

@@ -39,7 +39,7 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
         held-out rows: one threshold for the best micro F1, or one per label for the best macro F1.
 
     The other parameters are those of `TrustedClassifier`. Unless `dropout` is 0, every view also
-    loses at least a fifth of its inputs in training.
+    loses at least a fifth of its inputs in training. `weight_decay="auto"` is about 4 / n_samples.
 
     Attributes
     ----------
@@ -62,7 +62,7 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
     activation, fusion, loss, consistency = "exp", "sum", "log", "entropy"
     view_loss_weight, kl_weight, kl_warmup_epochs, average_opinions = 1.0, 0.0, 0, False
     learning_rate_schedule = "cosine"
-    _least_feature_dropout = 0.2
+    _least_feature_dropout, _auto_decay_factor = 0.2, 4.0
 
     _parameter_constraints: ClassVar[dict[str, list]] = BaseTrusted._parameter_constraints | {
         "threshold": [Interval(Real, 0, 1, closed="neither"), StrOptions({"micro", "macro"})],

@@ -70,7 +70,8 @@ class Plan:
     def jobs(self, candidate: Candidate) -> list[Job]:
         return [self._job(self.training, candidate, [network for (network,) in self.model.members])]
 
-    def finish(self, progress: Sequence[Progress]) -> Fitted:
+    def finish(self, progress: Sequence[Progress], *, is_final: bool = True) -> Fitted:
+        """A search's candidates are not final, and nobody reads their held-out scores."""
         return Fitted(_with_networks(self.model, progress[0].networks), progress[0])
 
     def _default_epochs(self, n_batches: int) -> int:
@@ -193,7 +194,7 @@ def per_row(n_rows: int) -> float:
 
 
 def _penalties(settings: "BaseTrusted", n_rows: int) -> Penalties:
-    decay = per_row(n_rows) if settings.weight_decay == "auto" else float(settings.weight_decay)
+    decay = settings._auto_decay_factor * per_row(n_rows) if settings.weight_decay == "auto" else float(settings.weight_decay)
     if settings.layer_norm and len(settings.hidden_layer_sizes) > 0:
         # Only the last layer then sets the logits' size, and a penalty would leave it too unsure.
         return Penalties(hidden_weights=decay, output_weights=0, biases=0)

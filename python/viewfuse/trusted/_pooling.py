@@ -76,8 +76,8 @@ class Pool:
     joint_overlap: np.ndarray  # (V,)
     joint_exponent: np.ndarray  # (J,), times joint_say
     outlier_odds: float
-    # (L, V + 1), for each view's opinion and the fused one. On familiar input, alpha is multiplied by
-    # the exp of this. That leaves the probabilities alone, and lowers the uncertainty.
+    # (L, V + 1), for each view's opinion and the fused one. On familiar input, alpha is multiplied
+    # by the exp of this. That leaves the probabilities alone, and lowers the uncertainty.
     log_strength: np.ndarray
     least_support: np.ndarray  # (V,): a view with less is said to be in conflict
 

@@ -10,7 +10,7 @@ _LEAST_PROBABILITY = 1e-7
 def score_held_out(
     probability: np.ndarray, uncertainty: np.ndarray, rows: Samples, base_rate: np.ndarray
 ) -> dict[str, float]:
-    """`probability` is (rows * labels, K), and `base_rate` (labels, K). Unknown labels are skipped."""
+    """`probability` is (rows * labels, K), and `base_rate` (labels, K)."""
     from sklearn.metrics import f1_score
 
     from ..metrics import _calibration_error

@@ -26,9 +26,9 @@ _SEARCHED = ("learning_rate", "consistency_weight")
 class TrustedClassifierCV(OneClassPerRow):
     """A `TrustedClassifier` whose learning rate and consistency weight come from cross-validation.
 
-    Each candidate is fitted on each fold as `TrustedClassifier` would be, so the scores are those of
-    `GridSearchCV`, up to rounding. The fits share the CPU's threads, or train as one stack on a GPU.
-    The best candidate is then fitted on all rows.
+    Each candidate is fitted on each fold as `TrustedClassifier` would be, so the scores are those
+    of `GridSearchCV`, up to rounding. The fits share the CPU's threads, or train as stacks on a
+    GPU. The best candidate is then fitted on all rows.
 
     Parameters
     ----------
@@ -134,7 +134,10 @@ class TrustedClassifierCV(OneClassPerRow):
             for (index, fold), own in zip(pairs, jobs, strict=True):
                 progress = list(islice(trained, len(own)))
                 if not any(each.diverged for each in progress):
-                    fitted, test = plans[fold].finish(progress), samples[folds[fold].test]
+                    fitted, test = (
+                        plans[fold].finish(progress, is_final=False),
+                        samples[folds[fold].test],
+                    )
                     scores[index, fold] = self._score(
                         fitted, scorer, X, test, sample_weight is not None
                     )
