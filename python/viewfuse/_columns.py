@@ -20,6 +20,7 @@ class Columns:
     numbers: Matrix  # (N, D) floats, dense or CSR; 0 in the columns that `cells` holds
     names: list[str] | None = None
     cells: dict[int, np.ndarray] = field(default_factory=dict)  # text, dates and objects
+    present: np.ndarray | None = None  # (N,), False in the empty rows of a missing sparse view
 
     @classmethod
     def of(cls, table: Any, *, may_be_1d: bool = False) -> "Columns":
@@ -78,7 +79,9 @@ class Columns:
 
     def __getitem__(self, rows: Any) -> "Columns":
         rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for [rows, ...]
-        return Columns(self.numbers[rows], self.names, {j: c[rows] for j, c in self.cells.items()})
+        cells = {j: column[rows] for j, column in self.cells.items()}
+        present = None if self.present is None else self.present[rows]
+        return Columns(self.numbers[rows], self.names, cells, present)
 
     def column(self, j: int) -> np.ndarray:
         if j in self.cells:
@@ -94,11 +97,14 @@ class Columns:
         if run != slice(0, self.shape[1]):
             numbers = numbers[:, positions if run is None else run]
         old = enumerate(positions.tolist() if self.cells else ())
-        return Columns(numbers, None, {new: self.cells[j] for new, j in old if j in self.cells})
+        cells = {new: self.cells[j] for new, j in old if j in self.cells}
+        return Columns(numbers, None, cells, self.present)
 
     def count_blanks(self) -> np.ndarray:
         """The number of blank cells in each row."""
-        return sum((distinct_cells(c)[0] < 0 for c in self.cells.values()), count_nan(self.numbers))
+        blank_cells = (distinct_cells(column)[0] < 0 for column in self.cells.values())
+        counts = sum(blank_cells, count_nan(self.numbers))
+        return counts if self.present is None else np.where(self.present, counts, self.shape[1])
 
 
 def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:

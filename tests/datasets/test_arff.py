@@ -97,7 +97,7 @@ def test_a_nominal_that_nearly_names_the_rows_is_no_feature(write):
     names = [f"p{i}" for i in range(30)]
     header = f"@attribute animal {{{','.join(names)}}}\n@attribute a real\n"
     rows = "".join(f"{name},0.5\n" for name in [*names, "p0"])
-    with pytest.warns(UserWarning, match="left out .*'animal'"):
+    with pytest.warns(UserWarning, match="left out .*'animal'|share each value of 'animal'"):
         assert load(write(f"@relation x\n{header}@data\n{rows}")).view_sizes == (1,)
 
 
@@ -127,3 +127,11 @@ def test_true_and_false(write):
 def test_broken_files(text, message, write):
     with pytest.raises(ValueError, match=message):
         load(write(text))
+
+
+def test_labels_that_a_filter_has_moved(write):
+    flags = "".join(f"@attribute {name} {{0,1}}\n" for name in ["cat", "dog", "Class1", "Class2"])
+    path = write(f"@relation 'x: -C 2-weka.filters.unsupervised.attribute.Reorder'\n{flags}{DENSE}")
+    with pytest.warns(UserWarning, match="labels 'cat', 'dog', but 'Class1', 'Class2'.*labels="):
+        load(path)
+    np.testing.assert_array_equal(load(path, labels="Class*").y, ROWS[:, 2:])

@@ -1,8 +1,14 @@
+import cProfile
+import pstats
+import re
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from viewfuse.datasets import load
+from viewfuse.datasets._tables import _grid
 
 
 def text_of(frame, **options):
@@ -26,6 +32,7 @@ SAVED = {
     "title": lambda f: "Songs, spring\n\n" + text_of(f),
     "padded title": lambda f: "Songs,,,,\nRows,12,,,\n,,,,\n" + text_of(f),
     "sep line": lambda f: "sep=;\n" + text_of(f, sep=";"),
+    "comments": lambda f: "# made by hand, in 2020\n#1,1,1,1,1\n#a,b,c,d,e\n" + text_of(f),
     "group names": lambda f: ",rhythm,rhythm,tone,\n" + text_of(f),
 }
 
@@ -70,7 +77,7 @@ def test_a_spoilt_cell_is_named(cell, row, header, frame, write):
         ("id,a\nx,1.5\ny,2.5\nTotal,4\n", "Line 4 is a 'Total' row"),
         ("a,b,label\n", "no rows"),
         ("0,1,2\n5,3,8\n7,4,1\n", "header or data"),
-        ("a,class\n1.5,x\n2.5,\n3.5,x\n", "Line 3, column 'class', has no label"),
+        ('a,class\n1.5,x\n2.5,"y\n3.5,x\n', "Line 3 opens a quote"),
     ],
 )
 def test_a_doubtful_table_is_refused(text, message, write):
@@ -105,4 +112,71 @@ def test_numpy_savetxt(tmp_path):
 )
 def test_classes_stay_as_written(classes, write):
     frame = pd.DataFrame({"a": [0.5, 1.5, 2.5, 3.5], "b": classes * 2})
-    assert load(write(frame), labels="b").y.tolist() == classes * 2
+    assert load(write(frame), labels="b", keep_na=True).y.tolist() == classes * 2
+
+
+@pytest.mark.parametrize(
+    "cell", ["box 10 20 30 40 50 cm", "3;7;9", "1|2|3|4", "1, 2, 3, 4", "1\t2\t3"]
+)
+@pytest.mark.parametrize("quoting", [0, 2])
+def test_other_separators_inside_a_cell(cell, quoting, frame, write):
+    table = frame[["pitch"]].assign(note=cell, label=frame.genre)
+    data = load(write(text_of(table, quoting=quoting)), views=[["pitch", "note"]])
+    assert data.frames["view0"].to_dict("list") == table.iloc[:, :2].to_dict("list")
+
+
+def test_sep_settles_the_separator(frame, write):
+    assert load(write(text_of(frame, sep="~")), sep="~").view_sizes == (3,)
+    assert load(write("1,5\n2,5\n3,25\n"), sep="tab").views[0].ravel().tolist() == [1.5, 2.5, 3.25]
+    with pytest.raises(ValueError, match="one character"):
+        load(write(frame), sep="::")
+
+
+@pytest.mark.parametrize("header", ["", "label\n", "style\n"])
+def test_one_column_of_classes_with_spaces(header, frame, write):
+    classes = ["New Age", "Old Age", "Pop"] * 4
+    paths = write(frame[["pitch"]], "x.csv"), write(header + "\n".join(classes), "y.csv")
+    assert load(*paths).y.tolist() == classes
+
+
+def test_a_header_that_starts_with_a_hash(write):
+    data = load(write("# from biom\n#OTU ID\ta\tb\nx\t0.5\t1.5\ny\t2.5\t3.5\n"))
+    assert (data.feature_names, data.ids.tolist()) == ([["a", "b"]], ["x", "y"])
+
+
+def peak_and_result(path, **options):
+    tracemalloc.start()
+    try:
+        data = load(path, **options)
+        result, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    return np.array([peak, result]), data
+
+
+@pytest.mark.parametrize(
+    ("row", "options"),
+    [("1,2", {"labels": False}), ("0.5,1.25,cat", {}), ("0,5;" * 40 + "1", {})],
+    ids=["narrow", "classes", "decimal commas"],
+)
+def test_memory_grows_by_at_most_three_times_the_result(row, options, write, monkeypatch):
+    monkeypatch.setattr(_grid, "_BLOCK_CELLS", 500)
+    load(write(f"{row}\n" * 9), **options)  # imports are no part of the growth
+    n_rows = 12_000 // len(re.split("[;]" if ";" in row else ",", row))
+    small, _ = peak_and_result(write(f"{row}\n" * n_rows), **options)
+    large, data = peak_and_result(write(f"{row}\n" * 2 * n_rows), **options)
+    peak, result = large - small
+    assert len(data.views[0]) == 2 * n_rows
+    assert peak <= 3 * result
+
+
+def test_picking_columns_by_name_is_linear(write):
+    def count_calls(width):
+        names = [f"f{j}" for j in range(width)]
+        path = write(",".join(names) + ",class\n" + ("1.5," * width + "k\n") * 4)
+        with cProfile.Profile() as profile:
+            load(path, views={"a": [name.upper() for name in names]})
+        return pstats.Stats(profile).total_calls
+
+    count_calls(5)
+    assert count_calls(1200) < 4.5 * count_calls(300)

@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.io import savemat
 
 from viewfuse.datasets import load
 from viewfuse.datasets._for_model import load_for_model
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(holds the labels|could hold them too)")
 
 
 def reader_for(fitted):
@@ -57,8 +60,9 @@ def test_files_in_another_order_with_the_same_column_names(frame, write):
     second = write(frame[["pitch"]] * 2, "b.csv")
     fitted = load(first, second)
     np.testing.assert_equal(reader_for(fitted)(second, first).views, fitted.views)
-    with pytest.raises(ValueError, match="lacks"):
-        reader_for(fitted)(first)
+    with pytest.warns(UserWarning, match="views 'a', so they count as missing"):
+        data = reader_for(fitted)(second)
+    np.testing.assert_equal((data.view_names, data.views), (["b"], fitted.views[1:]))
 
 
 def test_one_table_or_several_serve_the_same_model(frame, write):
@@ -98,3 +102,63 @@ def test_widths_settle_the_orientation(turn, n_samples, tmp_path):
         np.testing.assert_equal(data.views, np.hsplit(X, 2))
     with pytest.raises(ValueError, match="view_sizes="):
         load_for_model(tmp_path / "a.mat", view_sizes=[4, 5])
+
+
+@pytest.fixture(params=[True, False], ids=["named columns", "bare numbers"])
+def omics(request, write):
+    """omics(name, i) writes the i-th of three views that have the same columns."""
+    views = np.random.default_rng(0).normal(size=(3, 12, 4)).round(3)
+
+    def to_file(name, i):
+        table = pd.DataFrame(views[i]).add_prefix("g")
+        return write(table.to_csv(index=False, header=request.param), f"{name}.csv")
+
+    files = [to_file(f"{name}_train", i) for i, name in enumerate(["rna", "meth", "prot"])]
+    return to_file, reader_for(load(*files, write("label\n" + "a\nb\n" * 6))), views
+
+
+def test_renamed_files_are_paired_by_their_names(omics):
+    to_file, read, views = omics
+    files = to_file("test-PROT", 2), to_file("new_rna", 0), to_file("meth_test", 1)
+    np.testing.assert_allclose(read(*files).views, views)
+    with pytest.warns(UserWarning, match="'rna_train', so they count as missing"):
+        data = read(files[0], files[2])
+    assert data.view_names == ["meth_train", "prot_train"]
+    np.testing.assert_allclose(data.views, views[1:])
+
+
+def test_a_pairing_by_order_is_shown(omics):
+    to_file, read, views = omics
+    with pytest.warns(UserWarning, match="'b(.csv)?' as 'rna_train', 'a(.csv)?' as 'meth_train'"):
+        data = read(to_file("b", 0), to_file("prot", 2), to_file("a", 1))
+    np.testing.assert_allclose(data.views, views)
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("row", [0, 1, 11])
+def test_a_blank_row_is_answered_too(row, header, frame, write):
+    table = frame[["mean tempo", "pitch", "genre"]]
+    read = reader_for(load(write(table.to_csv(index=False, header=header))))
+    table = table.iloc[:, :2].copy()
+    table.iloc[row] = np.nan
+    data = read(write(table.to_csv(index=False, header=header) + "\n"))
+    np.testing.assert_array_equal(data.views[0], table)
+
+
+def test_new_files_with_features_in_rows(frame, write):
+    read = reader_for(load(write(frame)))
+    path = write(frame.iloc[:, :4].set_index("id").T.to_csv())
+    with pytest.raises(ValueError, match="transpose="):
+        read(write(frame.iloc[:, 1:4].rename("s{}".format).T.to_csv(), "named.csv"))
+    np.testing.assert_allclose(read(path, transpose=True).views[0], frame.iloc[:, 1:4])
+
+
+def test_label_sets_in_a_cell_take_the_models_labels(write):
+    read = reader_for(load(write("x,tags\n0.5,a|b\n1.5,b|a\n2.5,c\n3.5,c\n")))
+    assert read(write("x,tags\n0.5,c|a\n1.5,c|a\n"), with_labels=True).y.tolist() == [[1, 0, 1]] * 2
+    assert read(write("x,tags\n0.5,b\n1.5,b\n"), with_labels=True).y.tolist() == [[0, 1, 0]] * 2
+
+
+def test_svmlight_need_not_mention_every_feature(write):
+    read = reader_for(load(write("1 0:1 3:2\n-1 1:3\n1 2:1\n")))
+    assert read(write("1 1:5 2:6\n")).views[0].toarray().tolist() == [[0, 5, 6, 0]]

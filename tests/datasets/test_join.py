@@ -3,7 +3,10 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
+from viewfuse._schema import fit_schema
 from viewfuse.datasets import load
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*holds the labels, and its other columns")
 
 
 @pytest.fixture
@@ -40,6 +43,9 @@ def test_a_sparse_view_can_be_missing(frame, write, tmp_path):
     ids = np.array(["006", "005"], dtype=object)
     savemat(tmp_path / "b.mat", {"X": sparse.eye_array(2, 3).tocsc(), "id": ids})
     data = load(write(frame[:3]), tmp_path / "b.mat", id_column="id", labels="genre")
+    table = data.labelled().frames["X"]
+    assert (table.numbers.nnz, table.present.tolist()) == (2, [True, True, False])
+    assert fit_schema(data.frames)[1].present[:, 1].tolist() == [True, True, False]
     np.testing.assert_array_equal(data.views[1].toarray(), [[0, 1, 0], [1, 0, 0], [np.nan] * 3])
 
 
@@ -58,9 +64,8 @@ def test_label_columns_in_another_order(write):
         (lambda f: f.replace("None", "pop"), "id", "labels, first at the id '006'"),
         (lambda f: f.replace("006", "005"), "id", "repeat: '005'"),
         (lambda f: f.replace("006", ""), "id", "has no id"),
-        (lambda f: f.astype({"id": int}), "id", "shares no id"),
+        (lambda f: f.astype({"id": int}), "id", "shares no id.*a.csv has '005', b.csv has '10'"),
         (lambda f: f.drop(columns="id"), "id", "b.csv: Nothing matches 'id'"),
-        (lambda f: f.replace("006", "99").iloc[:, :2], "id", "labels for the ids '99'"),
     ],
 )
 def test_files_that_do_not_fit(change, id_column, message, pair, write):

@@ -46,3 +46,31 @@ def test_one_file_a_view(data_root):
 def test_npz_benchmarks(name, data_root, real_data):
     data = load(data_root / "data" / f"{name}.npz")
     np.testing.assert_equal((data.views, data.y), real_data(name))
+
+
+def test_infants(data_root):
+    folder = data_root / "cases" / "real" / "infants"
+    files, labels = [folder / "genera.tsv", folder / "mtb.tsv"], f"{folder / 'metadata.tsv'}:diet"
+    data = load(*files, labels=labels, id_column="Sample", group_column="Subject").labelled()
+    assert summary(data) == {"rows": 277, "widths": [295, 120], "classes": 3}
+    assert all(
+        group == "".join(id.split(".")[:2]) for id, group in zip(data.ids, data.groups, strict=True)
+    )
+
+
+@pytest.mark.parametrize(("part", "rows"), [("tr", 245), ("te", 106)])
+def test_rosmap(part, rows, data_root):
+    folder = data_root / "cases" / "real" / "rosmap"
+    data = load(*sorted(folder.glob(f"*_{part}.csv.gz")))
+    assert summary(data) == {"rows": rows, "widths": [200] * 3, "classes": 2}
+
+
+def test_coronary(data_root):
+    data = load(data_root / "cases" / "real" / "coronary.csv", labels="Cath")
+    assert (data.frames["coronary"].shape, data.unused) == ((303, 55), [])
+
+
+def test_extrasensory(data_root):
+    with pytest.warns(UserWarning, match="left out .*'label_source'|'timestamp'"):
+        data = load(data_root / "cases" / "real" / "extrasensory.csv.gz")
+    assert (data.y.shape, np.nansum(data.y), np.isnan(data.y).sum()) == ((2287, 51), 7855, 73162)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,8 +30,6 @@ def table(kinds, names):
     [
         ("ffc", "", "r"),
         ("fft", "", "r"),
-        ("fbt", "", "r"),
-        ("tfcc", "", "p"),
         ("ffbbb", "", "r s t"),
         ("fcf", "p Label r", "Label"),
         ("cfc", "class q r", "class"),
@@ -70,6 +70,25 @@ def test_which_columns_are_labels(kinds, names, labels, write):
 def test_doubtful_labels_are_asked_for(kinds, names, write):
     with pytest.raises(ValueError, match=r"unclear.*labels="):
         load(write(table(kinds, names)))
+
+
+@pytest.mark.parametrize(
+    ("kinds", "names", "guess", "rival"),
+    [
+        ("bfft", "survived a b colour", "colour", "survived"),
+        ("ffcc", "a b rooms species_id", "rooms", "species_id"),
+        ("fbt", "", "r", "q"),
+        ("ftt", "", "r", "q"),
+        ("tfcc", "", "p", "r', 's"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*'species_id'(, which|. If)")
+def test_a_guess_names_its_rival(kinds, names, guess, rival, write):
+    path = write(table(kinds, names))
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        assert load(path).label_names == [guess]
+    assert re.search(f"took '{guess}'.*but '{rival}' could.*labels=", str(caught[0].message))
+    assert load(path, labels=guess).label_names == [guess]
 
 
 @pytest.mark.parametrize("labels", ["-2:", slice(2, None), ["S ", -2], "[rs]"])
@@ -119,9 +138,11 @@ def test_one_hot_columns_are_classes(write):
 
 def test_text_and_ids_are_never_features_silently(write):
     assert load(write(table("rfc", ""))).view_sizes == (1,)
-    with pytest.warns(UserWarning, match="left out .*'colour', 'PatientID'"):
-        data = load(write(table("ftcc", "p colour PatientID class")))
-    assert (data.view_sizes, data.unused) == ((1,), ["colour", "PatientID"])
+    frame = table("fc", "p class").assign(note=[f"seen {i} times" for i in range(N)])
+    with pytest.warns(UserWarning, match="left out .*'note'.*text="):
+        data = load(write(frame))
+    assert (data.view_sizes, data.unused) == ((1,), ["note"])
+    assert load(write(frame), text="note").frames["table"]["note"].tolist() == [*frame.note]
     with pytest.warns(UserWarning, match="looks like an id"):
         load(write(table("nfc", "")))
 
@@ -152,3 +173,18 @@ def test_a_remark_that_never_varies_is_not_the_class(frame, write):
     with pytest.warns(UserWarning, match="'remarks'"):
         data = load(write(frame.assign(remarks="checked")))
     assert data.y.tolist() == frame["genre"].tolist()
+
+
+def test_text_that_repeats_is_a_category(write):
+    frame = table("ftc", "p colour class").assign(smoker=["Y", "N"] * 30, stroke="N")
+    data = load(write(frame))
+    assert data.frames["table"].equals(
+        frame.drop(columns="class").astype(data.frames["table"].dtypes)
+    )
+    assert data.view_sizes == (6,)
+
+
+def test_sizes_that_count_only_the_numbers_leave_the_text_out(write):
+    with pytest.warns(UserWarning, match="left out .*'colour'"):
+        data = load(write(table("ftfc", "p colour q class")), view_sizes=[1, 1])
+    assert data.feature_names == [["p"], ["q"]]

@@ -82,7 +82,9 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
             np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
         )
         shape, _, dtype = read(member)
-        if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
+        # The directory's sizes can be wrong too, so the bytes are counted.
+        size = sum(iter(lambda: len(member.read(2**20)), 0))
+        if math.prod(shape) * dtype.itemsize > size:
             raise ValueError(f"{name} is shorter than its header says")
         member.seek(0)
         array = np.lib.format.read_array(member, allow_pickle=False)

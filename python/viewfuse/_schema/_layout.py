@@ -155,7 +155,7 @@ class Schema:
                 f"The column {self.describe(position)} holds infinity in row {rows[0]}. "
                 "Correct the cell, or make it NaN."
             )
-        return matrix, None
+        return matrix, table.present
 
     def _match_table(self, table: Columns, owner: str, expects_names: bool) -> list[Columns | None]:
         if table.names and self.has_names and table.names != self.names:

@@ -5,31 +5,58 @@ import gzip
 import io
 import lzma
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from .._messages import listing
 from ._arrays._parse import Arrays, parse_hdf5, parse_mat, parse_npz
-from ._limits import check_size
+from ._hints import Hints
+from ._limits import check_size, damage
+from ._tables import _formats as formats
 from ._tables._arff import parse_arff
-from ._tables._csv import parse_csv
+from ._tables._csv import csv_rows
+from ._tables._grid import Rows, table_of_rows, transposed
 from ._tables._table import Table
 
-_COMPRESSED = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
-_ARRAYS = {
-    rb"\x89HDF|.{512}\x89HDF": parse_hdf5,
-    rb".{124}(\x00\x01IM|\x01\x00MI)": parse_mat,
-    rb"PK\x03\x04": parse_npz,
+_COMPRESSED: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
 }
+_HDF5 = rb"\x89HDF|.{512}\x89HDF"
+_MAT = rb".{124}(\x00\x01IM|\x01\x00MI)"
+_ZIP = rb"PK\x03\x04"
+_PARQUET = rb"PAR1[\x00-\x1f]"
+_TO_CSV = "and save it with to_csv or to_parquet."
 _REFUSED = {
     rb"\s*\Z": "It is empty.",
     rb"version https://git-lfs": "It is a Git LFS pointer, not the data: run `git lfs pull`.",
-    rb"MATLAB \d\.\d MAT-file": "It is a MATLAB file that is cut short.",
+    rb"MATLAB \d\.\d MAT|MATLAB[ \d.MA]*\Z": "It is a MATLAB file that is cut short.",
     rb"\x80[\x02-\x05]": "It is a pickle, which could run code. Save it with numpy.savez.",
     rb"\x93NUMPY": "It is a single .npy array. Save views and labels together with numpy.savez.",
     rb"(?i:\s*<(!doctype|html|\?xml))": "It is a web page or XML, not data.",
+    rb"RD[XAB][23]\n|[XB]\n\0|A\n[23]\n\d{6}\n": "It is an R data file. In R, open it with readRDS "
+    "or load, and save each table with write.csv.",
+    rb"\xd0\xcf\x11\xe0": "It is an old or encrypted Excel file. Save it as .xlsx or as CSV.",
+    rb"ARROW1|FEA1[\x00-\x1f]": "It is a Feather file. Open it with pandas.read_feather, "
+    f"{_TO_CSV}",
+    rb"\$FL[23]@": f"It is an SPSS file. Open it with pandas.read_spss, {_TO_CSV}",
+    rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0": "It is a Stata file. Open it with "
+    f"pandas.read_stata, {_TO_CSV}",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": "It is a SAS file. Open it with "
+    f"pandas.read_sas, {_TO_CSV}",
+    rb"SQLite format 3\0": f"It is an SQLite database. Query it with pandas.read_sql, {_TO_CSV}",
+    rb'\s*(\[\s*)?\{\s*"': f"It is JSON. Open it with pandas.read_json, {_TO_CSV}",
+    rb"%%MatrixMarket": "It is a Matrix Market file. Open it with scipy.io.mmread, and save it "
+    "with scipy.sparse.save_npz, with the samples in rows.",
+    rb"\x28\xb5\x2f\xfd": "It is compressed with Zstandard. Unpack it with `zstd -d`.",
+    rb".{257}ustar[\0 ]": "It is a tar archive. Unpack it, and name the files inside.",
 }
 
 
@@ -42,55 +69,127 @@ def naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path.name}: {error}") from error
 
 
-def parse(path: Path, id_column: str | int | None = None) -> Table | Arrays:
-    with naming(path), path.open("rb") as file:
-        stream = _unpacked(file)
-        size, head = stream.seek(0, io.SEEK_END), _head(stream)
-        for magic, parse_arrays in _ARRAYS.items():
-            if re.match(magic, head, re.DOTALL):
-                check_size(size)
-                return parse_arrays(stream)
-        for magic, reason in _REFUSED.items():
-            if re.match(magic, head):
-                raise ValueError(reason)
-        check_size(size, text=True)
-        lines = _text_lines(stream)
-        first = next((line for line in map(str.strip, lines) if line and line[0] != "%"), "")
-        if first.lower().startswith("@relation"):
-            return parse_arff(lines, path, id_column)
-        return parse_csv(lines)
+def split_path(text: str | Path) -> tuple[Path, str | None]:
+    """``FILE:PART`` as an existing file and the rest. Any other path has no part."""
+    text = str(text)
+    for at in reversed(range(len(text))) if not Path(text).exists() else ():
+        if text[at] == ":" and Path(text[:at]).is_file():
+            return Path(text[:at]), text[at + 1 :]
+    return Path(text), None
 
 
-def _head(stream: BinaryIO) -> bytes:
-    stream.seek(0)
-    head = stream.read(1024)
-    stream.seek(0)
-    return head
+def parse(given: Path, hints: Hints, *, transpose: bool = False) -> list[Table] | list[Arrays]:
+    """Most files hold one table or one set of arrays. `given` may end in a sheet's name."""
+    path, sheet = split_path(given)
 
+    def table(rows: Rows, row_noun: str) -> list[Table]:
+        if not transpose:
+            return [table_of_rows(rows, row_noun)]
+        found = table_of_rows(transposed(rows), "Once transposed, row")
+        found.is_transposed = True
+        return [found]
 
-def _unpacked(file: BinaryIO) -> BinaryIO:
-    head = _head(file)
-    for magic, unpack in _COMPRESSED.items():
-        if re.match(magic, head):
-            content = io.BytesIO()
-            try:
-                with unpack(file) as packed:  # type: ignore[operator]
-                    while content.write(packed.read(2**24)):
-                        check_size(content.tell(), text=True)
-            except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-                raise ValueError(f"It is compressed, but cut or damaged ({error}).") from error
+    with naming(path), _opened(path) as stream:
+        head, size = stream.read(1024), _count_bytes(stream)
+        kinds = (_HDF5, _MAT, _ZIP, _PARQUET)
+        kind = next((magic for magic in kinds if re.match(magic, head, re.DOTALL)), None)
+        check_size(size, text=kind is None)
+        if kind and not isinstance(stream, io.BufferedReader):  # these parsers jump about
+            stream = io.BytesIO(stream.read())
+        if kind == _ZIP and _is_workbook(stream):
+            return table(formats.sheet_rows(stream, sheet, path.name), "Row")
+        if sheet is not None:
+            raise ValueError(f"It is no Excel file, so it has no sheet {sheet!r}.")
+        if kind == _PARQUET:
+            frame = formats.read_parquet(stream)
+            if transpose:
+                return table(formats.frame_rows(frame), "Row")
+            return [formats.table_of_frame(frame)]
+        if kind:
+            content = _parse_binary(kind, stream, hints)
+        else:
+            for magic, reason in _REFUSED.items():
+                if re.match(magic, head, re.DOTALL):
+                    raise ValueError(reason)
+            lines = partial(_text_lines, path)
+            first = list(islice(_uncommented(lines()), 10))
+            if first and first[0].lower().startswith("@relation"):
+                content = [parse_arff(list(lines()), path, hints)]
+            elif hints.sep is None and 2 * sum(map(formats.is_svmlight, first)) > len(first):
+                content = formats.parse_svmlight(stream, hints)
+            else:
+                return table(csv_rows(lines, hints.sep, path.name), "Line")
+        if transpose and isinstance(content, list):
+            raise ValueError("Its format has samples in rows, so leave it out of transpose=.")
+        if isinstance(content, list):
             return content
-    return file
+        return [{k: getattr(v, "T", v) for k, v in content.items()} if transpose else content]
 
 
-def _text_lines(stream: BinaryIO) -> list[str]:
-    unknown = "It is not a MATLAB or .npz file, nor ARFF or a table in UTF-8"
-    try:
-        with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-            lines = text.readlines()
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{unknown}. If it is text, save it as UTF-8.") from error
-    for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            raise ValueError(f"{unknown}: line {number} holds a NUL byte.")
-    return lines
+def _parse_binary(kind: bytes, stream: BinaryIO, hints: Hints) -> list[Table] | Arrays:
+    if kind != _HDF5:
+        return parse_mat(stream) if kind == _MAT else parse_npz(stream)
+    import h5py
+
+    sizes: list[int] = []
+    with damage("HDF5 or MATLAB v7.3"):
+        file = h5py.File(stream)
+        file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
+    with file:
+        check_size(sum(sizes))
+        is_anndata = "obs" in file and "_index" in file["obs"].attrs
+        return formats.parse_anndata(file, hints) if is_anndata else parse_hdf5(file)
+
+
+def _is_workbook(stream: BinaryIO) -> bool:
+    """Whether a zip archive is an Excel file, as opposed to an .npz one."""
+    with damage("zip"), zipfile.ZipFile(stream) as archive:
+        names = archive.namelist()
+    if "xl/workbook.xml" in names or all(name.endswith(".npy") for name in names):
+        return "xl/workbook.xml" in names
+    raise ValueError(
+        f"It is a zip archive of {listing(names, 4)}, not .npz or .xlsx. "
+        "Unpack it or, if it is a spreadsheet, save it as CSV."
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    with path.open("rb") as file:
+        head = file.peek(8)
+        unpack = next((how for magic, how in _COMPRESSED.items() if re.match(magic, head)), None)
+        if unpack is None:
+            yield file
+            return
+        try:
+            with unpack(file) as content:
+                yield content
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise ValueError(f"It is compressed, but cut or damaged ({error}).") from error
+
+
+def _count_bytes(stream: BinaryIO) -> int:
+    """A compressed file is counted, and its checksum tested, before any of it is kept."""
+    if isinstance(stream, io.BufferedReader):
+        stream.seek(0, io.SEEK_END)
+    while stream.read(2**18):
+        check_size(stream.tell(), text=True)
+    size = stream.tell()
+    stream.seek(0)
+    return size
+
+
+def _uncommented(lines: Iterator[str]) -> Iterator[str]:
+    return (line for line in map(str.strip, lines) if line and line[0] not in "%#")
+
+
+def _text_lines(path: Path) -> Iterator[str]:
+    unknown = "It is in no format that viewfuse knows, nor a table in UTF-8"
+    with _opened(path) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+        try:
+            for number, line in enumerate(text, 1):
+                if "\0" in line:
+                    raise ValueError(f"{unknown}: line {number} holds a NUL byte.")
+                yield line
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{unknown}. If it is text, save it as UTF-8.") from error

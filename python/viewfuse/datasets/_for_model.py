@@ -1,19 +1,19 @@
 """Read files so that their columns line up with those that a model was fitted on."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from os import PathLike
-from pathlib import Path
+from typing import Any
 
 from .._messages import listing, warn
-from .._names import ViewSelectors, key
-from ._dataset import Dataset, cut_views
+from .._names import key
+from ._dataset import Dataset, changed, cut_views, stored_views
 from ._files import naming
 from ._hints import Hints, Labels
-from ._join import order_labels
-from ._load import join_checked, one_hot_to_classes, parse_all, read_all, share_hints
-from ._tables._layout import assemble, id_and_labels
+from ._join import name_parts, order_labels
+from ._load import join_views, one_hot_to_classes, read_each, suspecting_features_in_rows
+from ._sources import Source, open_sources
+from ._tables._layout import assemble, find_roles
 from ._tables._table import AS_WRITTEN, BLANKS, Feature, Table
 
 
@@ -27,15 +27,13 @@ def load_for_model(
     needs_names: bool = False,
     multilabel: bool = False,
     with_labels: bool = False,
-    views: ViewSelectors = None,
-    labels: Labels = None,
-    id_column: str | int | None = None,
+    **options: Any,
 ) -> Dataset:
     """Like `load`, but the views come out with the model's widths, order and columns.
 
     It takes paths, not a Dataset, because what the model knows settles what `load` must guess.
     Columns are matched by name where both sides have names, and otherwise by position. A view
-    none of whose names is in the files is left out, with a warning.
+    that no file holds is left out, with a warning.
 
     Parameters
     ----------
@@ -48,36 +46,43 @@ def load_for_model(
     multilabel : bool
         Whether the model's `y` was a matrix. If so, a single label per row stays a matrix.
     with_labels : bool
-        Whether the caller needs `y`. It is still None if the files have none.
-    views, labels, id_column
+        Whether the caller needs `y`. It is still None if the files have none. Without it, the
+        rows are to be answered, so a blank row is kept.
+    **options
         As in `load`. `views` is not needed, and not used, where columns are matched by name.
     """
-    hints = Hints.from_options(views, labels, view_sizes, id_column)
-    files, sources = parse_all(paths, hints)
-    tables = [source for source in sources if isinstance(source, Table) and source.has_header]
-    if feature_names and len(tables) == len(sources):
-        hints = replace(hints, views=None, labels=hints.labels if with_labels else False)
-        names = view_names or [f"view{i}" for i in range(len(feature_names))]
-        shared = share_hints(sources, hints)
-        data = _read_by_name(files, tables, shared, names, feature_names, label_names, set(words))
-    elif needs_names:
-        raise ValueError(
-            "The model picked its columns with views or text, so it and the files must name them."
-        )
-    else:
-        shared = share_hints(sources, hints)
-        for i, (file, source) in enumerate(zip(files, sources, strict=True)):
-            if isinstance(source, Table):
-                with naming(file):
-                    shared[i] = _settle_by_width(source, shared[i], with_labels)
-            elif not with_labels and shared[i].labels is None:
-                shared[i] = replace(shared[i], labels=False)
-        data = read_all(files, sources, shared)
-        data = data if words else replace(data, word_columns=None)
-        data = cut_views(_order_views(data, view_names), view_sizes)
-        data = replace(data, view_names=view_names or data.view_names, feature_names=None)
+    hints = Hints.from_options(
+        view_sizes=view_sizes,
+        model_features=[name for names in feature_names or () for name in names],
+        model_labels=(label_names or ()) if multilabel else (),
+        **options,
+    )
+    names = view_names or [f"view{i}" for i in range(len(view_sizes))]
+    sources = open_sources(paths, hints, lambda s: bool(feature_names) and _have_names(s))
+    with suspecting_features_in_rows(sources):
+        if feature_names and _have_names(sources):
+            owned = _assign_views(sources, names, feature_names, set(words))
+            parts = [
+                _read_by_name(source, views, label_names or [], multilabel, with_labels)
+                for source, views in zip(sources, owned, strict=True)
+            ]
+            data = join_views(sources, parts, keep_blank_rows=not with_labels)
+            data = _in_the_models_terms(data, names, feature_names, words)
+        elif needs_names:
+            raise ValueError(
+                "The model picked its columns with views or text, so it and the files must name "
+                "them."
+            )
+        else:
+            for source in sources:
+                _settle_by_width(source, view_sizes, len(sources), with_labels)
+            data = join_views(sources, read_each(sources), keep_blank_rows=not with_labels)
+            data = data if words else changed(data, word_columns=None)
+            data = _pair_unnamed_views(data, names, view_sizes, len(sources) > 1)
+    if absent := [name for name in names if name not in data.view_names]:
+        warn(f"No file has a column of the views {listing(absent)}, so they count as missing.")
     if not with_labels:
-        return replace(data, y=None, label_names=None)
+        return changed(data, y=None, label_names=None)
     if not multilabel:
         return one_hot_to_classes(data)
     data = order_labels(data, label_names)
@@ -89,79 +94,128 @@ def load_for_model(
     return data
 
 
+def _have_names(sources: list[Source]) -> bool:
+    """A bare column of labels may lie beside tables that name their columns."""
+    tables = [source.table for source in sources]
+    may_be_named = all(t is not None and (t.has_header or len(t.names) == 1) for t in tables)
+    return may_be_named and any(table.has_header for table in filter(None, tables))
+
+
 def _read_by_name(
-    files: list[Path],
-    tables: list[Table],
-    hints: list[Hints],
-    view_names: list[str],
-    feature_names: list[list[str]],
-    label_names: list[str] | None,
-    words: set[str],
+    source: Source,
+    views: dict[int, list[Feature]],
+    label_names: list[str],
+    multilabel: bool,
+    with_labels: bool,
 ) -> Dataset:
-    owned = _assign_views(files, tables, view_names, feature_names, words)
-    parts = []
-    for file, table, file_hints, views in zip(files, tables, hints, owned, strict=True):
-        taken = {j for features in views.values() for j, _ in features}
-        known, absent = _match(table, label_names or [], taken)
-        if file_hints.labels is None and known and not absent:
-            file_hints = replace(file_hints, labels=[j for j, _ in known])
-        with naming(file):
-            id_at, labels = id_and_labels(table, file_hints, taken, guess=not label_names)
-            names = [str(i) for i in views]
-            wanted = [] if file_hints.labels is False else labels
-            parts.append(assemble(table, list(views.values()), names, id_at, wanted))
-    data = join_checked(files, tables, parts, by_id=hints[0].id_column is not None)
-    found = sorted(view for views in owned for view in views)
-    data = _order_views(data, list(map(str, found)))
-    wanted_names = [feature_names[view] for view in found]  # the files may spell them otherwise
-    return replace(
+    table, taken = source.content, {j for features in views.values() for j, _ in features}
+    assert isinstance(table, Table)
+    known, absent = _match(table, label_names, taken)
+    if not with_labels:
+        source.tell(labels=False)
+    elif source.hints.labels is None and known and not absent:
+        source.tell(labels=[j for j, _ in known])
+    guess = not label_names or not table.has_header or (multilabel and not known)
+    with naming(source.path):
+        roles = find_roles(table, source.name, source.hints, taken, guess=guess)
+        return assemble(table, list(views.values()), list(map(str, views)), roles, source.hints)
+
+
+def _in_the_models_terms(
+    data: Dataset, view_names: list[str], feature_names: list[list[str]], words: Collection[str]
+) -> Dataset:
+    """The views come named by their positions in the model, and with the files' spellings."""
+    data = _arranged(data, {int(name): i for i, name in enumerate(data.view_names)}, view_names)
+    wanted = [feature_names[view_names.index(name)] for name in data.view_names]
+    return changed(
         data,
-        view_names=[view_names[view] for view in found],
-        feature_names=[[name for name in names if name not in words] for names in wanted_names],
+        feature_names=[[name for name in names if name not in words] for names in wanted],
         word_columns=[
             {j: c._replace(name=names[j]) for j, c in data._words(i).items() if not c.levels}
-            for i, names in enumerate(wanted_names)
+            for i, names in enumerate(wanted)
         ],
     )
 
 
 def _assign_views(
-    files: list[Path],
-    tables: list[Table],
-    view_names: list[str],
-    feature_names: list[list[str]],
-    words: set[str],
+    sources: list[Source], view_names: list[str], feature_names: list[list[str]], words: set[str]
 ) -> list[dict[int, list[Feature]]]:
-    """For each file, the features of the views that it supplies."""
+    """For each table, the features of the views that it supplies."""
+    tables = [source.table for source in sources if source.table is not None]
     owned: list[dict[int, list[Feature]]] = [{} for _ in tables]
-    lacking = [
-        view
-        for view, names in enumerate(feature_names)
-        if not any(_match(table, names, set(), words)[0] for table in tables)
-    ]
-    if len(lacking) == len(feature_names):
-        lacking = []
-    elif lacking:
-        missing = listing(view_names[view] for view in lacking)
-        warn(f"No file has a column of the views {missing}, so they count as missing.")
-    # Files may share column names, so the widest view chooses first.
-    for view in sorted(range(len(feature_names)), key=lambda v: -len(feature_names[v])):
-        if view in lacking:
+    namesakes = _namesakes(view_names, [source.name for source in sources])
+
+    def offers(view: int) -> list[tuple[list[Feature], list[str]]]:
+        taken = ({j for features in views.values() for j, _ in features} for views in owned)
+        return [
+            _match(table, feature_names[view], columns, words)
+            if table.has_header and source.hints.views != []
+            else ([], feature_names[view])
+            for source, table, columns in zip(sources, tables, taken, strict=True)
+        ]
+
+    # Files may share column names. A view that has a file's name chooses first, then the widest.
+    order = sorted(
+        range(len(view_names)), key=lambda v: (v not in namesakes, -len(feature_names[v]))
+    )
+    unmatched, guessed = [], {}
+    for view in order:
+        whole = {i: features for i, (features, absent) in enumerate(offers(view)) if not absent}
+        if not whole:
+            unmatched.append(view)
             continue
-        offers = []
-        for i, table in enumerate(tables):
-            taken = {j for features in owned[i].values() for j, _ in features}
-            features, absent = _match(table, feature_names[view], taken, words)
-            other_name = files[i].name.split(".")[0] != view_names[view]
-            offers.append((len(absent), other_name, i, features, absent))
-        _, _, i, features, absent = min(offers)
-        if absent:
+        i = namesakes[view] if namesakes.get(view) in whole else min(whole)
+        owned[i][view] = whole[i]
+        if i != namesakes.get(view):
+            guessed[view] = i, len(whole) > 1
+    for view in unmatched:
+        found = offers(view)
+        i = min(range(len(tables)), key=lambda i: (len(found[i][1]), i != namesakes.get(view)))
+        _refuse_features_in_rows(sources, tables, feature_names[view])
+        is_due = len(unmatched) == len(view_names) or (i == namesakes.get(view) and not owned[i])
+        if is_due or found[i][0]:
+            absent, n_columns = found[i][1], len(feature_names[view])
             raise ValueError(
-                f"{files[i].name} lacks {len(absent)} of the {len(feature_names[view])} columns of "
-                f"the model's view {view_names[view]!r}: {listing(absent)}."
+                f"{sources[i].path.name} lacks {len(absent)} of the {n_columns} columns of the "
+                f"model's view {view_names[view]!r}: {listing(absent)}."
             )
-        owned[i][view] = features
+    left = [set(feature_names[view]) for view in unmatched]
+    if any(has_rival or set(feature_names[v]) in left for v, (_, has_rival) in guessed.items()):
+        _warn_of_pairing({view_names[v]: sources[i].path.name for v, (i, _) in guessed.items()})
     return owned
+
+
+def _refuse_features_in_rows(sources: list[Source], tables: list[Table], names: list[str]) -> None:
+    for source, table in zip(sources, tables, strict=True):
+        if 0 in table.text and 2 * len(set(names).intersection(table.written(0))) > len(names):
+            raise ValueError(
+                f"{source.path.name} has the model's features in its rows. Name it with transpose=."
+            )
+
+
+def _namesakes(view_names: Sequence[str], found: Sequence[str]) -> dict[int, int]:
+    """Each view's file, where the names leave no doubt: ``rna_train`` goes with ``test_rna``."""
+    parts = [set(name_parts(name)) for name in view_names]
+    shared = set.intersection(*parts) if len(parts) > 1 else set()
+    pairs = [(v, i) for v, n in enumerate(view_names) for i, f in enumerate(found) if n == f]
+    exact = dict(pairs)
+    pairs += [
+        (v, i)
+        for v, own in enumerate(parts)
+        for i, name in enumerate(found)
+        if v not in exact and i not in exact.values()
+        if own - shared and own - shared <= set(name_parts(name))
+    ]
+    per_view, per_file = Counter(v for v, _ in pairs), Counter(i for _, i in pairs)
+    return {v: i for v, i in pairs if per_view[v] == per_file[i] == 1}
+
+
+def _warn_of_pairing(pairs: dict[str, str]) -> None:
+    shown = ", ".join(f"{file!r} as {view!r}" for view, file in pairs.items())
+    warn(
+        "The columns fit more than one of the model's views, so they are paired in order: "
+        f"{shown}. To settle it, put each view's name in the name of its file."
+    )
 
 
 def _match(
@@ -217,25 +271,64 @@ def _check_nominal_values(table: Table, features: list[Feature]) -> None:
             )
 
 
-def _settle_by_width(table: Table, hints: Hints, with_labels: bool) -> Hints:
+def _settle_by_width(
+    source: Source, view_sizes: Sequence[int], n_sources: int, with_labels: bool
+) -> None:
     """Where no numeric column is to spare, none is a label, whatever the last one looks like."""
-    if hints.views is not None or hints.labels is not None or not hints.view_sizes:
-        return hints
-    id_at, stated = id_and_labels(table, hints, (), guess=False)
-    numeric = [j for j in range(len(table.names)) if j not in table.text and j not in stated]
-    choices = [[j for j in numeric if j != id_at]]
+    table, hints = source.table, source.hints
+    if table is None:
+        if not with_labels and hints.labels is None:
+            source.tell(labels=False)
+        return
+    if hints.views is not None or hints.named_labels is not None or table.holds != "anything":
+        return
+    with naming(source.path):
+        roles = find_roles(table, source.name, hints, (), guess=False)
+    taken = {roles.group, *roles.labels, *table.text}
+    numeric = [j for j in range(len(table.names)) if j not in taken]
+    choices = [[j for j in numeric if j != roles.id]]
     if hints.id_column is None and not table.has_header:
         choices.append(numeric)  # the first column may only look like an id
+    widths = {sum(view_sizes)} if n_sources == 1 else set(view_sizes)
+    if n_sources > len(view_sizes) and hints.labels is None and len(numeric) == 1:
+        return  # it may be a file of labels
     for columns in choices:
-        if len(table.features_of(columns)) == sum(hints.view_sizes):
-            labels: Labels = (stated or None) if with_labels else False  # None may find text
-            return replace(hints, views=[(None, columns)], labels=labels)
-    return hints
+        if len(table.features_of(columns)) in widths:
+            labels: Labels = roles.labels or hints.labels if with_labels else False
+            source.tell(views=[(source.name, columns)], labels=labels)  # None may find text
+            return
 
 
-def _order_views(data: Dataset, names: list[str] | None) -> Dataset:
-    if not names or sorted(set(names)) != sorted(data.view_names):
-        return data
-    order = [data.view_names.index(name) for name in names]
-    views, words = [data.views[i] for i in order], list(map(data._words, order))
-    return replace(data, views=views, view_names=names, feature_names=None, word_columns=words)
+def _pair_unnamed_views(
+    data: Dataset, names: list[str], sizes: Sequence[int], are_files: bool
+) -> Dataset:
+    """Match views whose columns have no names: by their own names, by width, or else in order."""
+    widths = [(size, len(data._features_per_column(i))) for i, size in enumerate(data.view_sizes)]
+    fits = [[i for i, found in enumerate(widths) if size in found] for size in sizes]
+    pairs = {v: i for v, i in _namesakes(names, data.view_names).items() if i in fits[v]}
+    in_order = {}
+    for view in range(len(names)):
+        if view not in pairs and (free := [i for i in fits[view] if i not in pairs.values()]):
+            pairs[view] = free[0]
+            in_order[view] = len(free) > 1
+    # A lone table of the wrong width is more likely a mistake than one of the views.
+    is_lone = len(widths) == 1 < len(names) and (bool(in_order) or sum(sizes) in widths[0])
+    is_shuffled = not are_files and any(pairs[view] != view for view in in_order)
+    if len(pairs) < len(widths) or is_lone or is_shuffled:
+        return changed(cut_views(data, sizes), view_names=names, feature_names=None)
+    left = {size for view, size in enumerate(sizes) if view not in pairs}
+    if any((rival and are_files) or sizes[v] in left for v, rival in in_order.items()):
+        _warn_of_pairing({names[view]: data.view_names[pairs[view]] for view in in_order})
+    return _arranged(data, pairs, names)
+
+
+def _arranged(data: Dataset, pairs: dict[int, int], names: list[str]) -> Dataset:
+    """`pairs` gives, for each of the model's views that is present, its position in `data`."""
+    order = [pairs[view] for view in sorted(pairs)]
+    return changed(
+        data,
+        views=[stored_views(data)[i] for i in order],
+        view_names=[names[view] for view in sorted(pairs)],
+        feature_names=None,
+        word_columns=list(map(data._words, order)),
+    )

@@ -50,3 +50,12 @@ def same_labels(first: np.ndarray, second: np.ndarray) -> bool:
         return pd.factorize(y.argmax(axis=1) if y.ndim == 2 else y)[0]
 
     return np.array_equal(plain(first), plain(second))
+
+
+def with_unknown(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Put the labels in the rows that `known` marks, and NaN in the others."""
+    if known.all():
+        return labels
+    y = np.full((len(known), *labels.shape[1:]), np.nan, dtype=np.result_type(labels, float))
+    y[known] = labels
+    return y

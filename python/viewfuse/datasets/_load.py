@@ -1,25 +1,23 @@
 """Read files into a Dataset."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._messages import listing
-from .._names import NoSuchName, Selector, ViewSelectors, select
-from ._arrays._keys import select_keys, split_parts
+from .._messages import listing, warn
+from .._names import Selector, ViewSelectors, warn_of_spellings
 from ._arrays._layout import read_arrays
-from ._arrays._parse import Arrays
-from ._dataset import Dataset, cut_views
-from ._files import naming, parse
-from ._hints import Hints, Labels
+from ._dataset import Dataset, changed, cut_views
+from ._files import naming
+from ._hints import Hints, Labels, Transpose
 from ._join import join
-from ._labels import is_one_hot
-from ._tables._layout import read_table, select_labels
-from ._tables._roles import stated_labels
+from ._labels import is_one_hot, with_unknown
+from ._sources import Source, crosswise_pairs, open_sources
+from ._tables._layout import read_table
+from ._tables._roles import is_subject_like, stated_labels
 from ._tables._table import Table
 
 
@@ -29,8 +27,15 @@ def load(
     labels: Labels = None,
     view_sizes: Sequence[int] | None = None,
     id_column: str | int | None = None,
+    group_column: str | int | None = None,
+    transpose: Transpose = None,
+    label_separator: str | None = None,
+    sep: str | None = None,
+    keep_na: bool = False,
+    categorical: Selector | None = None,
+    text: Selector | None = None,
 ) -> Dataset:
-    """Read views and labels from MATLAB, .npz, ARFF, CSV or TSV files.
+    """Read views and labels from tables, or from MATLAB, .npz, svmlight or AnnData files.
 
     The format and the layout come from what a file holds, never from its name. The options are
     for files that leave a doubt. Keys and columns are picked by name (in any case), by a pattern
@@ -39,15 +44,30 @@ def load(
     Parameters
     ----------
     *paths : str or path
-        One file, or several that hold different views of the same samples.
+        One file, or several that hold different views of the same samples. ``"book.xlsx:rna"``
+        is one sheet of a workbook.
     views : list or dict, optional
         The keys of the views or, in a table, each view's columns. A dict also names the views.
-    labels : key, columns, the path of a Mulan XML file, or False, optional
-        False reads no labels, and takes no column for a label by its values alone.
+    labels : key, columns, "FILE:COLUMN", the path of a Mulan XML file, or False, optional
+        A file that is named in this way gives only its labels, ids and groups. False reads no
+        labels, and takes no column for a label by its values alone.
     view_sizes : list of int, optional
         Widths at which to cut a single matrix into views.
     id_column : str or int, optional
         The column or key on which the files join. Without it they join by position.
+    group_column : str or int, optional
+        The column or key that says which subject each row is from. It is not a feature.
+    transpose : bool, path or list of paths, optional
+        The files that have their features in rows. True means all of them, except a table whose
+        rows have the ids in another's header.
+    label_separator : str, optional
+        What separates the labels within one cell. ``""`` keeps each cell as one class.
+    sep : str, optional
+        The character that separates the columns of a text file.
+    keep_na : bool
+        Whether ``NA``, ``null`` and their like are classes and categories, rather than blanks.
+    categorical, text : columns, optional
+        Columns to keep in `frames` as they are written, for the estimator's options of these names.
 
     Returns
     -------
@@ -58,107 +78,114 @@ def load(
     ValueError
         If a file is ambiguous, damaged, too large or of an unknown format.
     """
-    return load_with_hints(paths, Hints.from_options(views, labels, view_sizes, id_column))
-
-
-def load_with_hints(paths: Sequence[Any], hints: Hints) -> Dataset:
-    files, sources = parse_all(paths, hints)
-    data = read_all(files, sources, share_hints(sources, hints))
+    named = [columns for columns in (categorical, text) if columns is not None]
+    hints = Hints.from_options(
+        views=views,
+        labels=labels,
+        view_sizes=view_sizes,
+        id_column=id_column,
+        group_column=group_column,
+        transpose=transpose,
+        label_separator=label_separator,
+        sep=sep,
+        keep_na=keep_na,
+        words=[item for columns in named for item in np.array(columns, dtype=object).flat],
+    )
+    sources = open_sources(paths, hints)
+    with suspecting_features_in_rows(sources):
+        parts = read_each(sources)
+        data = join_views(sources, parts)
     if hints.view_sizes:
         data = cut_views(data, hints.view_sizes)
-    declared = any(isinstance(s, Table) and s.declared_labels for s in sources)
-    return data if declared else one_hot_to_classes(data)
+    if hints.views is None:
+        _warn_of_a_label_table(sources, parts)
+    if group_column is None:
+        _warn_of_subjects(sources, data)
+    if not any(s.table is not None and (s.table.declared_labels or s.table.lists) for s in sources):
+        data = one_hot_to_classes(data)
+    if data.y is not None and data.y.dtype == object:
+        warn_of_spellings(set(data.y))
+    return data
 
 
-def parse_all(paths: Sequence[Any], hints: Hints) -> tuple[list[Path], list[Table | Arrays]]:
-    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
-        raise TypeError("Give the path of each file as an argument of its own.")
-    files = [Path(path) for path in paths]
-    return files, [parse(file, hints.id_column) for file in files]
-
-
-def share_hints(sources: list[Table | Arrays], hints: Hints) -> list[Hints]:
-    """Give each of several files the views and labels that it has. Some file must have each."""
-    if len(sources) == 1:
-        return [hints]
-
-    def holders(selector: Selector, in_table: Callable[[Table, Selector], object]) -> list[bool]:
-        found, failure = [], None
-        for source in sources:
-            try:
-                if isinstance(source, Table):
-                    in_table(source, selector)
-                else:
-                    select_keys([*source, *split_parts(source)], selector)
-                found.append(True)
-            except NoSuchName as error:
-                found.append(False)
-                failure = error
-        if not any(found):
-            raise ValueError(f"In every file: {failure}")
-        return found
-
-    sizes: Sequence[Any] = [None] * len(sources)
-    if hints.view_sizes and len(hints.view_sizes) == len(sources):
-        sizes = [(size,) for size in hints.view_sizes]
-    shared = [replace(hints, view_sizes=size) for size in sizes]
-    if hints.labels is not None and hints.labels is not False:
-        found = holders(hints.labels, select_labels)
-        shared = [
-            h if has else replace(h, labels=False) for h, has in zip(shared, found, strict=True)
-        ]
-    if hints.views is not None:
-        held = [holders(place, lambda t, s: select(t.names, s)) for _, place in hints.views]
-        shared = [
-            replace(
-                file_hints, views=[v for v, has in zip(hints.views, held, strict=True) if has[i]]
-            )
-            for i, file_hints in enumerate(shared)
-        ]
-    return shared
-
-
-def read_all(files: list[Path], sources: list[Table | Arrays], hints: list[Hints]) -> Dataset:
+def read_each(sources: list[Source]) -> list[Dataset]:
     # Once one file states its labels, a named column of another is not guessed to be one.
     stated = False
-    for file, source, file_hints in zip(files, sources, hints, strict=True):
-        if len(files) > 1 and isinstance(source, Table) and file_hints.labels is None:
-            with naming(file):
-                stated |= bool(stated_labels(source, list(range(len(source.names)))))
+    for source in sources if len(sources) > 1 else ():
+        if source.table is not None and source.hints.labels is None:
+            with naming(source.path):
+                stated |= bool(stated_labels(source.table, list(range(len(source.table.names)))))
     parts = []
-    for file, source, file_hints in zip(files, sources, hints, strict=True):
-        with naming(file):
-            if isinstance(source, Table):
-                guess = not (stated and source.has_header)
-                parts.append(read_table(source, file.name.split(".")[0], file_hints, guess=guess))
+    for source in sources:
+        with naming(source.path):
+            if isinstance(source.content, Table):
+                guess = not (stated and source.content.has_header)
+                parts.append(read_table(source.content, source.name, source.hints, guess=guess))
             else:
-                parts.append(read_arrays(source, file_hints))
-    return join_checked(files, sources, parts, by_id=hints[0].id_column is not None)
+                parts.append(read_arrays(source.content, source.hints))
+    return parts
 
 
-def join_checked(
-    files: list[Path], sources: Sequence[Table | Arrays], parts: list[Dataset], *, by_id: bool
-) -> Dataset:
-    gaps = {source.blank_rows for source in sources if isinstance(source, Table)} - {()}
-    if len(gaps) > 1 and not by_id and not all(part.y is not None for part in parts):
-        raise ValueError(
-            f"{listing(file.name for file in files)} have blank rows in different places, which "
-            "may or may not be samples. Remove them, fill them with NaN, or join with id_column=."
-        )
-    data = join(files, parts, by_id=by_id)
-    if not data.views:
+def join_views(sources: list[Source], parts: list[Dataset], **options: Any) -> Dataset:
+    data = join(sources, parts, **options)
+    if not data.view_names:
         held = listing([*data.unused, *(data.label_names or ())]) or "labels"
-        raise ValueError(
-            f"{listing(f.name for f in files)}: found no numeric features, only {held}."
-        )
+        files = listing(dict.fromkeys(source.path.name for source in sources))
+        raise ValueError(f"{files}: found no numeric features, only {held}.")
     return data
+
+
+@contextmanager
+def suspecting_features_in_rows(sources: list[Source]) -> Iterator[None]:
+    """A table that lies the other way can cause nearly any error, so name that cause instead."""
+    try:
+        yield
+    except ValueError as error:
+        if not (pairs := crosswise_pairs(sources)):
+            raise
+        files = listing(dict.fromkeys(columns.path.name for columns, _ in pairs))
+        raise ValueError(
+            f"The ids of {pairs[0][1].path.name} are in the header of {files}. Name each file "
+            "that has its features in rows, and no other, with transpose=."
+        ) from error
 
 
 def one_hot_to_classes(data: Dataset) -> Dataset:
     """Indicators with exactly one label per row are classes: their names, or positions from 0."""
-    if data.y is None or data.y.ndim == 1 or not is_one_hot(data.y):
+    if data.y is None or data.y.ndim == 1:
         return data
-    y = data.y.argmax(axis=1)
+    known = ~np.isnan(data.y).all(axis=1)
+    if np.isnan(flags := data.y[known]).any() or not is_one_hot(flags):
+        return data
+    y = flags.argmax(axis=1)
     if data.label_names:
         y = np.array(data.label_names, dtype=object)[y]
-    return replace(data, y=y, label_names=None)
+    return changed(data, y=with_unknown(y, known), label_names=None)
+
+
+def _warn_of_a_label_table(sources: list[Source], parts: list[Dataset]) -> None:
+    labelled = [(s, part) for s, part in zip(sources, parts, strict=True) if part.y is not None]
+    if len(labelled) != 1 or sum(bool(part.view_names) for part in parts) < 2:
+        return
+    ((source, part),) = labelled
+    if source.table is not None and part.view_names:
+        columns = part.frames[part.view_names[0]]
+        names = getattr(columns, "columns", None)
+        label = source.table.names[-1]
+        if part.label_names and part.label_names[0] in source.table.names:
+            label = part.label_names[0]
+        warn(
+            f"{source.path.name} holds the labels, and its other columns become a view: "
+            f"{listing(columns.names or () if names is None else names)}. To take only the labels "
+            f"from it, pass labels={f'{source.path}:{label}'!r}."
+        )
+
+
+def _warn_of_subjects(sources: list[Source], data: Dataset) -> None:
+    tables = [s.table for s in sources if s.table is not None and s.table.holds != "features"]
+    names = [t.names[j] for t in tables for j in range(len(t.names)) if is_subject_like(t, j)]
+    if names := [name for name in names if name not in (data.label_names or ())]:
+        warn(
+            f"Several rows share each value of {listing(dict.fromkeys(names))}. If they come from "
+            "one subject, a random split flatters a model. Name that column with group_column=."
+        )

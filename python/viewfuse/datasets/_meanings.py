@@ -8,6 +8,10 @@ _LABEL = re.compile(
     r"(true|real|all|class|data|gt)?(labels?|class(es)?|targets?|(ground|gnd)?truth|gt|gnd|y)"
     r"(true|ids?|s|all)?"
 )
+_SUBJECT = re.compile(
+    r"(subj(ect)?|patient|participant|person|individual|donor|volunteer|user|speaker|infant"
+    r"|animal|mouse)[-.]?(id|no|nr|num(ber)?|code|name)?"
+)
 
 
 def words(name: str) -> list[str]:
@@ -31,3 +35,8 @@ def means_id(name: str) -> bool:
         return False
     plain = {"", "unnamed:0", "ids", "index", "idx", "uuid", "rownames", "sampleid"}
     return key(name) in plain or words(name)[-1:] == ["id"]
+
+
+def means_subject(name: str) -> bool:
+    """``subject``, ``PatientNo``, ``donor_id`` and their like."""
+    return bool(_SUBJECT.fullmatch(key(name)))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._dataset import Dataset, Matrix
+from ..._messages import listing
+from .._dataset import Dataset, Matrix, changed
 from .._hints import Hints
 from .._limits import MAX_ARRAYS, check_size
 from .._meanings import means_id
@@ -32,10 +33,16 @@ def read_arrays(arrays: Arrays, hints: Hints) -> Dataset:
             data = _read_part(arrays, *_roles(arrays, hints), hints)
         data = with_extras(with_missing_views(data, arrays), arrays, hints)
         given = [name for name, _ in hints.views or () if name]
-        if given and len(given) != len(data.views):
+        if given and len(given) != len(data.view_names):
             raise ValueError("Each entry of a dict of views must pick one array.")
-        return replace(data, view_names=given or data.view_names)
+        return changed(data, view_names=given or data.view_names)
     except ValueError as error:
+        if arrays and all(map(keys.is_bookkeeping, arrays)):
+            raise ValueError(
+                f"It holds folds, masks or indices ({listing(arrays, 4)}), which are not applied "
+                "to another file. Leave it out. To mark a view as missing, fill its rows with NaN "
+                "or save the mask in the file of the views."
+            ) from error
         raise ValueError(f"{error} The file holds {describe(arrays)}.") from error
 
 

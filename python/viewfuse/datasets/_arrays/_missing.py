@@ -4,14 +4,14 @@ Public files disagree on whether 1 means present, and some hold a mask that was 
 used. So a mask counts only where the views bear it out: every row that it marks is empty.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from .._dataset import Dataset, Matrix, spread_within_limit
+from ..._messages import warn
+from .._dataset import Dataset, Matrix, spread_view
 from .._labels import is_binary
 from .._meanings import series
 from . import _keys as keys
@@ -43,10 +43,9 @@ def with_missing_views(data: Dataset, arrays: Arrays) -> Dataset:
 
     lone = [names[0] for names, mask in matrices if not keys.cell_of(names[0]) and not mask.all()]
     if lone and not any(map(_has_nan_rows, data.views)):
-        warnings.warn(
+        warn(
             f"{lone[0]!r} looks like a mask of missing views, but the rows that it marks hold "
             "values, so every row is read. To leave a view out of a row, fill it with NaN.",
-            stacklevel=5,
         )
     return data
 
@@ -89,9 +88,7 @@ def _apply(mask: np.ndarray, views: list[Matrix]) -> list[Matrix] | None:
     for absent in (~mask, mask):
         if absent.any() and empty[absent].all():
             kept = [np.flatnonzero(~column) for column in absent.T]
-            return [
-                spread_within_limit(v[r], r, len(mask)) for v, r in zip(views, kept, strict=True)
-            ]
+            return [spread_view(v[r], r, len(mask)) for v, r in zip(views, kept, strict=True)]
     return None
 
 

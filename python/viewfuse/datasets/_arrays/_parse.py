@@ -4,24 +4,25 @@ Names are MATLAB's: ``s.data{2}`` is the second cell in the field ``data`` of th
 A value is a numeric array, a sparse one, a 1-D object array of text, or `Unreadable`.
 """
 
+import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Any, BinaryIO, TypeAlias
 
-import h5py
 import numpy as np
 from scipy import io as scipy_io
 from scipy import sparse
 
 from ..._messages import listing
-from .._limits import check_size
+from .._limits import check_size, damage
 
 Arrays: TypeAlias = dict[str, Any]
 
 MAX_CELL_LENGTH = 64  # a longer cell holds one item per sample, not one per view
+_COMPRESSED_VARIABLE = 15  # miCOMPRESSED
 
 
 @dataclass(frozen=True)
@@ -30,37 +31,30 @@ class Unreadable:
 
 
 def parse_mat(stream: BinaryIO) -> Arrays:
-    with _damage("MATLAB"):
-        variables = scipy_io.whosmat(stream)
-    check_size(
-        sum(prod(shape) for _, shape, kind in variables if kind not in ("sparse", "logical"))
-    )
-    with _damage("MATLAB"):
+    with damage("MATLAB"):
+        size = sum(_variable_sizes(stream))
+    check_size(size)
+    stream.seek(0)
+    with damage("MATLAB"):
         content = scipy_io.loadmat(stream, spmatrix=False)
     return _flatten_all({name: value for name, value in content.items() if name[:2] != "__"})
 
 
-def parse_hdf5(stream: BinaryIO) -> Arrays:
-    sizes: list[int] = []
-    with _damage("MATLAB v7.3"), h5py.File(stream) as file:
-        file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
-    check_size(sum(sizes))
-    with _damage("MATLAB v7.3"), h5py.File(stream) as file:
+def parse_hdf5(file: Any) -> Arrays:
+    with damage("HDF5 or MATLAB v7.3"):
         content = {name: _from_hdf5(node) for name, node in file.items() if name[0] != "#"}
     return _flatten_all(content)
 
 
 def parse_npz(stream: BinaryIO) -> Arrays:
-    with _damage("zip"), zipfile.ZipFile(stream) as archive:
+    with zipfile.ZipFile(stream) as archive:
         members = {member.filename: member.file_size for member in archive.infolist()}
-    if not all(name.endswith(".npy") for name in members):
-        raise ValueError(
-            f"It is a zip archive of {listing(members, 4)}, not .npz. "
-            "Unpack it or, if it is a spreadsheet, save it as CSV."
-        )
-    check_size(sum(members.values()))
+        check_size(sum(members.values()))
+        with damage(".npz"):
+            if broken := archive.testzip():  # NumPy stops short of the checksum
+                raise ValueError(f"{broken} fails its checksum")
     stream.seek(0)
-    with _damage(".npz"):
+    with damage(".npz"):
         if {"format.npy", "shape.npy", "data.npy"} <= members.keys():
             return _flatten_all({"X": sparse.load_npz(stream)})
         with np.load(stream, allow_pickle=False) as content:
@@ -91,12 +85,17 @@ def describe(arrays: Arrays) -> str:
     return listing((f"{name}: {form(value)}" for name, value in arrays.items()), 16) or "nothing"
 
 
-@contextmanager
-def _damage(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # the parsers raise a dozen kinds of error on broken bytes
-        raise ValueError(f"It is a {kind} file, but cut or damaged ({error}).") from error
+def _variable_sizes(stream: BinaryIO) -> Iterator[int]:
+    """Each variable's unpacked bytes, cells and fields included, from the tag that starts it."""
+    stream.seek(126)
+    tag = struct.Struct("<II" if stream.read(2) == b"IM" else ">II")
+    while len(head := stream.read(tag.size)) == tag.size:
+        kind, size = tag.unpack(head)
+        end = stream.tell() + size
+        if kind == _COMPRESSED_VARIABLE:
+            size = tag.unpack(zlib.decompressobj().decompress(stream.read(1024), tag.size))[1]
+        yield size
+        stream.seek(end)
 
 
 def _without_pickle(content: Any, name: str) -> Any:
@@ -110,6 +109,8 @@ def _without_pickle(content: Any, name: str) -> Any:
 
 def _from_hdf5(node: Any) -> Any:
     """Give a v7.3 variable the form that `loadmat` gives an older one."""
+    import h5py
+
     kind = np.bytes_(node.attrs.get("MATLAB_class", b"")).decode()
     if "MATLAB_object_decode" in node.attrs:
         return Unreadable(f"a MATLAB {kind} object")

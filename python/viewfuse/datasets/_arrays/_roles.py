@@ -96,19 +96,19 @@ def find_views(arrays: Arrays, labels: str | None) -> list[str]:
 
 
 def read_labels(name: str, value: Any) -> np.ndarray:
-    """(n,) classes, or 0/1 indicators in the file's orientation."""
+    """(n,) classes, or 0/1 indicators in the file's orientation. NaN where a label is unknown."""
     if isinstance(value, Unreadable):
         problem = f"cannot be read ({value.what})"
     elif is_text(value):
-        if all(value):
-            return value
-        problem = "has blanks"
+        return np.where(value == "", np.nan, value)
+    elif not (known := ~np.isnan(value := dense(value))).any():
+        problem = "holds only NaN"
     elif is_vector(value):
-        if is_whole(dense(value)):
-            return dense(value).ravel().astype(np.int64)
-        problem = "holds NaN or fractions, not classes"
-    elif value.ndim == 2 and is_binary(dense(value)):
-        return (dense(value) == 1).astype(np.int8)
+        if is_whole(value[known]):
+            return value.ravel().astype(np.int64 if known.all() else float)
+        problem = "holds fractions, not classes"
+    elif value.ndim == 2 and is_binary(value[known]):
+        return (value == 1).astype(np.int8) if known.all() else np.maximum(value, 0, dtype=float)
     else:
         problem = "is not a matrix of only 0/1 or only -1/+1"
     raise ValueError(f"{name!r} {problem}. Name the labels with labels=, or pass labels=False.")

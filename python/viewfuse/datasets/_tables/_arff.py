@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._messages import listing
+from ..._messages import listing, warn
 from ..._names import key
 from .._dataset import Matrix
+from .._hints import Hints
 from .._limits import check_size
-from .._meanings import means_id
+from .._meanings import means_id, words
 from ._table import Table, replace_columns
 
 _ATTRIBUTE = re.compile(
@@ -24,7 +25,7 @@ _ATTRIBUTE = re.compile(
 )
 
 
-def parse_arff(lines: list[str], path: Path, id_column: str | int | None) -> Table:
+def parse_arff(lines: list[str], path: Path, hints: Hints) -> Table:
     start = next((i for i, line in enumerate(lines) if line.lower().split()[:1] == ["@data"]), None)
     if start is None:
         raise ValueError("It is an ARFF file without @data, so it is probably cut short.")
@@ -32,7 +33,7 @@ def parse_arff(lines: list[str], path: Path, id_column: str | int | None) -> Tab
     if not rows:
         raise ValueError("It is an ARFF file with no rows of data.")
     is_sparse = all(lines[i].lstrip()[0] == "{" for i in rows)
-    header = [_plain_declaration(line, id_column) for line in lines[: start + 1]]
+    header = [_plain_declaration(line, hints.id_column) for line in lines[: start + 1]]
     decoder = arff.ArffDecoder()
     try:
         content = decoder.decode(
@@ -57,25 +58,25 @@ def parse_arff(lines: list[str], path: Path, id_column: str | int | None) -> Tab
     def written(j: int) -> np.ndarray:
         if j in strings:
             return np.array(strings[j], dtype=object)
-        values = table.column(j)
-        if j in nominal:
-            return np.array([*nominal[j], ""], dtype=object)[
-                np.nan_to_num(values, nan=-1).astype(int)
-            ]
-        return np.array(["" if np.isnan(v) else f"{v:.15g}" for v in values], dtype=object)
+        if j not in nominal:
+            return table.numbers_as_text(j)
+        codes = np.nan_to_num(table.column(j), nan=-1).astype(int)
+        return np.array([*nominal[j], ""], dtype=object)[codes]
 
     nominal = {j: [value or "?" for value in k] for j, k in enumerate(kinds) if isinstance(k, list)}
     table = Table(
         names=names,
         has_header=True,
         numbers=numbers,
-        lines=np.array(rows) + 1,
+        name_row=lambda row: f"Line {rows[row] + 1}",
         written=written,
         text=set(strings),
         nominal=dict(nominal),
         declared_labels=_declared_labels(content["relation"], names, path),
     )
     _restore_numbers(table, nominal)
+    if table.declared_labels and hints.labels is None:
+        _warn_of_moved_labels(names, table.declared_labels, path)
     return table
 
 
@@ -196,3 +197,21 @@ def _declared_labels(relation: str, names: list[str], path: Path) -> list[int] |
             if not absent:
                 return sorted({position[label] for label in labels})
     return None
+
+
+def _warn_of_moved_labels(names: list[str], declared: list[int], path: Path) -> None:
+    """Weka's filters can move the labels to the other end, and leave MEKA's -C as it was."""
+
+    def is_named_as_label(name: str) -> bool:
+        return not {"class", "label", "target", "tag"}.isdisjoint(words(name))
+
+    count = len(declared)
+    if declared not in (list(range(count)), list(range(len(names))[-count:])):
+        return
+    other_end = names[:count] if declared[0] else names[-count:]
+    found = [names[j] for j in declared]
+    if all(map(is_named_as_label, other_end)) and not all(map(is_named_as_label, found)):
+        warn(
+            f"{path.name} declares the labels {listing(found, 4)}, but {listing(other_end, 4)} are "
+            "named as labels. A Weka filter may have moved them. Settle it with labels=."
+        )

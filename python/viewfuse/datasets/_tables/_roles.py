@@ -1,14 +1,15 @@
 """Decide which columns of a table are the id and the labels."""
 
+from collections import Counter
 from collections.abc import Collection
-from itertools import takewhile
+from itertools import combinations, takewhile
 
 import numpy as np
 
-from ..._messages import listing
+from ..._messages import listing, warn
 from ..._names import key
-from .._meanings import means_id, means_labels, series, words
-from ._table import Table
+from .._meanings import means_id, means_labels, means_subject, series, words
+from ._table import BLANKS, MOST_INDICATORS, Table
 
 _MIN_ROWS = 5  # fewer cannot show that a column counts the rows
 
@@ -27,10 +28,28 @@ def is_id_like(table: Table, j: int) -> bool:
     return table.is_whole(j) and not table.is_binary(j) and np.mean(table.column(j) == 0) < 0.5
 
 
+def is_subject_like(table: Table, j: int) -> bool:
+    """Named as a subject or an id, with more than two values, which repeat."""
+    name = table.names[j]
+    if not (table.has_header and name and (means_subject(name) or means_id(name))):
+        return False
+    is_code = is_id_like(table, j) or (
+        means_subject(name) and (j in table.text or table.is_whole(j))
+    )
+    if not is_code:
+        return False
+    n_filled = sum(cell not in BLANKS for cell in table.written(j))
+    return 2 < table.count_values(j) < n_filled
+
+
 def find_id(table: Table, free: list[int]) -> int | None:
     """A column without repeats that is named as an id or, coming first, is text or a count."""
     for j in free:
         if is_id_like(table, j) and table.is_unique(j):
+            return j
+    for j in free if free[:1] != [0] or 0 not in table.text or not table.is_unique(0) else ():
+        is_named = means_subject(table.names[j]) or key(table.names[j]) == "sample"
+        if is_named and table.is_unique(j) and (j in table.text or table.is_whole(j)):
             return j
     if free[:1] != [0] or means_labels(table.names[0]) or not table.is_unique(0):
         return None
@@ -42,10 +61,36 @@ def find_id(table: Table, free: list[int]) -> int | None:
     return 0 if counts_rows or 0 in table.nominal else None
 
 
+def find_categories(table: Table, texts: Collection[int]) -> set[int]:
+    """The columns of text that count as categories unasked: those whose values repeat.
+
+    A column of one value is a fixed remark, unless others have that value too, as with Y and N.
+    """
+    values = {}
+    for j in texts:
+        blanks = table.blanks(j)
+        cells = [cell for cell in table.written(j) if cell not in blanks]
+        most = min(max(len(cells) / 2, min(len(cells) - 1, 3)), MOST_INDICATORS)
+        if len(set(cells)) <= most and not is_subject_like(table, j):
+            values[j] = set(cells)
+    seen = set().union(*(found for found in values.values() if len(found) > 1))
+    return {j for j, found in values.items() if found <= seen}
+
+
+def looks_long(table: Table) -> bool:
+    """One column of numbers, and two of repeating text that together name each row."""
+    if len(table.names) > 6 or len(table.names) - len(table.text) != 1 or len(table.text) < 2:
+        return False
+    keys = [table.written(j) for j in table.text if 2 < table.count_values(j) <= len(table) / 3]
+    return any(len(set(zip(*pair, strict=True))) == len(table) for pair in combinations(keys, 2))
+
+
 def stated_labels(table: Table, free: list[int]) -> list[int]:
     """The columns that the file declares as labels, or names so."""
     if table.declared_labels is not None:
         return table.declared_labels
+    if table.holds == "features":
+        return []
     names = table.names
     family = [j for j in free if _starts_as_label(names[j]) and not is_id_like(table, j)]
     named = [j for j in free if means_labels(names[j])]
@@ -55,6 +100,11 @@ def stated_labels(table: Table, free: list[int]) -> list[int]:
         j for j in named if (j in table.text or table.is_whole(j)) and not (has_x and j != free[-1])
     ]
     if not named:
+        # Beside label:walk and label:talk, a column such as label_source is about the labels.
+        flags = [j for j in family if is_about_labels(names[j]) and table.is_binary(j)]
+        flags = [j for j in flags if ":" in names[j]] or flags
+        if len(flags) > 1 and (":" in names[flags[0]] or not all(map(table.is_binary, family))):
+            return flags
         return family if len(family) > 1 and all(map(table.is_binary, family)) else []
     if len(named) > 1:
         raise _doubt(table, named)
@@ -68,8 +118,34 @@ def stated_labels(table: Table, free: list[int]) -> list[int]:
     return named
 
 
-def guess_labels(table: Table, free: list[int], features: Collection[int]) -> list[int]:
-    """Labels known only by their values and their place at either end."""
+def guess_labels(table: Table, free: list[int], features: Collection[int], name: str) -> list[int]:
+    """Labels known only by their values and their place at either end. `name` is the table's."""
+    found = _labels_at_an_end(table, free, features)
+    # In ARFF, and in a file of bare numbers, it is the custom that the class comes last.
+    if len(found) == 1 and found[0] not in table.nominal and (table.has_header or table.text):
+        # Without names, or in a numbered series, a column is a rival only at an end.
+        families = Counter(series(table.names[j]) for j in free)
+        rivals = [
+            table.names[j]
+            for j in free
+            if j in (free[0], free[-1]) or table.has_header
+            if j in table.text or not (family := series(table.names[j])) or families[family] < 3
+            if j != found[0] and not means_subject(table.names[j])
+            if table.is_categorical(j) and table.count_values(j) > 1
+        ]
+        if rivals:
+            warn(
+                f"{name}: took {table.names[found[0]]!r} for the labels, but {listing(rivals)} "
+                "could hold them too. Settle it with labels=."
+            )
+    return found
+
+
+def is_about_labels(name: str) -> bool:
+    return words(name)[:1] == ["label"]
+
+
+def _labels_at_an_end(table: Table, free: list[int], features: Collection[int]) -> list[int]:
     blank = set(filter(table.is_blank, free))
     free = [j for j in free if not is_id_like(table, j) and j not in blank]
     texts = [j for j in free if j in table.text and table.is_categorical(j)]

@@ -1,27 +1,26 @@
-"""A parsed CSV or ARFF file, before its columns have roles."""
+"""A parsed table, before its columns have roles."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from ..._messages import listing
+from ..._names import Selector, select
 from .._dataset import Matrix, WordColumn
-from .._labels import classes_from_text, is_binary, is_whole, looks_like_classes
+from .._labels import is_binary, is_whole, looks_like_classes
 from .._limits import check_size
 
 BLANKS = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
-# Anything that a person would read as a number, whether or not we do.
-NUMBER_LIKE = re.compile(r"[(+\-\u2212$€£]*[.,]?\d([ \xa0\u202f.,']?\d)*\.?([eE][+-]?\d+)?[)\-%]?")
+BLANKS |= {f"[Not {word}]" for word in ("Available", "Applicable", "Evaluated", "Reported")}
+BLANKS |= {"[Unknown]", "[Pending]", "[Discrepancy]"}  # these seven are TCGA's
 
 Feature: TypeAlias = tuple[int, str | None]  # a column, and the nominal value that it indicates
 AS_WRITTEN = ""  # in place of a value: the column has no indicators, and is kept only as text
-_FEW_VALUES, _MOST_INDICATORS = 20, 1000
+_FEW_VALUES, MOST_INDICATORS = 20, 1000
 
 
 @dataclass(eq=False, kw_only=True)
@@ -29,19 +28,37 @@ class Table:
     names: list[str]  # positions as text, if the file has no header
     has_header: bool
     numbers: Matrix  # (rows, columns), dense or CSC: NaN for blanks and text, codes for nominals
-    lines: np.ndarray  # each row's line in the file
     written: Callable[[int], np.ndarray]  # a column's cells as text
     text: set[int]  # the columns that hold words
-    first_bad_row: dict[int, int] = field(
-        default_factory=dict
-    )  # a numeric column's first other cell
+    name_row: Callable[[int], str] = lambda row: f"Row {row + 1}"  # for a message
+    first_bad_row: dict[int, int] = field(default_factory=dict)  # of a mostly numeric column
     nominal: dict[int, list[str]] = field(default_factory=dict)  # the declared values
     declared_labels: list[int] | None = None
     blank_rows: tuple[int, ...] = ()  # how many rows come before each blank one
     may_lack_a_column: bool = False  # rows end in a separator, and no header says why
+    lists: set[int] = field(default_factory=set)  # the columns whose cells are typed as lists
+    is_transposed: bool = False
+    keep_na: bool = False
+    # Some formats keep a matrix of features apart from the columns that describe the samples.
+    holds: Literal["anything", "features", "annotations"] = "anything"
+    keys: Sequence[str] = ()  # what such a matrix is called
+    row_ids: np.ndarray | None = None  # ids that are not a column
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return self.numbers.shape[0]
+
+    def select(self, selector: Selector) -> list[int]:
+        is_key = isinstance(selector, str) and selector in self.keys
+        return list(range(len(self.names))) if is_key else select(self.names, selector)
+
+    def numbers_as_text(self, j: int) -> np.ndarray:
+        return np.array(["" if np.isnan(v) else f"{v:.15g}" for v in self.column(j)], dtype=object)
+
+    def blanks(self, j: int) -> set[str]:
+        """The cells that count as blank among words."""
+        if j in self.nominal:
+            return {""}
+        return {"", "?"} if self.keep_na else BLANKS - {"None"}
 
     def column(self, j: int) -> np.ndarray:
         if sparse.issparse(self.numbers):
@@ -55,7 +72,7 @@ class Table:
             values = np.unique(np.append(stored, [0] * (len(stored) < len(self))))
         else:
             values = np.unique(self.numbers[:, j])
-        return values[~np.isnan(values)]
+        return values[: values.searchsorted(np.nan)]
 
     def is_blank(self, j: int) -> bool:
         return j not in self.text and j not in self.first_bad_row and not len(self.distinct(j))
@@ -69,6 +86,12 @@ class Table:
         if j in self.text:
             return len(set(self.written(j))) < len(self)
         return j in self.nominal or looks_like_classes(self.distinct(j), len(self))
+
+    def count_values(self, j: int) -> int:
+        """How many different values a column has, without blanks."""
+        if j in self.text or j in self.first_bad_row:
+            return len(set(self.written(j)) - BLANKS)
+        return len(self.distinct(j))
 
     def is_unique(self, j: int) -> bool:
         if j in self.text or j in self.first_bad_row:
@@ -92,8 +115,8 @@ class Table:
             return [AS_WRITTEN]
         if j not in self.text:
             return self.nominal.get(j, [None])
-        values = sorted(set(self.written(j)) - BLANKS)
-        repeats = 0 < len(values) <= np.clip(len(self) / 2, _FEW_VALUES, _MOST_INDICATORS)
+        values = sorted(set(self.written(j)) - self.blanks(j))
+        repeats = 0 < len(values) <= np.clip(len(self) / 2, _FEW_VALUES, MOST_INDICATORS)
         return values if repeats else [AS_WRITTEN]
 
     def word_columns(self, features: Sequence[Feature]) -> dict[int, WordColumn]:
@@ -108,7 +131,7 @@ class Table:
         return [] if indicated == [AS_WRITTEN] else list(filter(None, self._values(j, False)))
 
     def _cells(self, j: int) -> np.ndarray:
-        blanks = {""} if j in self.nominal else BLANKS
+        blanks = self.blanks(j)
         return np.array([np.nan if c in blanks else c for c in self.written(j)], dtype=object)
 
     def feature_name(self, feature: Feature) -> str:
@@ -123,33 +146,23 @@ class Table:
                 row = self.first_bad_row.get(j, 0)
                 raise ValueError(
                     f"{self.place(row, j)} holds {self.written(j)[row]!r}, which is not a plain "
-                    "number. Correct or empty the cell, or leave the column out with views=."
+                    "number. Correct or empty the cell, name the column in categorical=, or leave "
+                    "it out with views=."
                 )
         is_sparse = sparse.issparse(self.numbers)
         indicators = [i for i, (_, value) in enumerate(features) if value is not None]
         check_size(8 * len(self) * len(indicators if is_sparse else features))
-        matrix = self.numbers[:, [j for j, _ in features]]
+        columns = [j for j, _ in features]
+        matrix: Matrix = (
+            self.numbers[:, columns] if is_sparse else _take_columns(self.numbers, columns)
+        )
         if indicators:
             block = self._indicators([features[i] for i in indicators])
             matrix = replace_columns(matrix, indicators, block)
         if np.isinf(matrix.data if is_sparse else matrix).any():
             j = next(j for j, _ in features if np.isinf(self.column(j)).any())
             raise ValueError(f"{self.place(np.isinf(self.column(j)).argmax(), j)} is infinite.")
-        return matrix.tocsr() if is_sparse else np.ascontiguousarray(matrix)
-
-    def labels(self, columns: Sequence[int]) -> np.ndarray | None:
-        """(rows,) classes from one column, or 0/1 indicators from several. None if all blank."""
-        if all(map(self.is_blank, columns)):
-            return None
-        if len(columns) > 1:
-            return np.column_stack([self._flags(j) for j in columns])
-        (j,) = columns
-        cells = self.written(j)
-        if j in self.text:  # where "None" and "NA" can be classes
-            self._refuse_blanks(j, (cells == "") | (cells == "?"))
-        else:
-            self._refuse_blanks(j, np.array([cell in BLANKS for cell in cells]))
-        return classes_from_text(cells)
+        return matrix.tocsr() if is_sparse else matrix
 
     def ids(self, j: int) -> np.ndarray:
         cells = self.written(j)
@@ -157,32 +170,25 @@ class Table:
             raise ValueError(f"{self.place((cells == '').argmax(), j)} has no id.")
         return cells
 
+    def groups(self, j: int) -> np.ndarray:
+        return np.array([np.nan if c in ("", "?") else c for c in self.written(j)], dtype=object)
+
     def place(self, row: int | np.integer, j: int) -> str:
-        return f"Line {self.lines[row]}, column {self.names[j]!r},"
+        return f"{self.name_row(int(row))}, column {self.names[j]!r},"
 
     def _indicators(self, features: Sequence[Feature]) -> np.ndarray:
         cells = {j: self._cells(j) for j in {j for j, _ in features}}
         blank = {j: column != column for j, column in cells.items()}
         return np.column_stack([np.where(blank[j], np.nan, cells[j] == v) for j, v in features])
 
-    def _flags(self, j: int) -> np.ndarray:
-        if self.is_binary(j):
-            self._refuse_blanks(j, np.isnan(self.column(j)))
-            return (self.column(j) == 1).astype(np.int8)
-        cells = np.char.lower(self.written(j).astype(str))
-        if not set(cells) <= {"yes", "no", "true", "false"}:
-            raise ValueError(
-                f"Each of several label columns must hold 0/1, -1/+1 or yes/no, but "
-                f"{self.names[j]!r} holds {listing(np.unique(cells), 4)}. Choose with labels=."
-            )
-        return np.isin(cells, ["yes", "true"]).astype(np.int8)
 
-    def _refuse_blanks(self, j: int, blank: np.ndarray) -> None:
-        if blank.any():
-            raise ValueError(
-                f"{self.place(blank.argmax(), j)} has no label. Complete or remove the row, "
-                "or pass labels=False to read the file without labels."
-            )
+def _take_columns(numbers: np.ndarray, columns: list[int]) -> np.ndarray:
+    """In row order, a few rows at a time: indexing and then reordering would copy them twice."""
+    taken = np.empty((len(numbers), len(columns)), dtype=numbers.dtype)
+    step, index = max(1, 2**12 // max(1, len(columns))), np.array(columns, dtype=np.intp)
+    for start in range(0, len(numbers), step):
+        taken[start : start + step] = numbers[start : start + step, index]
+    return taken
 
 
 def replace_columns(matrix: Matrix, columns: list[int], block: np.ndarray) -> Matrix:

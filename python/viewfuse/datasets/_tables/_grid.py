@@ -1,0 +1,303 @@
+"""Make a Table from rows of cells, as people lay them out in a text file or a spreadsheet.
+
+The rows are read in blocks, several times over, so that only the table itself stays in memory.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain, islice, pairwise, takewhile
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._limits import check_size
+from .._meanings import means_id, means_labels
+from ._table import BLANKS, Table
+
+Row: TypeAlias = tuple[int, list[str]]  # the number of its first line, and its cells
+Rows: TypeAlias = Callable[[], Iterable[Row]]  # each call starts again
+
+# Anything that a person would read as a number, whether or not we do.
+_NUMBER_LIKE = re.compile(r"[(+\-\u2212$€£]*[.,]?\d([ \xa0\u202f.,']?\d)*\.?([eE][+-]?\d+)?[)\-%]?")
+_MAY_MARK_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS = 100, 12
+_BLOCK_CELLS = 2**14
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER_LIKE.fullmatch(cell))
+
+
+def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
+    sample, width = _sample(rows)
+    header, skipped = _find_header([cells for _, cells in sample], width)
+    if skipped == len(sample):
+        raise ValueError("It has a header but no rows of data.")
+    width = len(header or ()) or width
+    first_line = sample[skipped - 1][0] + 1 if skipped else 1
+    del sample
+    body = _Body(rows, first_line, width, row_noun)
+    numbers, cells, first_bad_row = _read_cells(body)
+
+    @cache
+    def written(j: int) -> np.ndarray:
+        return cells[j] if j in cells else np.concatenate([_text(b[:, j]) for b in body.blocks()])
+
+    names, kept = header or [""] * width, width
+    while kept > 1 and not names[kept - 1] and kept - 1 not in {*cells, *first_bad_row}:
+        if not np.isnan(numbers[:, kept - 1]).all():
+            break
+        kept -= 1  # a separator at the end of every row
+    has_header = not all(name.isdecimal() or not name for name in names[:kept])
+    return Table(
+        names=names[:kept] if has_header else [str(j) for j in range(kept)],
+        has_header=has_header,
+        numbers=numbers[:, :kept],
+        name_row=lambda row: f"{row_noun} {next(islice(body.filled(), int(row), None))[0]}",
+        written=written,
+        text=set(cells),
+        first_bad_row=first_bad_row,
+        blank_rows=tuple(body.blank_rows),
+        may_lack_a_column=header is None and kept < width,
+    )
+
+
+def transposed(rows: Rows) -> Rows:
+    """Each column as a row, without the titles and comments above the table."""
+    sample, width = _sample(rows)
+    above = _count_comments([cells for _, cells in sample], width)
+    first_line, first = next((row for row in sample[above:] if _is_full(row[1], width)), sample[0])
+    del sample
+    head = [""] * (width - len(first)) + first[:width]  # R leaves out the first name
+    # A column is kept as a few long strings, which take a fraction of the memory of its cells.
+    columns = [[cell] for cell in head]
+    for block in _Body(rows, first_line + 1, width, "Line").blocks(fewest_rows=32):
+        for pieces, cells in zip(columns, block.T, strict=True):
+            pieces.append("\0".join(cells))
+    return lambda: enumerate(("\0".join(pieces).split("\0") for pieces in columns), 1)
+
+
+class _Body:
+    """The rows below the header, each checked for its width."""
+
+    def __init__(self, rows: Rows, first_line: int, width: int, row_noun: str) -> None:
+        self.rows, self.first_line, self.width, self.row_noun = rows, first_line, width, row_noun
+        self.blank_rows: list[int] = []  # how many filled rows come before each
+
+    def filled(self) -> Iterator[Row]:
+        width, count, blank_rows, empty_lines = self.width, 0, [], 0
+        for line, cells in self.rows():
+            if line < self.first_line:
+                continue
+            if not any(map(str.strip, cells)):
+                if len(cells) >= width:
+                    blank_rows.append(count)
+                elif width == 1:  # an empty line is a blank cell, unless the file ends with it
+                    empty_lines += 1
+                continue
+            if len(cells) < width or any(map(str.strip, cells[width:])):
+                raise ValueError(
+                    f"{self.row_noun} {line} has {len(cells)} cells, but the table has {width} "
+                    "columns. The file may be cut short, hold text that is not part of the table, "
+                    "or need another sep=."
+                )
+            if empty_lines:
+                blank_rows, empty_lines = blank_rows + [count] * empty_lines, 0
+            count += 1
+            yield line, cells[:width]
+        self.blank_rows = blank_rows
+
+    def blocks(self, fewest_rows: int = 1) -> Iterator[np.ndarray]:
+        rows, step = self.filled(), max(fewest_rows, _BLOCK_CELLS // self.width)
+        while cells := [cell for _, row in islice(rows, step) for cell in row]:
+            yield np.array(cells, dtype=object).reshape(-1, self.width)
+
+
+def _sample(rows: Rows) -> tuple[list[Row], int]:
+    """The first rows that are not blank, and the width that most of them have."""
+    sample: list[Row] = []
+    n_cells = 0
+    for line, cells in islice((row for row in rows() if any(map(str.strip, row[1]))), _SAMPLE_ROWS):
+        sample.append((line, [cell.strip() for cell in cells]))
+        n_cells += len(cells)
+        if n_cells > max(4 * _BLOCK_CELLS, _FEWEST_SAMPLE_ROWS * len(cells)):
+            break
+    if not sample:
+        raise ValueError("It has no rows of data.")
+    uncommented = [row for row in sample if not _is_comment(row[1])] or sample
+    return sample, Counter(len(cells) for _, cells in reversed(uncommented)).most_common(1)[0][0]
+
+
+def _is_comment(row: list[str]) -> bool:
+    return bool(row) and row[0].startswith("#") and row[0] not in BLANKS
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    is_alone = sum(map(bool, row)) == 1 and not any(map(is_number, row))
+    return is_alone and (width > 2 or (width == 2 and bool(row[0])))
+
+
+def _is_full(row: list[str], width: int) -> bool:
+    return len(row) >= width - 1 and not _is_title(row, width)
+
+
+def _count_comments(sample: list[list[str]], width: int) -> int:
+    """The lines that start with # above the table. Its header may be one, as in ``#OTU ID``."""
+    comments = list(takewhile(_is_comment, sample))
+    full = [i for i, row in enumerate(comments) if len(row) == width and _is_full(row, width)]
+    if len(comments) == len(sample):
+        return 0
+    return full[0] if full == [len(comments) - 1] and width > 1 else len(comments)
+
+
+def _find_header(sample: list[list[str]], width: int) -> tuple[list[str] | None, int]:
+    """The names of the columns, if any, and how many rows come before the data."""
+    start = _count_comments(sample, width)
+    full = [row for row in sample[start:] if len(row) == width]
+    below = full[len(full) // 2 :]
+    numeric = [j for j in range(width) if 2 * sum(is_number(r[j]) for r in below) > len(below)]
+    numeric = numeric or [j for j in range(width) if any(is_number(row[j]) for row in below)]
+
+    def is_data(row: list[str]) -> bool:
+        return len(row) == width and 2 * sum(is_number(row[j]) for j in numeric) > len(numeric)
+
+    def is_words(row: list[str]) -> bool:
+        cells = [row[j] for j in numeric if j < len(row)] or row
+        n_words = sum(not is_number(cell) and cell not in BLANKS for cell in cells)
+        return _is_full(row, width) and 2 * n_words >= len(cells)
+
+    def merit(i: int) -> tuple[bool, int]:
+        """Of titles, group names and units, the header is the row that tells most columns apart."""
+        return not _is_comment(sample[i]), 1 + len(set(sample[i][1:]) - {"", sample[i][0]})
+
+    places = range(start, len(sample))
+    first = next((i for i in places if is_data(sample[i])), len(sample))
+    above = [i for i in range(start, first) if is_words(sample[i])]
+    if above and numeric:
+        at = max(above, key=merit)
+    elif above and not _recurs(sample[above[0]], sample[above[0] + 1 :]):
+        at = above[0]
+    elif first < len(sample) and _is_numeric_header(sample[first], sample[first + 1 :]):
+        at = first
+    else:
+        has_data = (i for i in places if not _is_title(sample[i], width) or len(sample[i]) == 2)
+        return None, next(has_data, 0)
+    header = sample[at]
+    if len(header) == width - 1 and below:
+        if not any(row[-1] for row in below):
+            header = [*header, ""]
+        elif len({r[0] for r in below if "." not in r[0] or not is_number(r[0])}) == len(below):
+            header = ["", *header]  # R leaves the column of row names out of the header
+    while len(header) > width and not header[-1]:
+        header = header[:-1]
+    return header, at + 1
+
+
+def _recurs(row: list[str], below: list[list[str]]) -> bool:
+    """Where every cell is text, a first row whose words come again in their columns is data."""
+    pairs = (zip(row, other, strict=True) for other in below if len(other) == len(row))
+    return any(cell and cell == lower for cell, lower in chain.from_iterable(pairs))
+
+
+def _is_numeric_header(row: list[str], below: list[list[str]]) -> bool:
+    """Numbers can be names: 0, 1, 2 as pandas writes them, or any beside "id" or "class"."""
+    below = [other for other in below if len(other) == len(row)]
+    for j, cell in enumerate(row):
+        is_role = len(cell) > 1 and (means_labels(cell) or means_id(cell))
+        if is_role and all(other[j] != cell for other in below):
+            return True
+    columns = [j for j, cell in enumerate(row) if is_number(cell)]
+    if len(columns) < 2 or not all(row[j].isdecimal() for j in columns):
+        return False
+    counts = [int(row[j]) for j in columns]
+    restarts = [i for i, (a, b) in enumerate(pairwise(counts), 1) if b != a + 1]
+    run = restarts[0] if restarts else len(counts)
+    if counts[0] > 1 or run < 2 or len(restarts) > max(1, len(counts) / 3):
+        return False
+    if any(counts[i] != counts[0] for i in restarts):
+        return False
+    has_fractions = [any(re.search("[.,]", other[j]) for other in below) for j in columns]
+    if run >= 5 or sum(has_fractions) >= 2 or (row[0] == "" and below):
+        return True
+    if run >= 3:
+        raise ValueError(
+            f"The first row, {','.join(row[:8])}, could be a header or data. "
+            "Give the columns names that are not numbers."
+        )
+    return False
+
+
+def _read_cells(body: _Body) -> tuple[np.ndarray, dict[int, np.ndarray], dict[int, int]]:
+    """The numbers, the columns of text, and the first bad row of each other column."""
+    parts, n_rows, totals = [], 0, Counter[str]()
+    n_filled, n_odd, n_words, n_decimal_commas, n_fractions = np.zeros((5, body.width), dtype=int)
+    for block in body.blocks():
+        check_size(8 * body.width * (n_rows := n_rows + len(block)))
+        numbers = pd.to_numeric(block.ravel(), errors="coerce").astype(float).reshape(block.shape)
+        failed = np.isnan(numbers)
+        kinds = np.zeros((*block.shape, 3), dtype=bool)
+        kinds[failed] = _for_each(_kind_of, block[failed]).reshape(-1, 3)
+        odd, words, decimal_commas = kinds.sum(axis=0).T
+        n_odd, n_words, n_filled = n_odd + odd, n_words + words, n_filled + odd + (~failed).sum(0)
+        n_decimal_commas += decimal_commas
+        n_fractions += (np.abs(np.modf(numbers)[0]) > 0).sum(axis=0)
+        totals.update(filter(_TOTAL.fullmatch, _text(block[kinds[..., 1]])))
+        parts.append(numbers)
+    first_cell = next(filter(None, map(str.strip, block[-1])))
+    if n_rows > 2 and totals[first_cell] == 1:
+        line = next(islice(body.filled(), n_rows - 1, None))[0]
+        raise ValueError(f"{body.row_noun} {line} is a {first_cell!r} row. Remove it.")
+    numbers = np.concatenate(parts)
+    del parts
+
+    is_text = 2 * n_words > n_filled
+    numbers[:, is_text] = np.nan
+    text, loose = (np.flatnonzero(flags) for flags in (is_text, (n_odd > 0) & ~is_text))
+    # Only where no number has a decimal point, and some comma cannot be one of thousands.
+    decimal_comma = bool(n_decimal_commas[loose].any() and not n_fractions[n_odd == 0].any())
+    cells = np.empty((n_rows, len(text)), dtype=object, order="F")
+    first_bad_row: dict[int, int] = {}
+    start = 0
+    for block in body.blocks() if n_odd.any() else ():
+        rows, odd = slice(start, start + len(block)), _text(block[:, loose])
+        cells[rows] = _text(block[:, text])
+        numbers[rows, loose] = values = _for_each(lambda c: _to_number(c, decimal_comma), odd)
+        is_bad = np.isnan(values) & ~_for_each(BLANKS.__contains__, odd).astype(bool)
+        for k in np.flatnonzero(is_bad.any(axis=0)):
+            first_bad_row.setdefault(int(loose[k]), start + int(is_bad[:, k].argmax()))
+        start = rows.stop
+    return numbers, dict(zip(text.tolist(), cells.T, strict=True)), first_bad_row
+
+
+def _for_each(function: Callable[[str], Any], cells: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Call a function once per distinct cell."""
+    codes, distinct = pd.factorize(cells.ravel())
+    return np.array(list(map(function, distinct)), dtype=dtype)[codes.reshape(cells.shape)]
+
+
+def _text(cells: np.ndarray) -> np.ndarray:
+    return _for_each(str.strip, cells, object)
+
+
+def _kind_of(cell: str) -> Sequence[bool]:
+    """Of a cell that is no plain number: is it filled, is it a word, has it a decimal comma?"""
+    if (cell := cell.strip()) in BLANKS:
+        return False, False, False
+    if is_number(cell):
+        return True, False, "," in cell and not _MAY_MARK_THOUSANDS.fullmatch(cell)
+    return True, cell.lower() not in ("true", "false"), False
+
+
+def _to_number(cell: str, decimal_comma: bool) -> float:
+    if cell.lower() in ("true", "false"):
+        return float(cell.lower() == "true")
+    if "_" in cell or (decimal_comma and "." in cell):
+        return np.nan
+    try:
+        return float(cell.replace(",", "." if decimal_comma else ",").replace("\u2212", "-"))
+    except ValueError:
+        return np.nan
