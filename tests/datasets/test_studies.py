@@ -146,3 +146,10 @@ def test_training_and_test_files_are_not_views(id_column, write):
     paths = write(RNA[:6].to_csv(), "1_tr.csv"), write(RNA[6:].to_csv(), "1_te.csv")
     with pytest.raises(ValueError, match="Fit on the training files, and then evaluate"):
         load(*paths, write(CLINIC.to_csv()), id_column=id_column)
+
+
+def test_a_table_of_labels_and_words_gives_no_view(omics, write):
+    path = write(CLINIC.assign(site=list("aab") * 4).to_csv())
+    data = load(*omics, path, id_column=0, labels="subtype")
+    assert_is_the_study(data)
+    assert data.unused == ["site"]

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import re
 import zipfile
 import zlib
@@ -72,8 +73,8 @@ def naming(path: Path) -> Iterator[None]:
 def split_path(text: str | Path) -> tuple[Path, str | None]:
     """``FILE:PART`` as an existing file and the rest. Any other path has no part."""
     text = str(text)
-    for at in reversed(range(len(text))) if not Path(text).exists() else ():
-        if text[at] == ":" and Path(text[:at]).is_file():
+    for at in reversed(range(len(text))) if not os.path.exists(text) else ():
+        if text[at] == ":" and os.path.isfile(text[:at]):
             return Path(text[:at]), text[at + 1 :]
     return Path(text), None
 
@@ -115,7 +116,7 @@ def parse(given: Path, hints: Hints, *, transpose: bool = False) -> list[Table] 
             first = list(islice(_uncommented(lines()), 10))
             if first and first[0].lower().startswith("@relation"):
                 content = [parse_arff(list(lines()), path, hints)]
-            elif hints.sep is None and 2 * sum(map(formats.is_svmlight, first)) > len(first):
+            elif hints.sep is None and formats.is_svmlight(first):
                 content = formats.parse_svmlight(stream, hints)
             else:
                 return table(csv_rows(lines, hints.sep, path.name), "Line")

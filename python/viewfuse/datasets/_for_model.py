@@ -97,7 +97,7 @@ def load_for_model(
 def _have_names(sources: list[Source]) -> bool:
     """A bare column of labels may lie beside tables that name their columns."""
     tables = [source.table for source in sources]
-    may_be_named = all(t is not None and (t.has_header or len(t.names) == 1) for t in tables)
+    may_be_named = all(t is not None and (t.has_header or len(t.names) <= 1) for t in tables)
     return may_be_named and any(table.has_header for table in filter(None, tables))
 
 

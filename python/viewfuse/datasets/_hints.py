@@ -29,6 +29,7 @@ class Hints:
     keep_na: bool = False
     words: Sequence[str | int] = ()  # the columns to keep as written, if they are not all numbers
     not_features: Sequence[str] = ()  # the names of label columns in another file
+    is_one_of_several: bool = False
     model_features: Sequence[str] = ()
     model_labels: Sequence[str] = ()  # those of a model for label sets
 

@@ -22,7 +22,7 @@ def join(sources: list[Source], parts: list[Dataset], *, keep_blank_rows: bool =
     files = [source.path.name for source in sources]
     parts = [_with_shared_ids(s, part, parts) for s, part in zip(sources, parts, strict=True)]
     has_own_ids = any(s.table is not None and s.table.row_ids is not None for s in sources)
-    by_id = len(parts) > 1 and (
+    by_id = (len(parts) > 1 or sources[0].table is None) and (
         sources[0].hints.id_column is not None
         or (has_own_ids and not _have_one_order(parts) and all(p.ids is not None for p in parts))
     )

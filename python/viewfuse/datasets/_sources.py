@@ -82,7 +82,10 @@ def open_sources(
     with_views = [s for s in sources if s.hints.views != [] and not _is_annotations(s)]
     sizes = hints.view_sizes or ()
     for source in sources:
-        source.tell(view_sizes=hints.view_sizes if with_views == [source] else None)
+        is_alone = with_views == [source]
+        source.tell(
+            view_sizes=hints.view_sizes if is_alone else None, is_one_of_several=not is_alone
+        )
     for source, size in (
         zip(with_views, sizes, strict=True) if len(sizes) == len(with_views) else ()
     ):

@@ -50,7 +50,7 @@ def _find_separator(lines: Iterable[str], file_name: str) -> str:
     fit = {str(dialect.delimiter): score.Q or 0.0 for dialect, score in scores.items()}
     best, rival, *_ = sorted(fit, key=fit.__getitem__, reverse=True)
     is_in_most = 2 * sum(best in line for line in sample) > len(sample)
-    if not is_in_most or (best == " " and not any(map(is_number, text.split()))):
+    if not is_in_most or (best == " " and not any(map(is_number, text.replace('"', "").split()))):
         return ","
     if fit[rival] == fit[best] and rival in text:
         warn(f"{file_name}: split at {best!r}, but {rival!r} fits as well. Settle it with sep=.")

@@ -20,6 +20,7 @@ from .._limits import check_size, damage
 from ._grid import Rows
 from ._table import BLANKS, Table
 
+_SVMLIGHT_PAIR = re.compile(r"(qid|\d+):([-+\d.eE]+|nan)")
 _BYTES_PER_NAME = 256  # what a column costs before it holds anything
 
 
@@ -118,12 +119,12 @@ def sheet_rows(stream: BinaryIO, sheet: str | None, file_name: str) -> Rows:
     return lambda: enumerate((line.split("\0")[margin:] for line in padded), 1)
 
 
-def is_svmlight(line: str) -> bool:
-    """Its first line of data: labels, if any, then pairs such as ``3:0.5`` in rising order."""
-    tokens = line.partition("#")[0].split()[:50]
-    if tokens and re.fullmatch(r"[-+\d.,e]+", tokens[0]):
-        tokens = tokens[1:]
-    return bool(tokens) and all(re.fullmatch(r"(qid|\d+):[-+\d.eE]+|\d+:nan", t) for t in tokens)
+def is_svmlight(lines: list[str]) -> bool:
+    """Whether most lines hold labels, if any, and then pairs such as ``3:0.5``."""
+    rows = [line.partition("#")[0].split(maxsplit=50)[:50] for line in lines]
+    pairs = [row[1:] if re.fullmatch(r"[-+\d.,e]+", row[0]) else row for row in rows]
+    fitting = [row for row in pairs if row and all(map(_SVMLIGHT_PAIR.fullmatch, row))]
+    return 2 * len(fitting) > len(rows) and max(map(len, rows)) > 1
 
 
 def parse_svmlight(stream: BinaryIO, hints: Hints) -> list[Table]:
@@ -135,14 +136,14 @@ def parse_svmlight(stream: BinaryIO, hints: Hints) -> list[Table]:
     # A file need not mention the first or last of a model's features.
     known = [int(name) for name in hints.model_features if name.isdecimal()]
     first = 0 if (X.indices == 0).any() or 0 in known else 1
-    sizes = first + sum(hints.view_sizes or ()) if len(hints.view_sizes or ()) else 0
+    sizes = first + sum(hints.view_sizes or ())
     width = max(X.shape[1], max(known, default=0) + 1, sizes)
     check_size(_BYTES_PER_NAME * width)
     X.resize(X.shape[0], width)
     if all(len(row) == 1 for row in labels):
-        cells = pd.DataFrame({"label": [row[0] for row in labels]})
+        cells = pd.DataFrame({"label": [f"{row[0]:.15g}" for row in labels]})
     else:
-        sets = [np.array([f"{label:g}" for label in row]) for row in labels]
+        sets = [np.array([f"{label:.15g}" for label in row]) for row in labels]
         cells = pd.DataFrame({"label": pd.Series(sets, dtype=object)})
     annotations = table_of_frame(cells, holds="annotations")
     return [_matrix_table(X[:, first:], list(map(str, range(first, width)))), annotations]

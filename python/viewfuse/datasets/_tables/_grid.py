@@ -184,7 +184,7 @@ def _find_header(sample: list[list[str]], width: int) -> tuple[list[str] | None,
     elif first < len(sample) and _is_numeric_header(sample[first], sample[first + 1 :]):
         at = first
     else:
-        has_data = (i for i in places if not _is_title(sample[i], width) or len(sample[i]) == 2)
+        has_data = (i for i in places if width == 2 or not _is_title(sample[i], width))
         return None, next(has_data, 0)
     header = sample[at]
     if len(header) == width - 1 and below:

@@ -163,6 +163,8 @@ def _feature_columns(
         left_out.update(j for j in free if is_about_labels(table.names[j]))
     texts = table.text.intersection(free)
     numeric = [j for j in free if j in words or (j not in left_out and j not in texts)]
+    if not numeric and roles.labels and hints.is_one_of_several:
+        return []  # a table of labels, with notes on them
     counts = (len(numeric), len(table.features_of(numeric, words))) if hints.view_sizes else ()
     if sum(hints.view_sizes or ()) not in counts:  # sizes may leave out every column of text
         texts -= find_categories(table, texts)

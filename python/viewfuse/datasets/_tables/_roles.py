@@ -33,10 +33,8 @@ def is_subject_like(table: Table, j: int) -> bool:
     name = table.names[j]
     if not (table.has_header and name and (means_subject(name) or means_id(name))):
         return False
-    is_code = is_id_like(table, j) or (
-        means_subject(name) and (j in table.text or table.is_whole(j))
-    )
-    if not is_code:
+    is_code = j in table.text or (table.is_whole(j) and np.mean(table.column(j) == 0) < 0.5)
+    if not is_code:  # a count of the word "user" is mostly zero
         return False
     n_filled = sum(cell not in BLANKS for cell in table.written(j))
     return 2 < table.count_values(j) < n_filled
