@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._columns import Columns
 from .._messages import listing, warn
 from .._names import Selector, ViewSelectors, warn_of_spellings
 from ._arrays._layout import read_arrays
@@ -168,16 +169,15 @@ def _warn_of_a_label_table(sources: list[Source], parts: list[Dataset]) -> None:
     if len(labelled) != 1 or sum(bool(part.view_names) for part in parts) < 2:
         return
     ((source, part),) = labelled
-    if source.table is not None and part.view_names:
-        columns = part.frames[part.view_names[0]]
-        names = getattr(columns, "columns", None)
-        label = source.table.names[-1]
-        if part.label_names and part.label_names[0] in source.table.names:
-            label = part.label_names[0]
+    if source.table is not None and source.table.has_header and part.view_names:
+        columns = Columns.of(part.frames[part.view_names[0]]).names or ()
+        label = (
+            part.label_names[0] if part.label_names and len(part.label_names) == 1 else "COLUMNS"
+        )
         warn(
             f"{source.path.name} holds the labels, and its other columns become a view: "
-            f"{listing(columns.names or () if names is None else names)}. To take only the labels "
-            f"from it, pass labels={f'{source.path}:{label}'!r}."
+            f"{listing(columns)}. To take only the labels from it, pass "
+            f"labels={f'{source.path}:{label}'!r}."
         )
 
 

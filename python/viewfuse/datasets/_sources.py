@@ -8,7 +8,7 @@ from typing import Any
 
 from .._messages import listing
 from .._names import NoSuchName, Selector
-from ._arrays._keys import select_keys, split_parts
+from ._arrays._keys import has_keys, split_parts
 from ._arrays._parse import Arrays
 from ._files import parse, split_path
 from ._hints import Hints
@@ -40,16 +40,11 @@ class Source:
 
     def has(self, selector: Selector, in_table: Callable[..., object] = Table.select) -> bool:
         try:
-            self._select(selector, in_table)
+            if isinstance(self.content, Table):
+                return bool(in_table(self.content, selector))
+            return has_keys([*self.content, *split_parts(self.content)], selector)
         except NoSuchName:
             return False
-        return True
-
-    def _select(self, selector: Selector, in_table: Callable[..., object]) -> None:
-        if isinstance(self.content, Table):
-            in_table(self.content, selector)
-        else:
-            select_keys([*self.content, *split_parts(self.content)], selector)
 
 
 def open_sources(
@@ -72,25 +67,7 @@ def open_sources(
         return sources
 
     labelled = [source for source in sources if label_file and _is_same(source.path, label_file)]
-    if hints.views is not None:
-        holders = [_holders(sources, place) for _, place in hints.views]
-        for source in sources:
-            source.tell(views=[v for v, h in zip(hints.views, holders, strict=True) if source in h])
-    elif len(labelled) < len(sources):
-        for source in labelled:
-            source.tell(views=[])
-    with_views = [s for s in sources if s.hints.views != [] and not _is_annotations(s)]
-    sizes = hints.view_sizes or ()
-    for source in sources:
-        is_alone = with_views == [source]
-        source.tell(
-            view_sizes=hints.view_sizes if is_alone else None, is_one_of_several=not is_alone
-        )
-    for source, size in (
-        zip(with_views, sizes, strict=True) if len(sizes) == len(with_views) else ()
-    ):
-        source.tell(view_sizes=(size,))
-
+    _share_views(sources, hints, labelled if len(labelled) < len(sources) else [])
     if label_file and not labelled:
         only_labels = replace(hints, views=[], view_sizes=None, labels=label_columns)
         labelled = _open(label_file, only_labels, _is_named(label_file, hints))
@@ -116,6 +93,20 @@ def label_file_of(labels: Any) -> tuple[Path | None, Any]:
     return file, [columns, *others] if others else columns
 
 
+def _share_views(sources: list[Source], hints: Hints, for_labels: list[Source]) -> None:
+    holders = [(view, _holders(sources, view[1])) for view in hints.views or ()]
+    for source in sources:
+        if hints.views is not None or source in for_labels:
+            source.tell(views=[view for view, found in holders if source in found])
+    with_views = [s for s in sources if s.hints.views != [] and not _is_annotations(s)]
+    for source in sources:
+        if with_views != [source]:
+            source.tell(view_sizes=None, is_one_of_several=True)
+    if len(with_views) == len(hints.view_sizes or ()):
+        for source, size in zip(with_views, hints.view_sizes or (), strict=True):
+            source.tell(view_sizes=(size,))
+
+
 def _share_labels(sources: list[Source], candidates: list[Source], labels: Any) -> None:
     found = _holders(candidates, labels, select_labels)
     tables = [s.table for s in found if s.table is not None and s.table.has_header]
@@ -129,7 +120,7 @@ def _holders(
 ) -> list[Source]:
     if found := [source for source in sources if source.has(selector, in_table)]:
         return found
-    names = [name for s in sources for name in (s.table.names if s.table else s.content)]  # type: ignore[union-attr]
+    names = [name for s in sources for name in getattr(s.content, "names", s.content)]
     files = listing(dict.fromkeys(source.path.name for source in sources))
     raise ValueError(f"Nothing matches {selector!r} in {files}, among {listing(names)}.")
 

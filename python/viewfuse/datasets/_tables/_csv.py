@@ -44,7 +44,7 @@ def _find_separator(lines: Iterable[str], file_name: str) -> str:
     text = "".join(sample)
     # The comma also stands for a single column, so it is always a candidate.
     dialects = [SimpleDialect(s, '"', "") for s in _SEPARATORS if s == "," or s in text]
-    if len(dialects) == 1 or means_labels(sample[0]):
+    if len(dialects) == 1 or (means_labels(sample[0]) and "\t" not in text):
         return ","
     scores = ConsistencyDetector().compute_consistency_scores(text, dialects)
     fit = {str(dialect.delimiter): score.Q or 0.0 for dialect, score in scores.items()}

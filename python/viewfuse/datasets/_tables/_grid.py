@@ -183,6 +183,8 @@ def _find_header(sample: list[list[str]], width: int) -> tuple[list[str] | None,
         at = above[0]
     elif first < len(sample) and _is_numeric_header(sample[first], sample[first + 1 :]):
         at = first
+    elif width == 2 and len(sample[start]) == 1 and not any(is_number(row[0]) for row in full):
+        at = start  # one column beside R's row names
     else:
         has_data = (i for i in places if width == 2 or not _is_title(sample[i], width))
         return None, next(has_data, 0)
