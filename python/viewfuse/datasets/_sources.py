@@ -120,7 +120,8 @@ def _holders(
 ) -> list[Source]:
     if found := [source for source in sources if source.has(selector, in_table)]:
         return found
-    names = [name for s in sources for name in getattr(s.content, "names", s.content)]
+    contents = [source.content for source in sources]
+    names = [name for c in contents for name in (c.names if isinstance(c, Table) else c)]
     files = listing(dict.fromkeys(source.path.name for source in sources))
     raise ValueError(f"Nothing matches {selector!r} in {files}, among {listing(names)}.")
 
