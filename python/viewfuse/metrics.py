@@ -2,9 +2,10 @@
 
 Every function takes the truth first and works with `sklearn.metrics.make_scorer`.
 
-The four ranking metrics share two rules. A row with no label, or with every label, has nothing
-to rank and is left out. A label's rank is the number of labels that score at least as high, so
-tied labels all take the worst rank of their group.
+The multi-label metrics skip a label that is unknown (NaN) in the truth. The four ranking metrics
+share two more rules. A row without both a true and a false label has nothing to rank and is left
+out. A label's rank is the number of known labels that score at least as high, so tied labels all
+take the worst rank of their group.
 """
 
 import warnings
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
@@ -34,11 +36,19 @@ def hamming_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     Parameters
     ----------
     y_true, y_pred : (n_samples, n_labels) of 0/1 or -1/+1, or (n_samples,) classes
+        A label that is NaN in the matrix `y_true` is unknown, and is skipped.
     """
-    if np.ndim(y_true) == 2:
-        y_true, y_pred = _indicators(y_true, "y_true"), _indicators(y_pred, "y_pred")
-        _check_same_shape(y_true, y_pred, "y_pred")
-    return float(metrics.hamming_loss(y_true, y_pred))
+    if np.ndim(y_true) != 2:
+        return float(metrics.hamming_loss(y_true, y_pred))
+    truth, known = _indicators(y_true, "y_true")
+    predicted, decided = _indicators(y_pred, "y_pred")
+    _check_same_shape(truth, predicted, "y_pred")
+    if not decided.all():
+        raise ValueError("y_pred holds NaN, but only y_true may have unknown labels.")
+    if not known.any():
+        message = "No label of y_true is known, so the Hamming loss is NaN."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+    return _mean((truth != predicted)[known])
 
 
 def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -46,13 +56,14 @@ def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
-    truth, rank, hits = _rank_labels(*_rankable_rows(y_true, y_score))
-    n_true = truth.sum(axis=1)
-    return _mean(np.sum(rank - hits, axis=1, where=truth) / (n_true * (truth.shape[1] - n_true)))
+    truth, score = _rankable_rows(y_true, y_score)
+    n_pairs = truth.sum(axis=1) * np.sum(~truth & np.isfinite(score), axis=1)
+    truth, rank, hits = _rank_labels(truth, score)
+    return _mean(np.sum(rank - hits, axis=1, where=truth) / n_pairs)
 
 
 def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -60,8 +71,8 @@ def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
     truth, score = _rankable_rows(y_true, y_score)
@@ -76,12 +87,13 @@ def label_coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
     truth, score = _rankable_rows(y_true, y_score)
-    return float(metrics.coverage_error(truth, score)) - 1 if len(truth) else np.nan
+    last_true = np.min(score, axis=1, where=truth, initial=np.inf, keepdims=True)
+    return _mean(np.sum(score >= last_true, axis=1) - 1)
 
 
 def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -89,8 +101,8 @@ def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
 
     Parameters
     ----------
-    y_true : (n_samples, n_labels) of 0/1 or -1/+1
-        Rows with no label or with every label are left out.
+    y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
+        Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
     """
     return _average_precision(*_rankable_rows(y_true, y_score))
@@ -114,49 +126,97 @@ def expected_calibration_error(
     if not isinstance(n_bins, Integral) or n_bins < 1:
         raise ValueError(f"n_bins must be a positive integer, got {n_bins!r}.")
     correct, confidence = _top_answers(y_true, y_proba, labels)
+    return _calibration_error(correct, confidence, np.ones(len(correct)), n_bins)
+
+
+def _calibration_error(
+    correct: np.ndarray, confidence: np.ndarray, weight: np.ndarray, n_bins: int = 10
+) -> float:
     bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence)
-    return float(np.abs(np.bincount(bins, weights=correct - confidence)).sum() / len(correct))
+    return float(np.abs(np.bincount(bins, weight * (correct - confidence))).sum() / weight.sum())
 
 
 def rejection_threshold(
-    y_true: ArrayLike, y_proba: ArrayLike, *, max_error: float, labels: ArrayLike | None = None
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    max_error: float,
+    labels: ArrayLike | None = None,
+    confidence: float | None = None,
 ) -> float:
-    """The lowest confidence at which the accepted answers err at most `max_error` of the time.
+    """The lowest top probability at which the accepted answers err at most `max_error` of the time.
 
     Accept an answer where ``y_proba.max(axis=1) >= threshold``. Use rows that the model was not
-    fitted on. The error rate holds on these rows; on new ones it is an estimate, not a bound.
+    fitted on.
 
     Parameters
     ----------
     y_true, y_proba, labels
         As in `expected_calibration_error`.
     max_error : float in [0, 1]
+    confidence : float in (0, 1), optional
+        Without it, the error rate holds on these rows, and new rows exceed it about half the time.
+        With it, the rate on new rows is within `max_error` with at least this probability. That
+        assumes that all rows are drawn independently from one source, and that a higher threshold
+        does not raise the true error rate.
 
     Returns
     -------
     float
         Infinity, which accepts nothing, if no threshold reaches `max_error`.
     """
+    return _lowest_confidence(*_top_answers(y_true, y_proba, labels), max_error, confidence)
+
+
+def _lowest_confidence(
+    correct: np.ndarray,
+    top_probability: np.ndarray,
+    max_error: float,
+    confidence: float | None = None,
+) -> float:
     if not 0 <= max_error <= 1:
         raise ValueError(f"max_error must be a share between 0 and 1, got {max_error!r}.")
-    return _lowest_confidence(*_top_answers(y_true, y_proba, labels), max_error)
+    if confidence is not None and not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, or be None, got {confidence!r}.")
+    levels, level = np.unique(-top_probability, return_inverse=True)
+    errors, accepted = np.bincount(level, weights=~correct).cumsum(), np.bincount(level).cumsum()
+    if confidence is None or max_error == 1:
+        return float(np.min(-levels, where=errors / accepted <= max_error, initial=np.inf))
+    # Fixed-sequence testing, as in "Learn then Test" (Angelopoulos and others, 2021): lower the
+    # threshold for as long as a binomial test shows that its error rate is below max_error.
+    tested = accepted >= _first_test_size(len(correct), max_error, confidence)
+    shown = special.bdtr(errors[tested], accepted[tested], max_error) <= 1 - confidence
+    return float(np.min(-levels[tested], where=np.logical_and.accumulate(shown), initial=np.inf))
 
 
-def _lowest_confidence(correct: np.ndarray, confidence: np.ndarray, max_error: float) -> float:
-    levels, level = np.unique(-confidence, return_inverse=True)
-    error = np.bincount(level, weights=~correct).cumsum() / np.bincount(level).cumsum()
-    return float(np.min(-levels, where=error <= max_error, initial=np.inf))
+def _first_test_size(n_rows: int, max_error: float, confidence: float) -> float:
+    """How many answers the sequence starts from. It must not depend on what they are.
+
+    From the single surest answer, it would fail at once and accept nothing. So it starts from a
+    sixth of the rows, but from no fewer than could pass, and no more than would pass nine times in
+    ten at a little over half of `max_error`.
+    """
+    if max_error == 0:
+        return np.inf
+    fewest = np.log1p(-confidence) / np.log1p(-max_error)
+    rates = np.array([1, 0.55]) * max_error
+    margin = special.ndtri([confidence, 0.9]) @ np.sqrt(rates * (1 - rates))
+    return max(fewest, min(n_rows / 6, (margin / (rates[0] - rates[1])) ** 2))
 
 
-def _indicators(y: Any, name: str) -> np.ndarray:
+def _indicators(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Which labels are on, and which are known."""
     if np.ndim(y) != 2:
         raise ValueError(f"{name} must be a matrix of samples by labels, got shape {np.shape(y)}.")
-    y = check_array(y, accept_sparse=True, input_name=name)
+    y = check_array(
+        y, accept_sparse=True, dtype=np.float64, ensure_all_finite="allow-nan", input_name=name
+    )
     y = y if isinstance(y, np.ndarray) else y.toarray()
-    on = y == 1
-    if not ((on | (y == 0)).all() or (on | (y == -1)).all()):
+    on, known = y == 1, ~np.isnan(y)
+    off = y[known & ~on]
+    if not ((off == 0).all() or (off == -1).all()):
         raise ValueError(f"{name} must hold 0/1 or -1/+1, but holds {np.unique(y)[:5].tolist()}.")
-    return on
+    return on, known
 
 
 def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
@@ -164,19 +224,24 @@ def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
         raise ValueError(f"y_true has shape {truth.shape}, but {name} has shape {other.shape}.")
 
 
-def _is_rankable(truth: np.ndarray) -> np.ndarray:
-    return np.logical_and(truth.any(axis=1), ~truth.all(axis=1))
+def _is_rankable(truth: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return np.logical_and(truth.any(axis=1), (known & ~truth).any(axis=1))
+
+
+def _unknown_last(score: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """An unknown label scores minus infinity, where it changes no known label's rank."""
+    return np.where(known, score, -np.inf)
 
 
 def _rankable_rows(y_true: ArrayLike, y_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    truth = _indicators(y_true, "y_true")
+    truth, known = _indicators(y_true, "y_true")
     score = check_array(y_score, ensure_2d=False, input_name="y_score")
     _check_same_shape(truth, score, "y_score")
-    rankable = _is_rankable(truth)
+    rankable = _is_rankable(truth, known)
     if not rankable.any():
         message = "No row has both a true and a false label, so the ranking metric is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
-    return truth[rankable], score[rankable]
+    return truth[rankable], _unknown_last(score, known)[rankable]
 
 
 def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -194,13 +259,15 @@ def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.n
     return truth, n_labels - below, np.take_along_axis(true_from_here, below, 1)
 
 
-def _average_precision(truth: np.ndarray, score: np.ndarray) -> float:
+def _average_precision(
+    truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     truth, rank, hits = _rank_labels(truth, score)
-    return _mean(np.mean(hits / rank, axis=1, where=truth))
+    return _mean(np.mean(hits / rank, axis=1, where=truth), weights)
 
 
-def _mean(values: np.ndarray) -> float:
-    return float(values.mean()) if len(values) else np.nan
+def _mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+    return float(np.average(values, weights=weights)) if len(values) else np.nan
 
 
 def _top_answers(
