@@ -38,3 +38,16 @@ def test_a_split_is_fitted_and_scored_on_a_dict_of_views():
     np.testing.assert_allclose(model.coef_, own.coef_)
     test = X[split.test], y[split.test]
     assert score(model, *test)["accuracy"] == own.score(*test)
+
+
+@pytest.mark.parametrize("n_groups", [2, 3, 20])
+@pytest.mark.parametrize("has_classes", [True, False])
+def test_splits_keep_groups_whole(has_classes, n_groups):
+    groups = np.arange(120) % n_groups
+    y = groups % 2 if has_classes else np.zeros((120, 3))
+    for split in make_splits(y, groups=groups.astype(str)):
+        assert sorted(np.concatenate(split)) == list(range(120))
+        assert sum(len(set(groups[part])) for part in split) == n_groups
+        assert len(set(groups[split.test])) == max(1, n_groups // 5)
+        if has_classes and n_groups == 20:
+            assert y[split.test].mean() == 0.5

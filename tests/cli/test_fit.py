@@ -86,7 +86,7 @@ def test_flags_choose_the_estimator(flags, estimator, options, run, songs):
     assert report["held_out"] == getattr(loaded, "held_out_scores_", None)
 
 
-def test_cisf_fills_blank_cells_and_leaves_out_rows_that_lack_a_view(run, moods):
+def test_cisf_takes_blank_cells_and_missing_views(run, moods):
     X, Y = moods[FEATURES].to_numpy(copy=True), moods[["calm", "sad", "loud"]].to_numpy()
     X[0, 3:] = X[1, 0] = X[2, 0] = np.nan
     moods[FEATURES] = X
@@ -94,9 +94,7 @@ def test_cisf_fills_blank_cells_and_leaves_out_rows_that_lack_a_view(run, moods)
     result = run("fit gaps.csv -o m --view-sizes 3,2 --json")
     gaps = [(view["blank_cells"], view["missing_rows"]) for view in result.json["views"]]
     assert gaps == [(2, 0), (0, 1)]
-    assert result.err.count("rows that have every view") == 1
-    X[1:3, 0] = np.nanmean(X[1:, 0])
-    expected = viewfuse.CISFClassifier((3, 2)).fit(X[1:], Y[1:]).decision_function(X)
+    expected = viewfuse.CISFClassifier((3, 2)).fit(X, Y).decision_function(X)
     np.testing.assert_allclose(run("predict m gaps.csv").table.filter(like="score_"), expected)
 
 

@@ -15,7 +15,8 @@ from viewfuse.ops._backend import choose_backend
 
 VIEWFUSE = [sys.executable, "-m", "viewfuse"]
 FLAGS = {
-    "reading": "--view --view-sizes --labels --no-labels --id",
+    "reading": "--view --view-sizes --labels --no-labels --id --groups --transpose "
+    "--label-separator --sep --keep-na",
     "kinds": "--categorical --text",
     "estimator": "--method --preset --search --set --seed",
     "trust": "--max-error --confidence --set-error --by-class",
@@ -113,7 +114,7 @@ def test_an_interrupt_leaves_the_old_model(run, moods, monkeypatch):
         ("fit songs.csv -o out --set max_epochs=many", "'max_epochs' parameter"),
         ("fit songs.csv -o out --set max_epochs", "NAME=VALUE"),
         ("fit songs.csv -o out --set random_state=1", "Use --seed"),
-        ("fit moods.csv -o out --method trusted", "one class per row"),
+        ("fit moods.csv -o out --method trusted --preset tmc", "no --preset"),
         ("fit moods.csv -o out --device cuda", "CPU only"),
         ("fit moods.csv -o out --set eta=-1", "eta must be"),
         ("fit moods.csv -o out --search --set param_grid=3", "grid"),

@@ -11,7 +11,9 @@ def files(songs, moods, tmp_path):
     songs[:30].drop(columns="genre").to_csv(tmp_path / "new.csv", index=False)
     songs[30:60].to_csv(tmp_path / "labelled.csv", index=False)
     songs = songs.rename(columns={"id": "song"})
-    songs[["song", "a", "b", "c", "genre"]].to_csv(tmp_path / "audio.csv", index=False)
+    songs[["song", "a", "b", "c"]].to_csv(tmp_path / "audio.csv", index=False)
+    catalogue = songs[["song", "genre"]].assign(artist=np.arange(150) // 5)
+    catalogue.to_csv(tmp_path / "catalogue.csv", index=False)
     songs[["song", "d", "e"]][5:].to_csv(tmp_path / "lyrics.csv", index=False)
 
     X = np.random.default_rng(0).normal(size=(40, 72))

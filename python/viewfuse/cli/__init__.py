@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -16,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run on `argv`, by default the process's arguments, and return the exit status."""
     args = parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
+        _replace_closed_streams(args)
         with warnings.catch_warnings():
             show_warnings_plainly()
             report = import_module(f"._commands.{args.command}", __name__).run(args)
@@ -35,3 +37,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("interrupted")
         return 130
     return 0
+
+
+def _replace_closed_streams(args: Namespace) -> None:
+    """A report may go unread, but answers must not be lost."""
+    is_closed = sys.stdout is None
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    if is_closed and not getattr(args, "output", None):
+        raise ValueError("Standard output is closed, so there is nowhere to write the result.")

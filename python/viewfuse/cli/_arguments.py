@@ -32,7 +32,7 @@ def _build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="viewfuse",
         description="Classify samples that come as several views, and say how far to trust "
-        "each answer. Reads MATLAB, .npz, ARFF, CSV and TSV files.",
+        "each answer. Reads CSV, TSV, ARFF, Parquet, Excel, MATLAB, .npz, svmlight and AnnData.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"viewfuse {__version__}")
@@ -109,7 +109,11 @@ def _calibrate(parser: Any) -> None:
 def _model_to_csv(parser: Any) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
     _files(parser)
-    _output(parser, "CSV", "the file to write (default: standard output)")
+    _output(
+        parser,
+        "CSV",
+        "the file to write, as Parquet if it ends in .parquet (default: standard output)",
+    )
     _rows(parser, "all")
 
 
@@ -149,12 +153,33 @@ def _reading(parser: Any) -> None:
     )
     labels = group.add_mutually_exclusive_group()
     labels.add_argument(
-        "--labels", type=_columns, metavar="COLUMNS", help="the labels, or a Mulan XML file"
+        "--labels",
+        type=_columns,
+        metavar="[FILE:]COLUMNS",
+        help="the labels, or a Mulan XML file. A FILE that is named here gives no features",
     )
     labels.add_argument(
         "--no-labels", dest="labels", action="store_const", const=False, help="there are no labels"
     )
     group.add_argument("--id", metavar="COLUMN", help="the ids, on which several files join")
+    group.add_argument(
+        "--groups", metavar="COLUMN", help="each row's subject; no split or fold parts a subject"
+    )
+    group.add_argument(
+        "--transpose",
+        nargs="?",
+        const=True,
+        action="append",
+        metavar="FILE",
+        help="a file that has its features in rows; repeat it for each, or give it alone for all",
+    )
+    group.add_argument(
+        "--label-separator", metavar="TEXT", help="what separates the labels within one cell"
+    )
+    group.add_argument("--sep", metavar="CHARACTER", help="what separates the columns, or 'tab'")
+    group.add_argument(
+        "--keep-na", action="store_true", help="NA and null are classes or categories, not blanks"
+    )
 
 
 def _kinds(parser: Any) -> None:
@@ -169,7 +194,8 @@ def _estimator(parser: Any) -> None:
     group.add_argument(
         "--method",
         choices=["trusted", "cisf"],
-        help="default: trusted for one class per row, cisf for label sets",
+        help="default: trusted for one class per row, cisf for label sets. Only trusted gives "
+        "probabilities",
     )
     group.add_argument(
         "--preset", metavar="NAME", help="a paper's own settings: tmdl-oa, tmc, ecml or cisf"

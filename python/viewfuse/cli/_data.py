@@ -1,16 +1,16 @@
 """Choose a Dataset's rows, and say what it holds."""
 
 import hashlib
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .._columns import Columns
 from .._views import Views
 from ..datasets import Dataset
-from ..datasets._dataset import map_rows
+from ..datasets._dataset import count_rows, has_label, has_view, take
 from ._terminal import Report, say
 
 
@@ -20,16 +20,29 @@ def labels_of(data: Dataset) -> np.ndarray:
     return data.y
 
 
-def n_rows(data: Dataset) -> int:
-    return data.views[0].shape[0]
+def labelled_rows(data: Dataset, rows: np.ndarray) -> tuple[np.ndarray, Report]:
+    """Those of the rows that can be fitted or scored, and the counts of the others."""
+    labelled, viewed = has_label(data)[rows], has_view(data)[rows]
+    usable = rows[labelled & viewed]
+    if not len(usable):
+        raise ValueError("No row has both a label and a view.")
+    if data.groups is not None and (n_lone := pd.isna(data.groups[usable]).sum()):
+        raise ValueError(f"{n_lone} rows have no group. Complete the column of --groups.")
+    return usable, count_left_out(labelled, viewed)
 
 
-def take(data: Dataset, rows: np.ndarray) -> Dataset:
-    if np.array_equal(rows, np.arange(n_rows(data))):
-        return data
-    fields = {name: getattr(data, name) for name in ("y", "ids", "test_mask")}
-    taken = {name: values[rows] for name, values in fields.items() if values is not None}
-    return replace(map_rows(data, lambda values: values[rows]), **taken)
+def count_left_out(labelled: np.ndarray, viewed: np.ndarray) -> Report:
+    return {
+        "rows_without_label": int((~labelled).sum()) or None,
+        "rows_without_views": int((labelled & ~viewed).sum()) or None,
+    }
+
+
+def take_labelled(data: Dataset, asked: str | None, default: str) -> tuple[Dataset, Report]:
+    """The usable rows among those that --rows selects, and a report on them."""
+    rows, left_out = labelled_rows(data, chosen_rows(data, asked, default))
+    chosen = take(data, rows)
+    return chosen, describe(chosen, left_out)
 
 
 def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
@@ -37,7 +50,7 @@ def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
     if data.test_mask is None and asked in ("train", "test"):
         raise ValueError(f"--rows {asked} needs a file that comes split, and this one does not.")
     if data.test_mask is None or (asked or default) == "all":
-        return np.arange(n_rows(data))
+        return np.arange(count_rows(data))
     rows = np.flatnonzero(data.test_mask == ((asked or default) == "test"))
     if not len(rows):
         raise ValueError(
@@ -46,12 +59,12 @@ def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
     if asked is None:
         say(
             f"The file comes split: using its {len(rows)} {default} rows. "
-            f"--rows all uses all {n_rows(data)}."
+            f"--rows all uses all {count_rows(data)}."
         )
     return rows
 
 
-def describe(data: Dataset) -> Report:
+def describe(data: Dataset, left_out: Report | None = None) -> Report:
     """How the files were read, with each view's blank cells and missing rows."""
     views = []
     for name, frame in data.frames.items():
@@ -68,8 +81,10 @@ def describe(data: Dataset) -> Report:
         )
     test_rows = 0 if data.test_mask is None else int(data.test_mask.sum())
     return {
-        "rows": n_rows(data),
+        "rows": count_rows(data),
+        **(left_out or {}),
         "test_rows": test_rows or None,
+        "groups": None if data.groups is None else pd.Series(data.groups).nunique(),
         "views": views,
         "labels": None if data.y is None else _describe_labels(data.y, data.label_names),
         "unused": data.unused,
@@ -82,9 +97,11 @@ def _describe_labels(y: np.ndarray, names: list[str] | None) -> Report:
             "kind": "label sets",
             "count": y.shape[1],
             "names": names,
-            "positives": int(y.sum()),
+            "positives": int(np.nansum(y)),
+            "unknown": int(np.isnan(y).sum()) or None,
         }
-    classes, sizes = np.unique(y, return_counts=True)
+    known = y[pd.notna(y)]
+    classes, sizes = np.unique(known.astype(int) if y.dtype == float else known, return_counts=True)
     return {
         "kind": "classes",
         "source": names[0] if names else None,
@@ -104,7 +121,9 @@ def indicated_levels(data: Dataset) -> dict[int, list[str]]:
 def fingerprint(views: Views) -> str:
     """A digest of the features, by which `evaluate` knows the rows that a model was fitted on."""
     digest = hashlib.sha256()
-    for view in views.with_nan_rows():
+    if views.mask is not None:
+        digest.update(np.ascontiguousarray(views.mask).data)
+    for view in views.matrices:
         digest.update(np.ascontiguousarray(view.data if sparse.issparse(view) else view).data)
         if sparse.issparse(view):
             digest.update(view.indices.astype(np.int64))
@@ -114,6 +133,8 @@ def fingerprint(views: Views) -> str:
 def was_fitted_on(model: Any, whole: Dataset, chosen: Dataset) -> bool:
     """Whether `viewfuse fit` trained the model on the chosen rows of the data, or on all of it."""
     suspects = [whole] if chosen is whole else [whole, chosen]
+    if (labelled := whole.labelled()) is not whole:
+        suspects.append(labelled)
     if chosen.test_mask is not None and not chosen.test_mask.all():
         suspects.append(take(chosen, np.flatnonzero(~chosen.test_mask)))
     digests = (fingerprint(model._read(data.frames)) for data in suspects)

@@ -35,7 +35,7 @@ class Guarantees:
                 raise ValueError(f"{flag} needs {_NEEDS[flag]}.")
             if not is_trusted(model):
                 raise ValueError(f"{flag} needs probabilities, which CISF does not give.")
-            if is_multilabel(model) and flag != "--set-error":
+            if is_multilabel(model) and flag in _FLAGS[:2]:
                 raise ValueError(
                     f"{flag} needs one class per row. For label sets, use --set-error."
                 )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._extras import needs_extra
 from .._model_file import replacing
 from ._terminal import Report, printable
 
@@ -21,9 +22,14 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _BLOCK_CELLS = 2**18
 
 
-def check_outputs(outputs: Sequence[Path | None], in_use: Sequence[Path | None]) -> None:
+def check_outputs(
+    outputs: Sequence[Path | None], in_use: Sequence[Path | None], plots: Path | None = None
+) -> None:
     """Refuse now what would fail after a long fit, or would overwrite a file that is in use."""
-    taken = [path.resolve() for path in in_use if path]
+    for path in filter(None, [*outputs, *in_use]):
+        if plots and path.suffix.lower() == ".png" and path.resolve().parent == plots.resolve():
+            raise ValueError(f"A plot could replace {path}. Give it another name or folder.")
+    taken = [path.resolve() for path in (*in_use, plots) if path]
     for path in filter(None, outputs):
         if path.is_dir():
             raise ValueError(f"{path} is a folder. Name a file to write.")
@@ -58,8 +64,19 @@ def write_answers(args: Namespace, columns: CsvColumns, report: Report, key: str
         names = [name for name, _ in columns]
         lines = zip(*(values.tolist() for _, values in columns), strict=True)
         return report | {key: [dict(zip(names, line, strict=True)) for line in lines]}
-    write_csv(args.output, columns)
+    is_parquet = args.output and args.output.suffix.lower() == ".parquet"
+    (_write_parquet if is_parquet else write_csv)(args.output, columns)
     return report | {"output": str(args.output)} if args.output else {}
+
+
+def _write_parquet(path: Path, columns: CsvColumns) -> None:
+    with needs_extra("parquet"):
+        import pyarrow
+        from pyarrow import parquet
+
+    table = pyarrow.table([values for _, values in columns], names=[name for name, _ in columns])
+    with replacing(path) as file:
+        parquet.write_table(table, file)
 
 
 def write_csv(path: Path | None, columns: CsvColumns) -> None:

@@ -73,10 +73,11 @@ def _trusted_figures(
     }
     yield (
         "uncertainty_density",
-        viewfuse.plot.uncertainty_density(answers.opinion.uncertainty, noisy),
+        viewfuse.plot.uncertainty_density(answers.opinion.uncertainty.ravel(), noisy),
     )
     if len(view_names) > 1:
         conflict, mask = answers.opinion.pairwise_conflict, answers.views.present
+        conflict = conflict.mean(axis=1) if is_multilabel(model) else conflict
         yield (
             "pairwise_conflict",
             viewfuse.plot.pairwise_conflict(conflict, mask=mask, view_names=view_names),
@@ -88,7 +89,7 @@ def _noisy_uncertainty(model: Any, views: Views, intensity: float) -> np.ndarray
     sample = views[:: -(-views.n_rows // _MOST_NOISY_ROWS)].with_nan_rows()
     hit = list(range(0, len(sample), 2))
     noisy = add_noise(sample, view=hit, intensity=intensity, random_state=0)[0]
-    return model.predict_opinion(Views.of(noisy, [None] * len(noisy))).uncertainty
+    return model.predict_opinion(Views.of(noisy, [None] * len(noisy))).uncertainty.ravel()
 
 
 def _cisf_figures(model: Any, view_names: list[str]) -> Iterator[tuple[str, Any]]:

@@ -4,29 +4,33 @@ import re
 from argparse import Namespace
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._model_file import is_model_file
-from .._names import warn_of_spellings
-from ..datasets import Dataset
+from ..datasets import Dataset, load
+from ..datasets._files import split_path
 from ..datasets._for_model import load_for_model
-from ..datasets._hints import Hints
-from ..datasets._load import load_with_hints
+from ..datasets._sources import label_file_of
+from ..datasets._tables._table import BLANKS
 from ..evaluation._answers import is_multilabel
+
+_OPTIONS = {"id": "id_column", "groups": "group_column"}
 
 
 def read(args: Namespace) -> Dataset:
     _refuse_model_files(args)
-    hints = Hints.from_options(view_sizes=args.view_sizes, **_options(reading_flags(args)))
-    words = [*(args.categorical or ()), *(args.text or ())]
-    data = load_with_hints(args.files, replace(hints, words=words))
-    if data.y is not None and data.y.dtype.kind in "OU":
-        warn_of_spellings(data.y)
-    return data
+    options = {"view_sizes": args.view_sizes, "categorical": args.categorical, "text": args.text}
+    return load(*args.files, **options, **_options(_given_flags(args)))
+
+
+def input_files(args: Namespace) -> list[Path]:
+    """The files on disk that the command reads, that of the labels included."""
+    paths = filter(None, [*args.files, label_file_of(args.labels)[0]])
+    return [split_path(path)[0] for path in paths]
 
 
 def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset:
@@ -35,10 +39,11 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
     may_count_indicators = bool(model._schema.encoders)
     if args.view_sizes and tuple(args.view_sizes) != model.view_sizes_ and not may_count_indicators:
         raise ValueError(f"The model's views have widths {model.view_sizes_}: drop --view-sizes.")
-    given = reading_flags(args)
-    flags = _flags_of_fit(model, given) | given
-    # New rows may come without the labels, or without the ids if there is nothing to join.
-    optional = ["labels"] * (not with_labels) + ["id"] * (len(args.files) == 1)
+    given = _given_flags(args)
+    flags = _flags_of_fit(model, given, with_labels) | given
+    # New rows may come without the labels or groups, or without the ids if nothing is to be joined.
+    is_alone = len(input_files(args)) == 1
+    optional = ["labels"] * (not with_labels) + ["id"] * is_alone + ["groups", "sep"]
     optional = [name for name in optional if name in flags and name not in given]
 
     def read_without(left_out: Collection[str]) -> Dataset:
@@ -58,16 +63,28 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
     try:
         return read_without(optional)
     except ValueError as error:
-        if reused := [f"--{name}" for name in flags if name not in (*given, *optional)]:
+        if reused := [
+            f"--{name}"
+            for name in ("view", "labels", "id")
+            if name in flags.keys() - {*given, *optional}
+        ]:
             raise ValueError(f"{error} (Read with the {' and '.join(reused)} of fit.)") from error
         raise
 
 
-def _flags_of_fit(model: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _flags_of_fit(model: Any, given: dict[str, Any], with_labels: bool) -> dict[str, Any]:
     """With names in place of the positions that could point elsewhere in another file."""
     flags, names = dict(model._provenance.flags if model._provenance else {}), names_of(model)
+    if names["feature_names"] and not with_labels:  # no column needs to be told apart
+        flags.pop("groups", None)
     if "labels" in flags and names["feature_names"] and names["label_names"]:
-        flags["labels"] = names["label_names"]
+        is_one_name = isinstance(flags["labels"], str) and not re.search(
+            r"^[-:\d]|[*?[]|xml$", flags["labels"]
+        )
+        if not (is_one_name and is_multilabel(model)):  # or else that column lists the labels
+            flags["labels"] = names["label_names"]
+    if not (BLANKS - {"None"}).isdisjoint(map(str, model.classes_)):
+        flags["keep-na"] = True
     if "view" not in given and _counts_from_the_end(flags.get("view", [])):
         if not names["feature_names"]:
             raise ValueError("The --view of fit counted from the end. Give --view for these files.")
@@ -81,8 +98,25 @@ def _counts_from_the_end(views: list[Any]) -> bool:
 
 
 def reading_flags(args: Namespace) -> dict[str, Any]:
-    """The flags that pick keys and columns, as a model file keeps them."""
-    flags = {"view": args.views, "labels": args.labels, "id": args.id}
+    """The flags that a model file keeps. Those that name files would not fit other files."""
+    flags = _given_flags(args)
+    flags.pop("transpose", None)
+    if label_file_of(args.labels)[0]:
+        del flags["labels"]
+    return flags
+
+
+def _given_flags(args: Namespace) -> dict[str, Any]:
+    flags = {
+        "view": args.views,
+        "labels": args.labels,
+        "id": args.id,
+        "groups": args.groups,
+        "transpose": args.transpose and (True in args.transpose or args.transpose),
+        "label-separator": args.label_separator,
+        "sep": args.sep,
+        "keep-na": args.keep_na or None,
+    }
     return {name: value for name, value in flags.items() if value is not None}
 
 
@@ -95,11 +129,12 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
         views = named
     elif views:
         views = [columns for _, columns in views]
-    return {"views": views, "labels": flags.get("labels"), "id_column": flags.get("id")}
+    others = {_OPTIONS.get(k, k.replace("-", "_")): v for k, v in flags.items() if k != "view"}
+    return {"views": views, **others}
 
 
 def _refuse_model_files(args: Namespace) -> None:
-    for path in args.files:
+    for path in input_files(args):
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise ValueError(f"{path} is a pipe or a device. Save the data to a file first.")
         if is_model_file(path):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..datasets import Dataset
+from ..datasets._dataset import count_rows
 from ..evaluation import Split
-from ._data import n_rows
 from ._output import CsvColumns, as_text_cell
 
 _KEYS = ("id", "row")
@@ -20,9 +20,9 @@ def row_columns(data: Dataset, rows: np.ndarray) -> CsvColumns:
 
 
 def splits_as_columns(splits: list[Split], data: Dataset) -> CsvColumns:
-    columns = row_columns(data, np.arange(n_rows(data)))
+    columns = row_columns(data, np.arange(count_rows(data)))
     for run, split in enumerate(splits):
-        parts = np.full(n_rows(data), "", dtype=object)
+        parts = np.full(count_rows(data), "", dtype=object)
         for name, rows in split._asdict().items():
             parts[rows] = name
         columns.append((f"run_{run}", parts))
@@ -57,14 +57,14 @@ def read_splits(path: Path, data: Dataset) -> list[Split]:
 
 
 def _match_rows(path: Path, table: pd.DataFrame, data: Dataset) -> np.ndarray:
-    if len(table) != n_rows(data):
-        raise ValueError(f"{path} has {len(table)} rows, but the data has {n_rows(data)}.")
-    if "id" in table and data.ids is not None and len(set(data.ids)) == n_rows(data):
+    if len(table) != count_rows(data):
+        raise ValueError(f"{path} has {len(table)} rows, but the data has {count_rows(data)}.")
+    if "id" in table and data.ids is not None and len(set(data.ids)) == count_rows(data):
         key = "id"
         positions = {name: i for i, name in enumerate(data.ids)}
         positions |= {as_text_cell(name): i for i, name in enumerate(data.ids)}
     elif "row" in table:
-        key, positions = "row", {str(i): i for i in range(n_rows(data))}
+        key, positions = "row", {str(i): i for i in range(count_rows(data))}
     else:
         raise ValueError(f"{path} goes by id, but the data has no ids. Name them with --id.")
     rows = table[key].map(positions)

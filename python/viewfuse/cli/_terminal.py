@@ -20,8 +20,13 @@ _FLAGS = {
     "id_column=": "--id",
     "categorical=": "--categorical",
     "text=": "--text",
+    "group_column=": "--groups",
+    "transpose=": "--transpose",
+    "label_separator=": "--label-separator",
+    "sep=": "--sep",
+    "keep_na=True": "--keep-na",
 }
-_ARGUMENT = re.compile(rf"(?<= )({'|'.join(_FLAGS)})(?=[ .,;:)]|$)")
+_ARGUMENT = re.compile(rf"(?<= )({'|'.join(_FLAGS)})(?=[ .,;:)']|$)")
 _LONGEST_LIST = 12
 
 
@@ -68,7 +73,10 @@ def describe_error(error: Exception) -> str:
 
 def _for_the_shell(message: str) -> str:
     """One line, with flags where the readers name their arguments."""
-    return _ARGUMENT.sub(lambda found: _FLAGS[found[0]], re.sub(r" *\n *", " ", message).strip())
+    line = re.sub(r" *\n *", " ", message).strip()
+    return _ARGUMENT.sub(
+        lambda found: _FLAGS[found[0]] + " " * line.startswith("'", found.end()), line
+    )
 
 
 def print_report(report: Report, *, as_json: bool) -> None:

@@ -12,6 +12,7 @@ import viewfuse
 from ..datasets import Dataset
 from ..evaluation import Split, fit_on_split
 from ..evaluation._answers import is_multilabel, is_trusted
+from ..evaluation._fitting import groups_for
 from ._data import labels_of
 from ._terminal import Report, shows_progress
 
@@ -30,11 +31,12 @@ _LISTS = ("hidden_layer_sizes", "learning_rates", "consistency_weights")
 def build_estimator(args: Namespace, data: Dataset) -> Any:
     label_sets = labels_of(data).ndim == 2
     method = args.method or ("cisf" if label_sets or args.preset == "cisf" else "trusted")
+    name = _ESTIMATORS[method] + "CV" * args.search
     if method == "trusted" and label_sets:
-        raise ValueError(
-            "--method trusted needs one class per row, but these rows have label sets."
-        )
-    kind = getattr(viewfuse, _ESTIMATORS[method] + "CV" * args.search)
+        if args.search or args.preset:
+            raise ValueError("For label sets, --method trusted has no --search and no --preset.")
+        name = "TrustedMultiLabelClassifier"
+    kind = getattr(viewfuse, name)
     estimator = kind.from_preset(args.preset) if args.preset else kind()
     known = [name for name in estimator.get_params() if name not in _OWN_FLAGS]
     for name, value in args.settings or ():
@@ -73,8 +75,10 @@ def fit(estimator: Any, data: Dataset, split: Split | None = None, *, watch: boo
     asked = {"verbose": estimator.verbose} if is_trusted(estimator) else {}
     model = clone(estimator).set_params(**{k: v or shows_progress() for k, v in asked.items()})
     if split is None:
-        return model.fit(data.frames, y).set_params(**asked)
-    return fit_on_split(model, data.frames, y, split, watch=watch).set_params(**asked)
+        model.fit(data.frames, y, **groups_for(model, data.groups))
+    else:
+        model = fit_on_split(model, data.frames, y, split, groups=data.groups, watch=watch)
+    return model.set_params(**asked)
 
 
 def describe_model(model: Any) -> Report:

@@ -115,7 +115,10 @@ def _read_by_name(
         source.tell(labels=False)
     elif source.hints.labels is None and known and not absent:
         source.tell(labels=[j for j, _ in known])
-    guess = not label_names or not table.has_header or (multilabel and not known)
+    guess = not label_names or not table.has_header
+    if multilabel and with_labels and not known:  # a column of text may list the labels
+        cells = {cell for j in table.text - taken for cell in table.written(j)}
+        guess |= any(name in cell for cell in cells for name in label_names)
     with naming(source.path):
         roles = find_roles(table, source.name, source.hints, taken, guess=guess)
         return assemble(table, list(views.values()), list(map(str, views)), roles, source.hints)

@@ -57,11 +57,21 @@ class Answers:
         return self.scores.argmax(axis=1)
 
     @property
+    def chosen(self) -> np.ndarray:
+        """(N, labels) of bool: the predicted label sets."""
+        return self.scores > 0 if self.opinion is None else self.scores >= self.model.thresholds_
+
+    @property
     def confidence(self) -> np.ndarray:
+        """For each row or, with label sets, for each known label of each row."""
+        if is_multilabel(self.model):
+            return np.where(self.chosen, self.scores, 1.0 - self.scores)[~np.isnan(self.y)]
         return self.scores.max(axis=1).astype(np.float64)
 
     @property
     def correct(self) -> np.ndarray:
+        if is_multilabel(self.model):
+            return (self.chosen == self.y)[~np.isnan(self.y)]
         return self.predicted == self._target()
 
     def score(self) -> dict[str, float]:
@@ -73,7 +83,7 @@ class Answers:
                 f"The model predicts {_kind(shape)}, but the data has {_kind(y.shape[1:])}."
             )
         if is_multilabel(self.model):
-            return label_set_scores(y, self.scores)
+            return label_set_scores(y, self.scores, self.chosen)
         if self.opinion is None:
             return class_scores(self._target(), self.predicted)
         uncertainty = {"mean_uncertainty": float(self.opinion.uncertainty.mean(dtype=np.float64))}
@@ -89,7 +99,7 @@ class Answers:
         return float(shares.mean()) if len(shares) else np.nan
 
     def calibrate_model(self) -> Any:
-        """Base the model's sets and bounds on these rows. A class that it lacks counts as missed."""
+        """Base the model's sets and bounds on these rows. A class that it lacks is missed."""
         target = self.y if self.y.ndim == 2 else self._target()
         return self.model._calibrate_on(self.views, target)
 
@@ -98,8 +108,14 @@ class Answers:
         if self.opinion is None:
             return []
         present = self.views.present
-        right = present & (self.opinion.view_probability.argmax(axis=2) == self._target()[:, None])
-        shares = right.sum(axis=0) / np.where(present.any(axis=0), present.sum(axis=0), np.nan)
+        probability = self.opinion.view_probability
+        if is_multilabel(self.model):  # (N, labels, V); an unknown label is never equal
+            right = ((probability >= 0.5) == self.y[:, :, None]).sum(axis=1)
+            asked = present * (~np.isnan(self.y)).sum(axis=1, keepdims=True)
+        else:
+            right, asked = probability.argmax(axis=2) == self._target()[:, None], present
+        counts = asked.sum(axis=0)
+        shares = (present * right).sum(axis=0) / np.where(counts, counts, np.nan)
         pairs = zip(self.model.view_names_, shares.tolist(), strict=True)
         return [{"view": name, "accuracy": share} for name, share in pairs]
 

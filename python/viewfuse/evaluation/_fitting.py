@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 import viewfuse
 
@@ -13,7 +14,9 @@ from ._answers import is_trusted
 from ._splits import Split
 
 
-def fit_on_split(estimator: Any, X: Any, y: Any, split: Split, *, watch: bool = False) -> Any:
+def fit_on_split(
+    estimator: Any, X: Any, y: Any, split: Split, *, groups: Any = None, watch: bool = False
+) -> Any:
     """Fit a copy of an estimator on a split's training rows.
 
     A search chooses by the validation rows, if there are any. The result is then the plain
@@ -25,11 +28,13 @@ def fit_on_split(estimator: Any, X: Any, y: Any, split: Split, *, watch: bool = 
     X, y
         All the rows, in any form that `fit` takes.
     split : Split
+    groups : (n_samples,), optional
+        Each row's subject, for the folds of a calibration or of a search.
     watch : bool
         Score the test rows after each epoch, for the `history_` of a `TrustedClassifier`. It never
         changes the fit, and so is ignored under early stopping.
     """
-    check_same_order(X, y=y)
+    check_same_order(X, y=y, groups=groups)
     model, chosen = clone(estimator), None
     if "cv" in model.get_params() and len(split.validation):
         rows = np.concatenate([split.train, split.validation])
@@ -42,12 +47,22 @@ def fit_on_split(estimator: Any, X: Any, y: Any, split: Split, *, watch: bool = 
     watched = {}
     if watch and is_trusted(model) and not (model.early_stopping or "cv" in model.get_params()):
         labels = np.asarray(y)
-        if len(known := split.test[np.isin(labels[split.test], labels[split.train])]):
+        known = split.test
+        if labels.ndim == 1:
+            known = known[np.isin(labels[known], labels[split.train])]
+        if len(known):
             watched = dict(zip(("X_val", "y_val"), _rows_of(X, y, known), strict=True))
-    model.fit(*_rows_of(X, y, split.train), **watched)
+    groups = None if groups is None else np.asarray(groups)[split.train]
+    model.fit(*_rows_of(X, y, split.train), **watched, **groups_for(model, groups))
     if chosen is not None:
         model.best_params_ = chosen
     return model
+
+
+def groups_for(estimator: Any, groups: Any) -> dict[str, Any]:
+    """The keyword of `fit`, unless the estimator holds no rows out and so takes none."""
+    is_wanted = groups is not None and has_fit_parameter(estimator, "groups")
+    return {"groups": groups} if is_wanted else {}
 
 
 def _rows_of(X: Any, y: Any, rows: np.ndarray) -> tuple[Any, Any]:

@@ -30,10 +30,10 @@ def class_scores(
     return scores
 
 
-def label_set_scores(y: np.ndarray, decision: np.ndarray) -> dict[str, float]:
-    """The five metrics of the CISF paper, from (N, q) scores that are positive for a label."""
+def label_set_scores(y: np.ndarray, decision: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
+    """The five metrics of the CISF paper, from (N, q) scores and the labels that they choose."""
     return {
-        "hamming_loss": metrics.hamming_loss(y, decision > 0),
+        "hamming_loss": metrics.hamming_loss(y, chosen),
         "ranking_loss": metrics.ranking_loss(y, decision),
         "one_error": metrics.one_error(y, decision),
         "coverage": metrics.label_coverage(y, decision),

@@ -1,9 +1,13 @@
 """The papers' splits of the rows."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import train_test_split
+
+from .._estimator import group_codes
 
 NO_ROWS = np.empty(0, dtype=np.intp)
 
@@ -19,6 +23,7 @@ class Split(NamedTuple):
 def make_splits(
     y: Any,
     *,
+    groups: Any = None,
     n_runs: int | None = None,
     test_share: float = 0.2,
     validation_share: float = 0.1,
@@ -30,6 +35,9 @@ def make_splits(
     ----------
     y : (n_samples,) classes, or (n_samples, n_labels) of 0 and 1
         Classes are split in proportion, and label sets at random.
+    groups : (n_samples,), optional
+        Each row's subject. The shares then count groups, and each group stays whole. Groups are
+        split in proportion to their commonest classes, where there are enough of them.
     n_runs : int, optional
         By default 10 for classes, and 5 for label sets.
     test_share : float
@@ -44,9 +52,31 @@ def make_splits(
     if n_runs is None:
         n_runs = 10 if has_classes else 5
     seeds = range(random_state, random_state + n_runs)
+    if groups is not None:
+        codes = group_codes(groups, shape[0])
+        return [_group_split(y, codes, test_share, validation_share, seed) for seed in seeds]
     if has_classes:
         return [_stratified_split(np.asarray(y), test_share, seed) for seed in seeds]
     return [_random_split(shape[0], test_share, validation_share, seed) for seed in seeds]
+
+
+def _group_split(
+    y: Any, groups: np.ndarray, test_share: float, validation_share: float, seed: int
+) -> Split:
+    n_groups, has_classes = groups.max() + 1, len(np.shape(y)) == 1
+    if n_groups < 2:
+        raise ValueError("All rows are in one group, so none can be set aside.")
+    parts = None
+    if has_classes:
+        counts = contingency_matrix(groups, np.asarray(y), sparse=True)
+        with suppress(ValueError):
+            parts = _stratified_split(np.ravel(counts.argmax(axis=1)), test_share, seed)
+    if parts is None:
+        n_test = np.clip(round(test_share * n_groups), 1, n_groups - 1)
+        n_validation = 0 if has_classes else round(validation_share * n_groups)
+        ends = [max(1, n_groups - n_test - n_validation), n_groups - n_test]
+        parts = Split(*np.split(np.random.default_rng(seed).permutation(n_groups), ends))
+    return Split(*(np.flatnonzero(np.isin(groups, part)) for part in parts))
 
 
 def _stratified_split(y: np.ndarray, test_share: float, seed: int) -> Split:

@@ -6,11 +6,12 @@ import numpy as np
 
 from ...cisf import CISFClassifier
 from ...datasets import Dataset, add_noise
+from ...datasets._dataset import take
 from ...datasets._demo import LABEL_NAMES, VIEW_NAMES, digit_views
 from ...evaluation import Split, make_splits, score
 from ...evaluation._answers import Answers
 from ...trusted import TrustedClassifier
-from .._data import labels_of, take
+from .._data import labels_of
 from .._terminal import Report
 from .._training import fit, use_device
 
@@ -52,7 +53,7 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
     shuffled = np.random.default_rng(args.seed).permutation(top)
     return {
         "task": "tell the digit, with TrustedClassifier",
-        "backend": "triton" if args.device.startswith("cuda") else "cpp",
+        "backend": "torch" if args.device.startswith("cuda") else "cpp",  # too small for "auto"
         "accuracy": [
             *clean.view_accuracy(),
             {"view": "fused", "accuracy": clean.score()["accuracy"]},

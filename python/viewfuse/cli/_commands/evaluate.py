@@ -2,21 +2,24 @@
 
 import warnings
 from argparse import Namespace
+from collections import Counter
 
 import numpy as np
 from tqdm import tqdm
 
+from ..._messages import listing
 from ..._model_file import is_model_file, load
 from ...datasets import Dataset
+from ...datasets._dataset import count_rows, take
 from ...evaluation import Split, make_splits
 from ...evaluation._answers import Answers
 from ...evaluation._scores import summarize
 from ...evaluation._splits import NO_ROWS
-from .._data import chosen_rows, describe, labels_of, take, was_fitted_on
+from .._data import chosen_rows, describe, labelled_rows, labels_of, take_labelled, was_fitted_on
 from .._guarantees import Guarantees, given_flags
 from .._output import check_outputs, write_csv
 from .._plots import check_plots, write_plots
-from .._reading import read, read_for_model
+from .._reading import input_files, read, read_for_model
 from .._splits_file import read_splits, splits_as_columns
 from .._terminal import Report, shows_progress
 from .._training import as_settings, build_estimator, describe_model, fit, use_device
@@ -35,9 +38,11 @@ _FITTING_FLAGS = {
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output, args.save_splits], [*args.files, args.splits, args.plots])
+    check_outputs([args.output, args.save_splits], [*input_files(args), args.splits], args.plots)
     check_plots(args.plots)
-    report = _score_saved_model(args) if is_model_file(args.files[0]) else _run_protocol(args)
+    report = (
+        _score_saved_model(args) if is_model_file(input_files(args)[0]) else _run_protocol(args)
+    )
     runs = report["runs"]
     if args.output:
         write_csv(args.output, [(key, np.array([run[key] for run in runs])) for key in runs[0]])
@@ -57,7 +62,7 @@ def _score_saved_model(args: Namespace) -> Report:
     use_device(model, args.device)
     guarantees = Guarantees.asked(args, model)
     whole = read_for_model(args, model, with_labels=True)
-    data = take(whole, chosen_rows(whole, args.rows, "test"))
+    data, report = take_labelled(whole, args.rows, "test")
     answers = Answers.of(model, data.frames, labels_of(data))
     scores = answers.score() | guarantees.score(answers)
     if was_fitted_on(model, whole, data):
@@ -67,7 +72,7 @@ def _score_saved_model(args: Namespace) -> Report:
             stacklevel=2,
         )
     return {
-        **describe(data),
+        **report,
         **describe_model(model),
         **guarantees.describe(),
         "view_accuracy": answers.view_accuracy(),
@@ -82,11 +87,16 @@ def _run_protocol(args: Namespace) -> Report:
         raise ValueError(f"{flags[0]} needs a saved model: put its file before the data.")
     data = read(args)
     estimator = build_estimator(args, data)
-    protocol, splits = _choose_splits(args, data)
+    usable, left_out = labelled_rows(data, np.arange(count_rows(data)))
+    protocol, splits = _choose_splits(args, data, usable)
+    splits = [Split(*(np.intersect1d(part, usable) for part in split)) for split in splits]
+    _check_splits(splits, data, protocol)
+    labelled = take(data, usable)
     runs, scores, view_accuracy, first = [], [], [], None
     for run, split in enumerate(tqdm(splits, unit="run", disable=not shows_progress())):
         estimator.set_params(random_state=args.seed + run)
-        model = fit(estimator, data, split, watch=bool(args.plots) and run == 0)
+        among_labelled = Split(*(usable.searchsorted(part) for part in split))
+        model = fit(estimator, labelled, among_labelled, watch=bool(args.plots) and run == 0)
         test = take(data, split.test)
         answers = Answers.of(model, test.frames, test.y)
         first = first or answers
@@ -100,7 +110,7 @@ def _run_protocol(args: Namespace) -> Report:
     summary = summarize(scores)
     deviations = {name: deviation for name, (_, deviation) in summary.items()}
     return {
-        **describe(data),
+        **describe(labelled, left_out),
         **describe_model(estimator),
         "protocol": protocol,
         "view_accuracy": [
@@ -117,7 +127,7 @@ def _run_protocol(args: Namespace) -> Report:
     }
 
 
-def _choose_splits(args: Namespace, data: Dataset) -> tuple[str, list[Split]]:
+def _choose_splits(args: Namespace, data: Dataset, usable: np.ndarray) -> tuple[str, list[Split]]:
     if args.splits:
         splits = read_splits(args.splits, data)
         if args.rows:
@@ -129,8 +139,23 @@ def _choose_splits(args: Namespace, data: Dataset) -> tuple[str, list[Split]]:
         train, test = (chosen_rows(data, part, part) for part in ("train", "test"))
         protocol = "the file's own split (--rows all draws the paper's splits from every row)"
         return protocol, [Split(train, NO_ROWS, test)] * (args.runs or 1)
-    rows = chosen_rows(data, args.rows, "all")
-    y = labels_of(data)[rows]
+    rows = np.intersect1d(chosen_rows(data, args.rows, "all"), usable)
+    y, groups = labels_of(data)[rows], None if data.groups is None else data.groups[rows]
     protocol = "stratified splits of 80/20" if y.ndim == 1 else "random splits of 70/10/20"
-    splits = make_splits(y, n_runs=args.runs, random_state=args.seed)
+    splits = make_splits(y, groups=groups, n_runs=args.runs, random_state=args.seed)
+    protocol += "" if groups is None else ", by group"
     return protocol, [Split(*(rows[part] for part in split)) for split in splits]
+
+
+def _check_splits(splits: list[Split], data: Dataset, protocol: str) -> None:
+    for split in splits:
+        if not (len(split.train) and len(split.test)):
+            raise ValueError(f"In {protocol}, no training row or no test row has a label.")
+        groups = Counter(
+            g for part in split if data.groups is not None for g in set(data.groups[part])
+        )
+        if parted := [group for group, n_parts in groups.items() if n_parts > 1]:
+            raise ValueError(
+                f"In {protocol}, the groups {listing(sorted(parted), 4)} lie in more than one "
+                "part. Use other splits, or drop --groups."
+            )

@@ -9,11 +9,12 @@ import viewfuse
 
 from ..._messages import listing
 from ..._model_file import load
+from ...datasets._dataset import take
 from ...evaluation._answers import is_trusted
-from .._data import chosen_rows, describe, take
+from .._data import chosen_rows, describe
 from .._output import check_outputs, prefixed, write_answers
 from .._plots import check_plots, save_figures
-from .._reading import read_for_model
+from .._reading import input_files, read_for_model
 from .._splits_file import row_columns
 from .._terminal import Report, printable
 from .._training import output_names
@@ -22,7 +23,7 @@ _TOP_COLUMNS = 10
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output], [args.model, *args.files, args.plots])
+    check_outputs([args.output], [args.model, *input_files(args)], args.plots)
     check_plots(args.plots)
     model = load(args.model)
     if not is_trusted(model):

@@ -7,22 +7,27 @@ from typing import Any
 from ..._estimator import Provenance
 from ..._model_file import save
 from ...datasets import Dataset
+from ...datasets._dataset import take
 from ...evaluation import make_splits
 from ...evaluation._answers import Answers
-from .._data import chosen_rows, describe, fingerprint, indicated_levels, labels_of, take
+from .._data import (
+    fingerprint,
+    indicated_levels,
+    labels_of,
+    take_labelled,
+)
 from .._output import check_outputs
 from .._plots import check_plots, write_plots
-from .._reading import read, reading_flags
+from .._reading import input_files, read, reading_flags
 from .._terminal import Report
 from .._training import build_estimator, describe_model, fit
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output], [*args.files, args.plots])
+    check_outputs([args.output], [*input_files(args)], args.plots)
     check_plots(args.plots)
-    data = read(args)
+    data, report = take_labelled(read(args), args.rows, "train")
     estimator = build_estimator(args, data)
-    data = take(data, chosen_rows(data, args.rows, "train"))
     model = fit(estimator, data)
     fold_scores = getattr(model, "held_out_scores_", None)
     # The plots need opinions on held-out rows, which a model does not keep.
@@ -31,7 +36,7 @@ def run(args: Namespace) -> Report:
 
     digest, indicated = fingerprint(model._read(data.frames)), indicated_levels(data)
     model._provenance = Provenance(reading_flags(args), digest, {} if args.text else indicated)
-    report = describe(data) | describe_model(model) | {"held_out": fold_scores}
+    report |= describe_model(model) | {"held_out": fold_scores}
     if held_out and (args.holdout or not fold_scores):
         report["held_out"] = {"rows": len(held_out.y), **held_out.score()}
         if held_out.opinion:
@@ -50,7 +55,9 @@ def _answer_held_out_rows(
     """From a second model, since one is surer of its own training rows than of new ones."""
     shares = {"test_share": share, "validation_share": 0}
     try:
-        (split,) = make_splits(labels_of(data), n_runs=1, random_state=args.seed, **shares)
+        (split,) = make_splits(
+            labels_of(data), groups=data.groups, n_runs=1, random_state=args.seed, **shares
+        )
         model = fit(estimator, data, split, watch=bool(args.plots))
     except ValueError as error:  # too few rows, which must not cost the model that did fit
         warnings.warn(f"No rows are held out. {error}", stacklevel=2)

@@ -5,18 +5,20 @@ from typing import Any
 
 from ..._columns import Columns
 from ..._model_file import is_model_file, load
+from ...datasets._dataset import has_label, has_view
 from ...evaluation._answers import is_multilabel
-from .._data import describe
-from .._reading import names_of, read
+from .._data import count_left_out, describe
+from .._reading import input_files, names_of, read
 from .._terminal import Report
 from .._training import describe_model
 
 
 def run(args: Namespace) -> Report:
-    if len(args.files) == 1 and is_model_file(args.files[0]):
+    if len(args.files) == 1 and is_model_file(input_files(args)[0]):
         return _describe_saved(load(args.files[0]))
     data = read(args)
-    report = describe(data)
+    left_out = None if data.y is None else count_left_out(has_label(data), has_view(data))
+    report = describe(data, left_out)
     return report | {
         "labels": report["labels"] or {"kind": "none"},
         "features": [n for frame in data.frames.values() for n in Columns.of(frame).names or ()],

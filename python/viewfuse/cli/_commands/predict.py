@@ -5,18 +5,19 @@ from argparse import Namespace
 import numpy as np
 
 from ..._model_file import load
+from ...datasets._dataset import take
 from ...evaluation._answers import Answers, is_multilabel, is_trusted
-from .._data import chosen_rows, describe, take
+from .._data import chosen_rows, describe
 from .._guarantees import Guarantees
 from .._output import CsvColumns, check_outputs, prefixed, write_answers
-from .._reading import read_for_model
+from .._reading import input_files, read_for_model
 from .._splits_file import row_columns
 from .._terminal import Report, count, say
 from .._training import output_names, use_device
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output], [args.model, *args.files])
+    check_outputs([args.output], [args.model, *input_files(args)])
     model = load(args.model)
     use_device(model, args.device)
     guarantees = Guarantees.asked(args, model)
@@ -60,13 +61,17 @@ def _class_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
 
 
 def _label_set_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
-    chosen = answers.scores > 0
+    chosen = answers.chosen
     names = output_names(answers.model)
     decisions = [
         ("labels", _joined(names, chosen)),
         *prefixed("label", names, chosen.astype(np.int8)),
     ]
-    return decisions, prefixed("score", names, answers.scores)
+    scores = prefixed("score", names, answers.scores)
+    if opinion := answers.opinion:
+        scores += prefixed("uncertainty", names, opinion.uncertainty)
+        scores += prefixed("conflict", names, opinion.conflict)
+    return decisions, scores
 
 
 def _joined(names: list[str], chosen: np.ndarray) -> np.ndarray:
