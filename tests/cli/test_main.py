@@ -11,7 +11,6 @@ import pytest
 import torch
 
 import viewfuse
-from viewfuse.ops._backend import choose_backend
 
 VIEWFUSE = [sys.executable, "-m", "viewfuse"]
 FLAGS = {
@@ -176,7 +175,7 @@ def test_the_demo(run):
         assert worse["median_uncertainty"] > 2 * clean["median_uncertainty"]
     assert swapped["median_conflict"] > clean["median_conflict"]
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    assert report["trusted"]["backend"] == choose_backend("auto", device)
+    assert report["trusted"]["backend"] == ("cpp" if device.type == "cpu" else "torch")
     assert all(line["average_precision"] > 0.9 for line in report["cisf"]["scores"])
 
 

@@ -153,3 +153,12 @@ def test_a_table_of_labels_and_words_gives_no_view(omics, write):
     data = load(*omics, path, id_column=0, labels="subtype")
     assert_is_the_study(data)
     assert data.unused == ["site"]
+
+
+def test_what_stands_around_a_transposed_table(write):
+    text = PROTEIN.T.to_csv()
+    for above in ("Proteins\n", "# by hand\n#1\n", ",ill" * 6 + ",well" * 6 + "\n"):
+        data = load(write(above + text), transpose=True)
+        np.testing.assert_equal((data.views[0], data.ids), (PROTEIN.values, IDS.to_numpy()))
+    with pytest.raises(ValueError, match="'Total' row"):
+        load(write(text + "Total" + ",1.5" * 12), transpose=True)

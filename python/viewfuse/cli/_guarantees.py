@@ -65,7 +65,7 @@ class Guarantees:
         return answers.model.predict_set(answers.views, error=self.args.set_error, **options)
 
     def score(self, answers: Answers) -> dict[str, float]:
-        scores = {}
+        scores: dict[str, float] = {}
         if self.threshold is not None:
             accepted = answers.confidence >= self.threshold
             error = np.mean(~answers.correct[accepted]) if accepted.any() else np.nan

@@ -53,7 +53,8 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
     shuffled = np.random.default_rng(args.seed).permutation(top)
     return {
         "task": "tell the digit, with TrustedClassifier",
-        "backend": "torch" if args.device.startswith("cuda") else "cpp",  # too small for "auto"
+        # The digits are too few for "auto" to choose a GPU.
+        "backend": "torch" if args.device.startswith("cuda") else "cpp",
         "accuracy": [
             *clean.view_accuracy(),
             {"view": "fused", "accuracy": clean.score()["accuracy"]},

@@ -6,6 +6,7 @@ The rows are read in blocks, several times over, so that only the table itself s
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, pairwise, takewhile
 from typing import Any, TypeAlias
@@ -69,8 +70,10 @@ def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
 def transposed(rows: Rows) -> Rows:
     """Each column as a row, without the titles and comments above the table."""
     sample, width = _sample(rows)
-    above = _count_comments([cells for _, cells in sample], width)
-    first_line, first = next((row for row in sample[above:] if _is_full(row[1], width)), sample[0])
+    header, skipped = None, 0
+    with suppress(ValueError):  # samples may well be named by numbers
+        header, skipped = _find_header([cells for _, cells in sample], width)
+    first_line, first = sample[skipped - 1 if header else skipped]
     del sample
     head = [""] * (width - len(first)) + first[:width]  # R leaves out the first name
     # A column is kept as a few long strings, which take a fraction of the memory of its cells.
@@ -78,6 +81,9 @@ def transposed(rows: Rows) -> Rows:
     for block in _Body(rows, first_line + 1, width, "Line").blocks(fewest_rows=32):
         for pieces, cells in zip(columns, block.T, strict=True):
             pieces.append("\0".join(cells))
+    last_name = columns[0][-1].rpartition("\0")[2].strip()
+    if _TOTAL.fullmatch(last_name) and "total" in last_name.lower():  # a mean may be a feature
+        raise ValueError(f"The last row is a {last_name!r} row. Remove it.")
     return lambda: enumerate(("\0".join(pieces).split("\0") for pieces in columns), 1)
 
 
