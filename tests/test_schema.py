@@ -279,9 +279,8 @@ def test_the_searches_keep_groups_whole_and_report_alike(frame):
 def test_a_cisf_search_takes_the_splits_of_all_rows_though_some_lack_a_view(frame):
     frame.loc[:9, ["g1", "g2", "g3"]] = np.nan
     search = CISFClassifierCV(views=VIEWS, param_grid={}, cv=[(range(60), range(60, N))])
-    with pytest.warns(UserWarning, match="every view"):
-        search.fit(frame, y)
-    plain = CISFClassifier(views=VIEWS).fit(frame[10:60], y[10:60])
+    search.fit(frame, y)
+    plain = CISFClassifier(views=VIEWS).fit(frame[:60], y[:60])
     assert search.best_score_ == plain.score(frame[60:], y[60:])
 
 

@@ -6,12 +6,13 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from ._columns import index_of, is_reordered
-from ._messages import warn
+from ._messages import listing, warn
 from ._names import Selector, ViewSelectors, warn_of_spellings
 from ._schema import Schema, fit_schema, from_indicators, warn_of_suspects
 from ._views import Views, is_view_dict, is_view_list
@@ -58,9 +59,20 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
     _provenance: Provenance | None
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose class, or whole set of labels, is predicted rightly."""
+        """The share of rows whose class, or every known label, is predicted rightly."""
         check_same_order(X, y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
+        if not getattr(self, "_multilabel", False):
+            return super().score(X, y, sample_weight)
+        predicted, labels = self.predict(X), self._read_label_matrix(y, "y")
+        check_consistent_length(predicted, labels)
+        weight = (
+            np.ones(len(labels))
+            if sample_weight is None
+            else read_weights(sample_weight, len(labels))
+        )
+        is_known = ~np.isnan(labels)
+        is_right = ((predicted == labels) | ~is_known).all(axis=1)
+        return float(np.average(is_right, weights=weight * is_known.any(axis=1)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_schema")
@@ -110,6 +122,32 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         # Whoever fitted at the command line never passed a frame, so an array is no surprise.
         expects_names = self._provenance is None
         return self._schema.transform(X, type(self).__name__, expects_names=expects_names)
+
+    def _read_label_matrix(self, y: Any, name: str) -> np.ndarray:
+        """Floats of 0, 1 and NaN, for the labels of the fit in their order."""
+        if (
+            self.label_names_
+            and (given := list(getattr(y, "columns", self.label_names_))) != self.label_names_
+        ):
+            raise ValueError(
+                f"{name} has the labels {listing(given)}, but fit had {listing(self.label_names_)}."
+            )
+        values = check_array(
+            y.toarray() if sparse.issparse(y) else y,
+            dtype=np.float64,
+            ensure_all_finite="allow-nan",
+            input_name=name,
+        )
+        if values.shape[1] != len(self.classes_):
+            raise ValueError(
+                f"{name} has {values.shape[1]} labels, but fit had {len(self.classes_)}."
+            )
+        if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
+            raise ValueError(
+                f"A matrix {name} must hold 0 or 1 for each label, but holds {values[is_other][0]:g}. "
+                "For labels of -1 and +1, pass y > 0. An unknown label is NaN."
+            )
+        return values
 
     def _adopt_schema(self, schema: Schema) -> None:
         self._schema = schema
@@ -236,3 +274,16 @@ def _label_names(y: Any) -> list[str] | None:
 
 def _as_column(values: list[Any]) -> np.ndarray:
     return np.array(values, dtype=None if all(isinstance(v, Real) for v in values) else object)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weight = check_array(
+        sample_weight,
+        ensure_2d=False,
+        ensure_non_negative=True,
+        dtype=np.float64,
+        input_name="sample_weight",
+    )
+    if weight.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), got {weight.shape}.")
+    return weight

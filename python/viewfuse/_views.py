@@ -7,7 +7,9 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
+
+from ._sklearn import safe_indexing
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix, samples by features
 
@@ -110,7 +112,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 def _take(table: Any, rows: np.ndarray) -> Any:
-    return None if table is None else _safe_indexing(indexable(table)[0], rows)
+    return None if table is None else safe_indexing(indexable(table)[0], rows)
 
 
 def may_have_nan(view: Matrix) -> bool:
@@ -147,6 +149,7 @@ def _with_rows_emptied(matrix: Matrix, rows: np.ndarray) -> Matrix:
 
 def root_shares(view: Matrix, name: str) -> Matrix:
     """The square roots of each row's shares of its sum. A blank cell stays blank."""
+    view = canonical(view)
     values = view.data if sparse.issparse(view) else view
     if (values < 0).any():
         raise ValueError(
@@ -159,3 +162,12 @@ def root_shares(view: Matrix, name: str) -> Matrix:
     totals = np.bincount(rows, np.nan_to_num(values), view.shape[0]).astype(view.dtype)[rows]
     roots = np.sqrt(values / np.where(totals > 0, totals, 1))
     return sparse.csr_array((roots, view.indices, view.indptr), shape=view.shape)
+
+
+def canonical(matrix: Matrix) -> Matrix:
+    """A CSR matrix may store one cell in several parts, whose squares or roots would not add up."""
+    if type(matrix) is np.ndarray or not sparse.issparse(matrix) or matrix.has_canonical_format:
+        return matrix
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    return matrix

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from .._views import Matrix
+from .._views import Matrix, canonical, root_shares
 from ._algebra import row_blocks
 
 # A feature is constant if its deviation is below this share of its mean.
@@ -18,29 +18,10 @@ _CONSTANT = 1e-12
 
 def scale_rows(views: Sequence[Matrix], row_scaling: str | None) -> list[Matrix]:
     """The steps that treat each row on its own, in a fit and in prediction alike."""
-    views = [_without_duplicates(view) for view in views]
-    if row_scaling == "sqrt":  # sqrt(x / sum(x)) is sqrt(x) at unit length
-        views = [_square_roots(view, index) for index, view in enumerate(views)]
+    if row_scaling == "sqrt":
+        return [root_shares(view.astype(np.float64), f"view{i}") for i, view in enumerate(views)]
+    views = list(map(canonical, views))
     return [_to_unit_length(view) for view in views] if row_scaling else views
-
-
-def _square_roots(view: Matrix, index: int) -> Matrix:
-    view = view.astype(np.float64)
-    values = view.data if sparse.issparse(view) else view
-    if (values < 0).any():
-        raise ValueError(
-            f"scaling='sqrt' is for counts or shares, but view {index} holds {np.nanmin(values):g}."
-        )
-    np.sqrt(values, out=values)
-    return view
-
-
-def _without_duplicates(view: Matrix) -> Matrix:
-    """A sparse matrix may store one entry as several terms, whose squares do not add up."""
-    if sparse.issparse(view) and not view.has_canonical_format:
-        view = view.copy()
-        view.sum_duplicates()
-    return view
 
 
 def _to_unit_length(view: Matrix) -> Matrix:
@@ -85,7 +66,12 @@ def varying_columns(view: Matrix) -> np.ndarray:
 def take_columns(view: Matrix, columns: np.ndarray) -> Matrix:
     if len(columns) == view.shape[1]:
         return view
-    return view[:, columns] if sparse.issparse(view) else view.take(columns, axis=1)
+    if sparse.issparse(view):
+        return view[:, columns]
+    taken = np.empty((len(view), len(columns)), view.dtype)
+    for rows in row_blocks(len(view), 64):  # `take` first copies all of a strided view
+        taken[rows] = view[rows].take(columns, axis=1)
+    return taken
 
 
 def times_rows(view: Matrix, factors: np.ndarray) -> Matrix:

@@ -1,10 +1,10 @@
 """The rows of a fit: their views, their labels, which labels are known, and their weights."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.utils import check_array, compute_class_weight
+from sklearn.utils import compute_class_weight
 
 from .._views import Views
 from ._features import scale_rows
@@ -83,21 +83,6 @@ class TrainingRows:
         if not factors.any():
             raise ValueError("class_weight makes the weight of every row zero.")
         return replace(self, weights=weights * factors)[np.flatnonzero(factors)]
-
-
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    weights = check_array(
-        sample_weight,
-        ensure_2d=False,
-        ensure_non_negative=True,
-        dtype=np.float64,
-        input_name="sample_weight",
-    )
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},), got {weights.shape}.")
-    return weights
 
 
 def as_counts(weights: np.ndarray | None) -> np.ndarray | None:

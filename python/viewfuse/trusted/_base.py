@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_consistent_length, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._estimator import MultiViewClassifier, check_same_order, index_of_rows
 from .._messages import listing
 from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
+from .._sklearn import Interval, StrOptions
 from .._views import Views, root_shares
 from ._calibration import CalibratedPlan
-from ._device import Device, check_device, choose_gpu_if_large
+from ._device import Device, check_device, choose_gpu_if_large, cost_of_prediction
 from ._diagnosis import warn_of_faults
 from ._folds import hold_out
 from ._guarantees import HeldOut, TrueScores
@@ -22,7 +22,7 @@ from ._inspection import Explanation, explain, view_states
 from ._job import Job, Progress
 from ._model import Model
 from ._planning import Candidate, Fitted, Plan
-from ._samples import Samples, canonical
+from ._samples import Samples
 from ._state import model_from_state, model_to_state, upgrade_version_1
 from ._threads import one_blas_thread
 from ._training import train
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_ROWS_TO_CONSIDER_A_GPU = 10_000
 _COUNT = Interval(Integral, 1, None, closed="left")
 
 
@@ -202,8 +203,7 @@ class BaseTrusted(MultiViewClassifier):
         views = self._read(X)
         if not self._takes_roots:
             return views
-        matrices = map(canonical, views.matrices)
-        return Views(list(map(root_shares, matrices, self.view_names_)), views.mask)
+        return Views(list(map(root_shares, views.matrices, self.view_names_)), views.mask)
 
     def _as_samples(self, views: Views, target: np.ndarray, *per_row: Any) -> Samples:
         return Samples.from_views(
@@ -275,12 +275,12 @@ class BaseTrusted(MultiViewClassifier):
 
     def _predict_fields(self, X: Any, names: Sequence[str]) -> dict[str, np.ndarray]:
         views, model = self._inputs(X), self._model
-        if views.n_rows > 10_000 and (
-            gpu := choose_gpu_if_large(self.device, model.cost(views), self.n_jobs)
-        ):
-            from ._torch import predict
+        if views.n_rows > _ROWS_TO_CONSIDER_A_GPU:
+            costs = model.cost(views), self.n_jobs, cost_of_prediction(model, views)
+            if gpu := choose_gpu_if_large(self.device, *costs):
+                from ._torch import predict
 
-            return predict(model, views, names, gpu)
+                return predict(model, views, names, gpu)
         return model.predict(views, names, self.n_jobs)
 
     def _fitted_state(self) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, check_consistent_length, compute_class_weight
+from sklearn.utils import check_consistent_length, compute_class_weight
 
-from .._estimator import group_codes
-from .._views import Matrix, Views
+from .._estimator import group_codes, read_weights
+from .._views import Matrix, Views, canonical
 
 UNKNOWN_LABEL = -100  # the loss's ignore_index
 _BLOCK_VALUES = 2**20
@@ -37,7 +37,11 @@ class Samples:
         groups: Any = None,
     ) -> Self:
         check_consistent_length(views.matrices[0], target)
-        weight = _check_weights(sample_weight, len(target))
+        weight = (
+            np.ones(len(target))
+            if sample_weight is None
+            else read_weights(sample_weight, len(target))
+        )
         views = Views([_by_rows(canonical(matrix)) for matrix in views.matrices], views.mask)
         rows = np.arange(len(target))
         codes = rows if groups is None else group_codes(groups, len(rows))
@@ -115,31 +119,7 @@ def stored_per_row(matrix: Matrix) -> float:
     return matrix.size / matrix.shape[0]  # a sparse matrix's size counts its stored entries
 
 
-def canonical(matrix: Matrix) -> Matrix:
-    """A CSR matrix may store one cell in several parts, which the engine does not add up."""
-    if type(matrix) is np.ndarray or not sparse.issparse(matrix) or matrix.has_canonical_format:
-        return matrix
-    matrix = matrix.copy()
-    matrix.sum_duplicates()
-    return matrix
-
-
 def _by_rows(matrix: Matrix) -> Matrix:
     """A DataFrame's values lie column by column, which makes a shuffled batch slow to read."""
     is_by_rows = sparse.issparse(matrix) or matrix.strides[1] == matrix.itemsize
     return matrix if is_by_rows else np.ascontiguousarray(matrix)
-
-
-def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weight = check_array(
-        sample_weight,
-        ensure_2d=False,
-        ensure_non_negative=True,
-        dtype=np.float64,
-        input_name="sample_weight",
-    )
-    if weight.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},), got {weight.shape}.")
-    return weight
