@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 import viewfuse
 
@@ -174,8 +173,7 @@ def test_the_demo(run):
     for worse in (missing, *noisy):
         assert worse["median_uncertainty"] > 2 * clean["median_uncertainty"]
     assert swapped["median_conflict"] > clean["median_conflict"]
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    assert report["trusted"]["backend"] == ("cpp" if device.type == "cpu" else "torch")
+    assert report["trusted"]["backend"] == "cpp"
     assert all(line["average_precision"] > 0.9 for line in report["cisf"]["scores"])
 
 
