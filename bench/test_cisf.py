@@ -24,13 +24,13 @@ from sklearn.preprocessing import StandardScaler
 from bench.fresh_process import cost_in_fresh_process
 from bench.plain_cisf import NumPySolver
 from tests.cisf.problems import twenty_splits
+from tests.synthetic import make_multilabel
 from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
 from viewfuse._views import split_views
 from viewfuse.cisf._moments import Moments
 from viewfuse.cisf._problem import Problem
 from viewfuse.cisf._settings import Settings
 from viewfuse.cisf._solve import _run_core
-from viewfuse.datasets._synthetic import make_multilabel
 from viewfuse.metrics import hamming_loss, ranking_average_precision, ranking_loss
 from viewfuse.reference import cisf as reference
 

@@ -12,9 +12,9 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from bench import plain_training
 from bench.fresh_process import cost_in_fresh_process
+from tests.synthetic import make_multiclass
 from tests.trusted.jobs import word_counts
 from viewfuse import TrustedClassifier, TrustedClassifierCV, save, stack_views
-from viewfuse.datasets._synthetic import make_multiclass
 
 # Training rows, view widths and classes.
 SHAPES = {

@@ -8,7 +8,7 @@ import pytest
 
 from bench.experiments import cisf, trusted
 from tests.manual import shell_commands
-from viewfuse.datasets._synthetic import make_multiclass, make_multilabel
+from tests.synthetic import make_multiclass, make_multilabel
 
 
 def report_of(experiment, make, folder, *flags):

@@ -6,8 +6,8 @@ from sklearn import metrics as sk
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
+from tests.synthetic import make_multiclass, make_multilabel
 from viewfuse import metrics
-from viewfuse.datasets._synthetic import make_multiclass, make_multilabel
 
 RANKING = [
     metrics.ranking_loss,

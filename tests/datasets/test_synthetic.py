@@ -5,7 +5,7 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
-from viewfuse.datasets._synthetic import make_multiclass, make_multilabel
+from tests.synthetic import make_multiclass, make_multilabel
 from viewfuse.metrics import ranking_average_precision
 
 

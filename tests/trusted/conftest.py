@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.synthetic import make_multiclass
 from viewfuse import TrustedClassifier, _core, _cpp, stack_views
 from viewfuse.datasets._demo import digit_views
-from viewfuse.datasets._synthetic import make_multiclass
 from viewfuse.trusted import _training
 
 
