@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.text import Text
@@ -124,3 +125,12 @@ def test_only_plot_needs_matplotlib():
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.strip() == "False"
     assert "'plot' extra" in result.stderr
+
+
+def test_contributions_show_the_largest_by_name():
+    shares = pd.DataFrame([[0.1, -2.0, 1.0], [0.1, 4.0, -1.0]], columns=["a", "$b^$", "_c"])
+    for given, widths in [(shares, [3, 1]), (shares.iloc[0], [-2, 1])]:
+        ax = plot.contributions(given, top=2)
+        ax.figure.canvas.draw()
+        assert [label.get_text() for label in ax.get_yticklabels()] == ["$b^$", "_c"]
+        assert [bar.get_width() for bar in ax.patches] == widths

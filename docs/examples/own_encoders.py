@@ -10,14 +10,14 @@ import torch
 from sklearn.datasets import load_digits
 from torch import nn
 
-from viewfuse.nn import MultiViewLogits, TrustedLoss
+from viewfuse.nn import CalibratedFusion, MultiViewLogits, TrustedLoss
 
 torch.manual_seed(0)
 digits = load_digits()
 images = torch.tensor(digits.images, dtype=torch.float32) / 16
 views = {"image": images[:, None], "ink": torch.cat([images.sum(1), images.sum(2)], dim=1)}
 target = torch.tensor(digits.target)
-test, train = torch.randperm(len(target)).tensor_split([360])
+test, held_out, train = torch.randperm(len(target)).tensor_split([360, 660])
 
 # A tenth of the samples lack the image. What stands in its place is never read.
 mask = torch.ones(len(target), 2, dtype=torch.bool)
@@ -51,12 +51,28 @@ for _ in range(15):
         criterion(logits_of(rows), target[rows], mask[rows]).backward()
         optimizer.step()
 
-model.eval()
-with torch.no_grad():
-    opinion = criterion.opinion(logits_of(test), mask[test])
+model.eval().requires_grad_(False)
+
+
+def encode(views, rows):
+    """The input of each encoder's last layer, the logits, and the mask."""
+    chosen = {name: view[rows] for name, view in views.items()}
+    embeddings = [encoder[:-1](chosen[name]) for name, encoder in model.encoders.items()]
+    return embeddings, model(chosen, mask[rows]), mask[rows]
+
+
+# Rows that the encoders have not seen teach the fusion how far to trust each view.
+embeddings, logits, present = encode(views, held_out)
+fusion = CalibratedFusion([16 * 4 * 4, 64], n_classes=10)
+fusion.fit(embeddings, logits, target[held_out], present)
+opinion = fusion(*encode(views, test))
 
 right = opinion.probability.argmax(1) == target[test]
 has_image = mask[test, 0]
 print(f"accuracy: {right.float().mean():.3f}")
-print(f"median uncertainty with the image: {opinion.uncertainty[has_image].median():.4f}")
-print(f"median uncertainty without it: {opinion.uncertainty[~has_image].median():.4f}")
+print(f"median uncertainty with the image: {opinion.uncertainty[has_image].median():.7f}")
+print(f"median uncertainty without it: {opinion.uncertainty[~has_image].median():.7f}")
+
+drifting = fusion(*encode(views | {"ink": views["ink"] + 4}, test))
+for name, found in [("sound", opinion), ("drifting", drifting)]:
+    print(f"median uncertainty of {name} ink: {found.view_uncertainty[:, 1].median():.7f}")

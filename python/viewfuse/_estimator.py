@@ -26,10 +26,11 @@ class Fold(NamedTuple):
 
 
 class HeldOutAnswers(NamedTuple):
-    """Of a second model, on rows that it was not fitted on."""
+    """On rows that the model which gave them was not fitted on."""
 
     confidence: np.ndarray
     correct: np.ndarray
+    independent: np.ndarray | None = None  # one row of each group; None if the rows have no groups
 
 
 class Provenance(NamedTuple):

@@ -8,14 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 import viewfuse
-from viewfuse.ops._backend import choose_backend
 
 VIEWFUSE = [sys.executable, "-m", "viewfuse"]
 FLAGS = {
-    "reading": "--view --view-sizes --labels --no-labels --id",
+    "reading": "--view --view-sizes --labels --no-labels --id --groups --transpose "
+    "--label-separator --sep --keep-na",
     "kinds": "--categorical --text",
     "estimator": "--method --preset --search --set --seed",
     "trust": "--max-error --confidence --set-error --by-class",
@@ -113,7 +112,7 @@ def test_an_interrupt_leaves_the_old_model(run, moods, monkeypatch):
         ("fit songs.csv -o out --set max_epochs=many", "'max_epochs' parameter"),
         ("fit songs.csv -o out --set max_epochs", "NAME=VALUE"),
         ("fit songs.csv -o out --set random_state=1", "Use --seed"),
-        ("fit moods.csv -o out --method trusted", "one class per row"),
+        ("fit moods.csv -o out --method trusted --preset tmc", "no --preset"),
         ("fit moods.csv -o out --device cuda", "CPU only"),
         ("fit moods.csv -o out --set eta=-1", "eta must be"),
         ("fit moods.csv -o out --search --set param_grid=3", "grid"),
@@ -174,8 +173,7 @@ def test_the_demo(run):
     for worse in (missing, *noisy):
         assert worse["median_uncertainty"] > 2 * clean["median_uncertainty"]
     assert swapped["median_conflict"] > clean["median_conflict"]
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    assert report["trusted"]["backend"] == choose_backend("auto", device)
+    assert report["trusted"]["backend"] == "cpp"
     assert all(line["average_precision"] > 0.9 for line in report["cisf"]["scores"])
 
 

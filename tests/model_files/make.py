@@ -55,6 +55,9 @@ def fitted_models():
         "trusted": TrustedClassifier(SIZES, class_weight={0: 2, 1: 1, 2: 1}, **small).fit(
             X, codes[:60]
         ),
+        "trusted_labels": viewfuse.TrustedMultiLabelClassifier(
+            SIZES, threshold="macro", **small
+        ).fit(X, Y),
         "trusted_preset": TrustedClassifier.from_preset("tmc", view_sizes=SIZES, **small).fit(X, y),
         "trusted_cv": TrustedClassifierCV(SIZES, learning_rates=(0.01, 0.02), cv=2, **small).fit(
             X, y

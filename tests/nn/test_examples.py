@@ -15,9 +15,12 @@ def printed_figures(output):
 
 def test_own_encoders(capsys):
     runpy.run_path(str(EXAMPLES / "own_encoders.py"))
-    accuracy, uncertainty, uncertainty_without_image = printed_figures(capsys.readouterr().out)
+    accuracy, uncertainty, uncertainty_without_image, sound, drifting = printed_figures(
+        capsys.readouterr().out
+    )
     assert accuracy > 0.93
     assert uncertainty < uncertainty_without_image
+    assert 10 * sound < drifting
 
 
 def test_two_gloo_processes_train_the_model_that_one_does(tmp_path):

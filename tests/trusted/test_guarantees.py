@@ -140,3 +140,16 @@ def test_bad_arguments_are_named(fitted, model):
     }.items():
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_a_bound_counts_each_group_once(fitted, model):
+    """Ten subjects cannot show an error rate of a tenth, however many rows they give."""
+    _, X, y = fitted
+    rows = np.argsort(-model.predict_proba(X).max(axis=1))[:3000]
+    assert model.calibrate(X[rows], y[rows]).accept(X, max_error=0.2).any()
+    with pytest.warns(UserWarning, match="the 10 held-out answers"):
+        model.calibrate(X[rows], y[rows], groups=rows % 10).accept(X, max_error=0.2)
+    grouped = quick().fit(X[:600], y[:600], groups=np.arange(600) % 10)
+    assert grouped.accept(X, max_error=0.2, confidence=None).any()
+    with pytest.warns(UserWarning, match="the 10 held-out answers"):
+        assert not grouped.accept(X, max_error=0.2).any()

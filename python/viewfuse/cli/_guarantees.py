@@ -35,7 +35,7 @@ class Guarantees:
                 raise ValueError(f"{flag} needs {_NEEDS[flag]}.")
             if not is_trusted(model):
                 raise ValueError(f"{flag} needs probabilities, which CISF does not give.")
-            if is_multilabel(model) and flag != "--set-error":
+            if is_multilabel(model) and flag in _FLAGS[:2]:
                 raise ValueError(
                     f"{flag} needs one class per row. For label sets, use --set-error."
                 )
@@ -65,7 +65,7 @@ class Guarantees:
         return answers.model.predict_set(answers.views, error=self.args.set_error, **options)
 
     def score(self, answers: Answers) -> dict[str, float]:
-        scores = {}
+        scores: dict[str, float] = {}
         if self.threshold is not None:
             accepted = answers.confidence >= self.threshold
             error = np.mean(~answers.correct[accepted]) if accepted.any() else np.nan

@@ -27,6 +27,9 @@ class TrustedLoss(nn.Module):
     The options are the operator's. The defaults are not: exponential evidence cannot die as
     ReLU's does, and a loss on each view makes every view usable alone. `from_preset` gives the
     papers' own settings. The module has no parameters or buffers.
+
+    For label sets, give each label two logits, against and for it, and treat it as a sample:
+    pass (N * labels, V, 2) logits and (N * labels,) targets of 0, 1 or `ignore_index`.
     """
 
     def __init__(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_consistent_length, check_random_state
 
-from .._estimator import MultiViewClassifier, check_same_order, index_of_rows
+from .._estimator import MultiViewClassifier, check_same_order, group_codes, index_of_rows
 from .._messages import listing
 from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
 from .._sklearn import Interval, StrOptions
@@ -17,7 +17,7 @@ from ._calibration import CalibratedPlan
 from ._device import Device, check_device, choose_gpu_if_large, cost_of_prediction
 from ._diagnosis import warn_of_faults
 from ._folds import hold_out
-from ._guarantees import HeldOut, TrueScores
+from ._guarantees import HeldOut, TrueScores, one_row_per_group
 from ._inspection import Explanation, explain, view_states
 from ._job import Job, Progress
 from ._model import Model
@@ -104,17 +104,18 @@ class BaseTrusted(MultiViewClassifier):
         "random_state": ["random_state"],
     }
 
-    def calibrate(self, X: Any, y: Any) -> Self:
+    def calibrate(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Base the sets and error bounds on these rows, in place of the folds of `fit`.
 
         The model must not have been fitted on them, nor on other rows of their groups. Its
-        predictions do not change.
+        predictions do not change. With `groups`, only one row of each group is used, drawn at
+        random, since the guarantees need independent rows.
         """
         views = self._read(X)
-        check_same_order(X, y=y)
+        check_same_order(X, y=y, groups=groups)
         target = self._encode_targets(y, "y")
         check_consistent_length(views.matrices[0], target)
-        return self._calibrate_on(views, target)
+        return self._calibrate_on(views, target, groups)
 
     def check_views(self, X: Any) -> "pd.DataFrame":
         """The state of each view in each row, judged by that row alone.
@@ -261,11 +262,15 @@ class BaseTrusted(MultiViewClassifier):
         self.history_, self.n_epochs_ = fitted.progress.history, fitted.progress.n_epochs
         self._held_out = self._true_scores = None
         if fitted.held_out:
-            self._held_out, self._true_scores = HeldOut.of(*fitted.held_out)
+            probability, rows = fitted.held_out
+            self._held_out, self._true_scores = HeldOut.of(probability, rows.target, rows.groups)
 
-    def _calibrate_on(self, views: Views, target: np.ndarray) -> Self:
+    def _calibrate_on(self, views: Views, target: np.ndarray, groups: Any) -> Self:
+        if groups is not None:
+            rows = one_row_per_group(group_codes(groups, len(target)))
+            views, target = views[rows], target[rows]
         probability = self._predict_fields(views, ["probability"])["probability"]
-        self._held_out, self._true_scores = HeldOut.of(probability, target)
+        self._held_out, self._true_scores = HeldOut.of(probability, target, np.arange(len(target)))
         return self
 
     def _calibrated_model(self, method: str) -> Model:

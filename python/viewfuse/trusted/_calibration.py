@@ -108,7 +108,7 @@ class CalibratedPlan(Plan):
         return Fitted(
             model=model,
             progress=progress[self._shown],
-            held_out=(probability, fusion.rows.target),
+            held_out=(probability, fusion.rows),
             held_out_scores=score_held_out(probability, uncertainty, fusion.rows, fusion.base_rate),
         )
 

@@ -26,7 +26,7 @@ class HeldOut(NamedTuple):
     true_scores: TrueScores
 
     @classmethod
-    def of(cls, probability: np.ndarray, target: np.ndarray) -> Self:
+    def of(cls, probability: np.ndarray, target: np.ndarray, groups: np.ndarray) -> Self:
         """From (rows * labels, K) probabilities, and the targets as `Samples` holds them."""
         if target.ndim == 2:
             rows, labels = np.nonzero(target == 1)
@@ -38,12 +38,20 @@ class HeldOut(NamedTuple):
         answers = HeldOutAnswers(
             probability.max(axis=1).astype(np.float64), probability.argmax(axis=1) == target
         )
+        if len(chosen := one_row_per_group(groups)) < len(target):
+            answers = answers._replace(independent=chosen)
         is_known = target < probability.shape[1]  # a class that the model lacks has no probability
         true = np.where(is_known, probability[np.arange(len(target)), target * is_known], 0)
         return cls(
             answers,
             TrueScores(true, target, np.ones(len(target))),
         )
+
+
+def one_row_per_group(groups: np.ndarray) -> np.ndarray:
+    """Drawn at random. The proofs need independent rows, and those of one subject are alike."""
+    order = np.random.default_rng(0).permutation(len(groups))
+    return np.sort(order[np.unique(groups[order], return_index=True)[1]])
 
 
 def set_thresholds(
@@ -90,6 +98,8 @@ def acceptance_threshold(
 
     if answers is None:
         raise ValueError(_NO_ANSWERS.format("accept"))
+    if confidence is not None and (rows := answers.independent) is not None:
+        answers = HeldOutAnswers(answers.confidence[rows], answers.correct[rows])
     threshold = _lowest_confidence(answers.correct, answers.confidence, max_error, confidence)
     accepted = int((answers.confidence >= threshold).sum())
     if not accepted:

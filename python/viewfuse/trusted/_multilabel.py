@@ -203,7 +203,7 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
         assert fitted.held_out is not None
-        probability, target = fitted.held_out
+        probability, target = fitted.held_out[0], fitted.held_out[1].target
         if not isinstance(self.threshold, str):
             self.thresholds_ = np.full(len(self.classes_), float(self.threshold))
         elif not self._multilabel:

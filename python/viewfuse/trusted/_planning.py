@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
 class Fitted(NamedTuple):
     model: Model
     progress: Progress  # of the networks that `history_` describes
-    held_out: tuple[np.ndarray, np.ndarray] | None = None  # the folds' probabilities and targets
+    held_out: tuple[np.ndarray, Samples] | None = None  # the folds' probabilities, and their rows
     held_out_scores: dict[str, float] | None = None
 
 
@@ -194,7 +194,11 @@ def per_row(n_rows: int) -> float:
 
 
 def _penalties(settings: "BaseTrusted", n_rows: int) -> Penalties:
-    decay = settings._auto_decay_factor * per_row(n_rows) if settings.weight_decay == "auto" else float(settings.weight_decay)
+    decay = (
+        settings._auto_decay_factor * per_row(n_rows)
+        if settings.weight_decay == "auto"
+        else float(settings.weight_decay)
+    )
     if settings.layer_norm and len(settings.hidden_layer_sizes) > 0:
         # Only the last layer then sets the logits' size, and a penalty would leave it too unsure.
         return Penalties(hidden_weights=decay, output_weights=0, biases=0)
