@@ -32,6 +32,19 @@ void visit_row(const RawView& view, int64_t row, Visit visit) {
   view.is_double ? visit_values<double>(view, row, visit) : visit_values<float>(view, row, visit);
 }
 
+// Shuffled rows lie far apart, so the processor cannot foresee them.
+constexpr int64_t kRowsAhead = 4, kBytesAhead = 1024;
+
+// Inlined, since GCC drops a call that has no other effect.
+__attribute__((always_inline)) inline void prefetch_row(const RawView& view, int64_t row) {
+  if (view.starts || view.column_stride != 1) return;
+  const int64_t item = view.is_double ? sizeof(double) : sizeof(float);
+  const char* start = static_cast<const char*>(view.values) + row * view.row_stride * item;
+  const int64_t bytes = std::min(view.width * item, kBytesAhead);
+  for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(start + byte);
+  __builtin_prefetch(start + bytes - 1);
+}
+
 }  // namespace
 
 void check_widths(const RawViews& raw, const std::vector<ViewScaling>& scaling) {
@@ -54,6 +67,7 @@ void ViewBatch::gather(const RawViews& raw, int64_t view, const int64_t* rows, i
   const RawView& own = raw.views[view];
   if (is_sparse()) entries.starts.assign(1, 0), entries.columns.clear(), entries.values.clear();
   for (int64_t i = 0; i < count; ++i) {
+    if (i + kRowsAhead < count) prefetch_row(own, rows[i + kRowsAhead]);
     const bool given = !raw.present || raw.present[rows[i] * int64_t(raw.views.size()) + view];
     if (is_sparse()) {
       const Dropout of_row{dropout.noise, dropout.noise ? dropout.draws + i : nullptr,
