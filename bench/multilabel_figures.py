@@ -14,6 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, make_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedGroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from viewfuse import CISFClassifier, TrustedMultiLabelClassifier
 from viewfuse.metrics import ranking_average_precision
@@ -62,6 +68,41 @@ def average_precision(model, views, Y, seed, *, half, validation=False):
     return ranking_average_precision(Y[scored], score([view[scored] for view in views]))
 
 
+def probability_figures(path):
+    """Log loss per known label beside a logistic regression's, and what 90% sets miss.
+
+    Three folds, which keep a file's `groups` whole. Each label's C comes from three inner folds.
+    """
+    views, Y = read_set(path)
+    X, Y, groups = np.hstack(views), Y.astype(float), np.load(path).get("groups")
+    groups = np.arange(len(Y)) if groups is None else groups
+    ours, rival, sets = np.zeros((3, *Y.shape))
+    folds = GroupKFold(3, shuffle=True, random_state=0)
+    for train, test in folds.split(X, groups=groups):
+        model = TrustedMultiLabelClassifier([view.shape[1] for view in views], random_state=0)
+        model.fit(X[train], Y[train], groups=groups[train])
+        ours[test], sets[test] = model.predict_proba(X[test]), model.predict_set(X[test])
+        scaled = make_pipeline(SimpleImputer(), StandardScaler()).fit(X[train]).transform(X)
+        for label, y in enumerate(Y.T):
+            rows = train[~np.isnan(y[train])]
+            inner = StratifiedGroupKFold(3).split(rows, y[rows], groups[rows])
+            search = GridSearchCV(
+                LogisticRegression(max_iter=300),
+                {"C": np.logspace(-3, 0, 4)},
+                scoring=make_scorer(
+                    log_loss,
+                    response_method="predict_proba",
+                    greater_is_better=False,
+                    labels=[0, 1],
+                ),
+                cv=list(inner),
+            )
+            rival[test, label] = search.fit(scaled[rows], y[rows]).predict_proba(scaled[test])[:, 1]
+    known, on = ~np.isnan(Y), Y == 1
+    missed = (on * (1 - sets)).sum(axis=1)[on.any(axis=1)] / on.sum(axis=1)[on.any(axis=1)]
+    return log_loss(Y[known], ours[known]), log_loss(Y[known], rival[known]), missed.mean()
+
+
 def read_set(path):
     with np.load(path) as arrays:
         count = sum(name.startswith("view") for name in arrays)
@@ -78,7 +119,16 @@ def main(arguments=None):
     parser.add_argument("--splits", type=int, help="default: 1 for corel5k and 5 for the others")
     parser.add_argument("--validation", action="store_true", help="leave the test rows unseen")
     parser.add_argument("--raw", action="store_true", help="take no square roots of histograms")
+    parser.add_argument("--probabilities", action="store_true", help="judge the trusted model's")
     options = parser.parse_args(arguments)
+
+    if options.probabilities:
+        for name in options.sets:
+            ours, rival, missed = probability_figures(options.folder / f"{name}.npz")
+            print(
+                f"{name}: log loss {ours:.4f}, logistic regression {rival:.4f}; missed {missed:.3f}"
+            )
+        return
 
     print(f"Average precision of {options.model} on the", end=" ")
     print("validation rows" if options.validation else "test rows")

@@ -17,6 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import f1_score, make_scorer
 
+import viewfuse
 from viewfuse import (
     CISFClassifier,
     CISFClassifierCV,
@@ -297,7 +298,10 @@ def test_a_parameter_that_an_older_file_lacks_takes_its_default(path):
 
 
 def test_the_fixtures_cover_every_estimator():
-    assert {type(load(file)) for file in FIXTURES} == set(map(type, ESTIMATORS))
+    assert {type(load(file)) for file in FIXTURES} == {
+        *map(type, ESTIMATORS),
+        viewfuse.TrustedMultiLabelClassifier,
+    }
 
 
 @pytest.mark.parametrize("file", FIXTURES, ids=lambda file: f"{file.parent.name}-{file.stem}")

@@ -260,10 +260,10 @@ def check_same_order(X: Any, **per_row: Any) -> None:
     index = index_of_rows(X)
     for name, values in per_row.items() if index is not None else ():
         other = index_of(values)
-        if other is None or len(other) != len(index) or not is_reordered(index, other):  # type: ignore[arg-type]
+        if other is None or len(other) != len(index) or not is_reordered(index, other):
             continue
         problem = f"X and {name} have the same ids in their indexes, but in another order."
-        if not any(np.array_equal(ids, np.arange(len(other))) for ids in (index, other)):  # type: ignore[arg-type]
+        if not any(np.array_equal(ids, np.arange(len(other))) for ids in (index, other)):
             raise ValueError(f"{problem} Align them with .reindex(), or pass {name} as an array.")
         warn(f"{problem} One index only counts the rows, so they are paired by position.")
 

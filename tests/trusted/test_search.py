@@ -16,7 +16,8 @@ RATES, WEIGHTS = [0.02, 0.002], [0.0, 1.0]
         (4, {}),  # folds of 112 and 113 rows share a stack
         (4, {"batch_size": 56, "class_weight": "balanced"}),  # two or three batches
         (TimeSeriesSplit(2), {"kl_weight": 0.1, "kl_warmup_epochs": 3}),
-        (GroupKFold(2), {"early_stopping": True, "n_iter_no_change": 1, "max_epochs": 15}),
+        (GroupKFold(2), {"calibration": None}),  # GridSearchCV gives fit no groups
+        (2, {"early_stopping": True, "n_iter_no_change": 1, "max_epochs": 15}),
     ],
 )
 def test_search_agrees_with_separate_fits(small, trainer, cv, settings):
@@ -25,7 +26,6 @@ def test_search_agrees_with_separate_fits(small, trainer, cv, settings):
     extras = {"sample_weight": rng.integers(0, 200, 150)}
     if isinstance(cv, GroupKFold):
         extras["groups"] = np.arange(150) % 7
-        settings = settings | {"calibration": None}  # GridSearchCV gives fit no groups
     settings = settings | {"view_sizes": (6, 9, 120)}
     shared = {"cv": cv, "scoring": "neg_log_loss"}
     apart = GridSearchCV(

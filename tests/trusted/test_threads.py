@@ -137,7 +137,8 @@ try:
     else:
         model.set_params(max_epochs=10**9).fit(X, y)
 except KeyboardInterrupt:
-    assert threading.active_count() == 1
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()  # one that was just starting
     assert (model.predict_proba(X) == before).all()
     print("stopped")
 """

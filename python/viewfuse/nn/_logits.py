@@ -87,13 +87,9 @@ def _fill_missing_rows(view: Any, present: Tensor) -> Any:
     """
     count = present.sum()
     turn = (~present).cumsum(0) % count.clamp(min=1)
-    # Distinct keys, since ONNX has no stable sort.
-    present_first = (
-        torch.arange(present.shape[0], device=present.device) + present.shape[0] * ~present
-    ).argsort()
-    source = torch.where(
-        present, torch.arange(present.shape[0], device=present.device), present_first[turn]
-    )
+    rows = torch.arange(present.shape[0], device=present.device)
+    present_first = torch.where(present, rows, rows + 2**40).argsort()  # ONNX has no stable sort
+    source = torch.where(present, rows, present_first[turn])
 
     def fill(value: Any) -> Any:
         if isinstance(value, Mapping):

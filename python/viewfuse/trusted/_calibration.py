@@ -46,7 +46,8 @@ class CalibratedPlan(Plan):
         if is_rare.any():
             training = training.without_views(is_rare)
         model, folds = first_model(settings, training, seed), held_out_folds(training, seed)
-        discounts, distances = [], []
+        discounts: list[Discount] = []
+        distances: list[np.ndarray] = []
         if settings.discount:
             discounts, distances = fit_discounts(
                 training, folds, model.scalers, seed, settings.n_jobs

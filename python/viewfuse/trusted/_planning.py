@@ -125,7 +125,7 @@ def first_model(settings: "BaseTrusted", training: Samples, seed: int) -> Model:
     is_agreed = settings.agreement and training.target.ndim == 1
     return Model(
         scalers=run_each(fit_view, range(len(training.views.widths)), settings.n_jobs),
-        view_was_trained=training.present.any(axis=0),
+        view_was_trained=training.present.sum(axis=0) > 0,
         members=[[network] for network in first_networks(settings, training, seed)],
         discounts=[],
         activation=settings.activation,
@@ -220,7 +220,7 @@ def _log_prior(training: Samples) -> np.ndarray:
 def _validate(model: Model, samples: Samples, networks: list[Network]) -> dict[str, np.ndarray]:
     """Weighted means over the samples and their known labels, without calibration."""
     model = _with_networks(model, networks)
-    brier, wrong, counted = np.float64(0), np.float64(0), np.float64(0)
+    brier, (wrong, counted) = 0.0, np.zeros((2, 1 + len(model.scalers)))
     for block in samples.blocks():
         found = model.predict(block.gather(), ["probability", "view_probability"])
         probability = np.hstack([found["probability"][:, None], found["view_probability"]])

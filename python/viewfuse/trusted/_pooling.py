@@ -303,7 +303,7 @@ def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.n
             )
             by_log_exponent = np.einsum("kln,mkln->mln", by_logits, likelihood) * exponents
             by_crowding = -by_log_exponent[:n_views] / crowding
-            by_pair = np.tensordot(by_crowding, say, [(1, 2), (1, 2)]) * tried.overlap
+            by_pair = np.tensordot(by_crowding, say, ((1, 2), (1, 2))) * tried.overlap
             by_joint = np.tensordot(by_crowding, joint_say, 2) * tried.joint_overlap
             own = by_log_exponent[n_views:].sum((1, 2))
             parts = [by_pair.sum(), by_joint.sum(), by_pair.sum(1), by_pair.sum(0), by_joint, own]

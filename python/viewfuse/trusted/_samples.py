@@ -80,7 +80,7 @@ class Samples:
         """As if the views where (V,) `hidden` is True were missing from every row."""
         views = Views(self.views.matrices, self.views.present & ~hidden)
         kept = replace(self, views=views, present=self.present & ~hidden)
-        return kept[kept.present.any(axis=1)]
+        return kept[np.flatnonzero(kept.present.any(axis=1))]
 
     def first_of_each_class(self, count: int) -> "Samples":
         """Up to `count` rows per class, sorted by class."""

@@ -97,7 +97,7 @@ def _dense_statistics(matrix: np.ndarray, rows: np.ndarray) -> _Statistics:
     for block in row_blocks(len(rows), 16 * width):  # small enough for the cache
         values = matrix[rows[block]]
         low, high = np.fmin(low, np.fmin.reduce(values)), np.fmax(high, np.fmax.reduce(values))
-        nonzero += np.count_nonzero(values != 0)
+        nonzero += int(np.count_nonzero(values != 0))
         # Each block moves the mean, and adds its squares around the old one less the move's.
         mean = np.where(count > 0, mean, np.nan_to_num(low))
         gaps = values - mean

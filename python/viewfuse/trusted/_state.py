@@ -36,7 +36,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
 
 def model_from_state(state: dict[str, Any]) -> Model:
     def network(own: dict[str, Any]) -> Network:
-        return Network(**own | {"layers": [Layer(**layer) for layer in own["layers"]]})
+        return Network(own["views"], [Layer(**layer) for layer in own["layers"]], own["layer_norm"])
 
     for name in ("activation", "fusion"):
         check_choice(name, state[name])

@@ -58,7 +58,8 @@ def run_tasks(tasks: Iterable[Task], threads: int) -> None:
             while task.remaining:
                 task.advance(1)
         return
-    waiting, paused = deque(sorted(tasks, key=lambda task: -task.remaining)), []
+    waiting = deque(sorted(tasks, key=lambda task: -task.remaining))
+    paused: list[Task] = []
     running: dict[Future, Task] = {}
     with ThreadPoolExecutor(threads) as pool:
         while waiting or paused or running:

@@ -76,7 +76,7 @@ class _EngineFit:
                 parts.append(engine.train(epoch, first, end, min(self._threads, most_threads)))
                 self.remaining = max(self.remaining - (end - first) * step_cost, 1)
                 yield
-            totals = Totals(*map(sum, zip(*parts, strict=True)))
+            totals = Totals._make(map(sum, zip(*parts, strict=True)))
             progress.end_epoch(totals, engine.largest_output_bias(), copy_networks)
             self._count_epoch()
             if progress.stopped:
