@@ -122,7 +122,7 @@ def test_default_fit(measure, threads, shape, contender):
         return TrustedClassifier(n_jobs=n_jobs, device="cpu", random_state=0).fit(views, y).predict
 
     group = f"TrustedClassifier: the default fit | {shape}'s shape"
-    measure(fit, group=group, contender=contender, check=check, rounds=3)
+    measure(fit, group=group, contender=contender, check=check, rounds=2)
 
 
 @pytest.mark.parametrize("contender", ["viewfuse", "LogisticRegression"])
