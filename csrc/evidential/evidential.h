@@ -29,7 +29,7 @@ struct Batch {
   Fusion fusion = Fusion::kSum;
 };
 
-// One Real a row: data[row * stride], or `constant` without data.
+// One Real per row: data[row * stride], or `constant` without data.
 struct RowValues {
   const void* data = nullptr;
   int64_t stride = 0;

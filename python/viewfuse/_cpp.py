@@ -8,7 +8,7 @@ from ._options import CHOICES, LossOptions
 INSTRUCTION_SET = _core.instruction_sets()[0]
 STORAGE = ("float32", "float64", "float16", "bfloat16")
 
-RowValues = tuple[int, int, float]  # address and stride of one value a row, or else a constant
+RowValues = tuple[int, int, float]  # address and stride of one value per row, or a constant
 
 
 def describe_batch(

@@ -76,7 +76,7 @@ def test_groups_keep_a_subject_from_vouching_for_itself():
         model = quick().fit(X, y, groups=np.char.add("subject ", subject.astype(str)))
     assert model.held_out_scores_["accuracy"] < 0.7
     assert model.predict_proba(rng.standard_normal((200, 20))).max(axis=1).mean() < 0.65
-    with pytest.raises(ValueError, match="only one group"):
+    with pytest.warns(UserWarning, match="of one group"):
         quick().fit(X, y, groups=np.zeros(400))
 
 

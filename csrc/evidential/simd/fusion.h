@@ -12,7 +12,7 @@ Vec view_share(const Tile& tile) {
 }
 
 // 1 + e/K = prod_v (1 + e_v/K). The product is kept as a mantissa and an exponent, which is exact
-// to a rounding a view, where a sum of logarithms loses digits as it grows.
+// to one rounding per view, where a sum of logarithms loses digits as it grows.
 void fuse_by_dempster(Tile& tile) {
   Dirichlet& fused = tile.fused;
   const Real classes = Real(tile.classes);

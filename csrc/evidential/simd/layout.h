@@ -67,7 +67,7 @@ class Layout {
     }
   }
 
-  // Reads data[row * row_stride + view * view_stride + class] into `steps` vectors a view.
+  // Reads data[row * row_stride + view * view_stride + class] into `steps` vectors per view.
   // Padding gets another class's value.
   template <class Codec = Native>
   void read_views(const void* data, int64_t row_stride, int64_t view_stride, int views,

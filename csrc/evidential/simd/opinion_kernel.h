@@ -13,7 +13,7 @@ VIEWFUSE_INLINE Vec unscale(const Dirichlet& opinion, int64_t k, Vec x) {
   return opinion.exponent[k] > kMaxExponent ? x * kInfinity : x * power_of_two(opinion.exponent[k]);
 }
 
-// Beliefs and uncertainties of `count` opinions a row: the fused one, or the views. Their gradient
+// Beliefs and uncertainties of `count` opinions per row: the fused one, or the views. Their gradient
 // arrays, which are adjacent, hold the beliefs on the way out.
 template <class Opinion>
 void write_beliefs(const Tile& tile, const Opinion* opinions, int count, void* belief,

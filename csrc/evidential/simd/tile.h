@@ -6,7 +6,7 @@
 namespace viewfuse::evidential {
 namespace {
 
-// One opinion a row. Arrays run over classes.
+// One opinion per row. Arrays run over classes.
 //
 // Dempster's rule outgrows Real, so its opinion is `scaled`: a class's evidence is
 // evidence * 2^exponent, and the strength is strength * 2^top_exponent. The gradient of a scaled

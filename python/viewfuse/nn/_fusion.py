@@ -15,8 +15,12 @@ from .._options import MAX_VIEWS, Activation, check_choice, check_shapes
 if TYPE_CHECKING:
     from ..trusted._model import Model
 
-# So that a module which returns an opinion can be exported, with one output per field.
-torch.export.register_dataclass(Opinion, serialized_type_name="viewfuse.Opinion")
+
+class _ExportableOpinion(Opinion[Tensor]):
+    """An export gives one output per field. Registering `Opinion` itself is left to the user."""
+
+
+torch.export.register_dataclass(_ExportableOpinion, serialized_type_name="viewfuse.nn.Opinion")
 
 
 class CalibratedFusion(nn.Module):
@@ -126,7 +130,8 @@ class CalibratedFusion(nn.Module):
         raw = torch.cat([own.float() for own in embeddings], dim=1)
         logits = logits.float().masked_fill(~present[..., None], 0)
         with torch.autocast(raw.device.type, enabled=False):
-            return self.fusion(raw, self.fusion.scale(raw, present), present, logits[:, None])
+            opinion = self.fusion(raw, self.fusion.scale(raw, present), present, logits[:, None])
+        return _ExportableOpinion(**vars(opinion))
 
     def _as_module(self, model: "Model") -> Any:
         from ..trusted._torch import Fusion

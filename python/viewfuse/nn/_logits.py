@@ -1,4 +1,4 @@
-"""One encoder a view."""
+"""One encoder per view."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -25,7 +25,7 @@ class MultiViewLogits(nn.Module):
         else:
             self.encoders = nn.ModuleList(encoders)
         if len(self.encoders) == 0:
-            raise ValueError("encoders is empty: give one module a view.")
+            raise ValueError("encoders is empty: give one module per view.")
 
     def forward(
         self, views: Sequence[Any] | Mapping[str, Any], mask: Tensor | None = None
@@ -64,7 +64,7 @@ class MultiViewLogits(nn.Module):
 
     def _pair_up(self, views: Sequence[Any] | Mapping[str, Any]) -> list[tuple[nn.Module, Any]]:
         if isinstance(views, Tensor):
-            raise TypeError("views must be a list with one input an encoder, not one tensor.")
+            raise TypeError("views must be a list with one input per encoder, not one tensor.")
         if isinstance(self.encoders, nn.ModuleDict):
             names, encoders = list(self.encoders.keys()), list(self.encoders.values())
         else:

@@ -84,7 +84,7 @@ def opinion_fields(
 
 
 def activate(logits: Tensor, mask: Tensor, activation: str | None) -> tuple[Tensor, Tensor]:
-    """Return evidence, 0 in missing views, and a factor a row: NaN for bad evidence, else 1."""
+    """Return evidence, 0 in missing views, and a factor per row: NaN for bad evidence, else 1."""
     evidence = logits.masked_fill(~mask[..., None], 0)
     if activation == "relu":
         evidence = evidence.relu()

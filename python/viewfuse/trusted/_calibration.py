@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._messages import warn
 from .._options import LossOptions
 from ._discount import Discount, fit_discount_on_folds
 from ._folds import held_out_folds, independent_rows
@@ -45,6 +46,12 @@ class CalibratedPlan(Plan):
         is_rare = (counts > 0) & (counts < min(FEWEST_VIEW_ROWS, counts.max() / 2))
         if is_rare.any():
             training = training.without_views(is_rare)
+        if len(training) > 1 and np.ptp(training.groups) == 0:
+            warn(
+                "All training rows are of one group, so the calibration holds out rows of that "
+                "group. It may be too sure of other groups."
+            )
+            training = replace(training, groups=training.rows)
         model, folds = first_model(settings, training, seed), held_out_folds(training, seed)
         discounts: list[Discount] = []
         distances: list[np.ndarray] = []
