@@ -105,7 +105,8 @@ class Experiments:
         for train, validation, test in self.splits:
 
             def scores(fitted, rows):
-                return label_set_scores(self.Y[rows], decision(fitted, self.X[rows]))
+                found = decision(fitted, self.X[rows])
+                return label_set_scores(self.Y[rows], found, found > 0)
 
             candidates = (
                 clone(model).set_params(**settings).fit(self.X[train], self.Y[train])
