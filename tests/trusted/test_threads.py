@@ -137,7 +137,7 @@ try:
     else:
         model.set_params(max_epochs=10**9).fit(X, y)
 except KeyboardInterrupt:
-    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+    for thread in threading.enumerate()[1:]:
         thread.join()  # one that was just starting
     assert (model.predict_proba(X) == before).all()
     print("stopped")
