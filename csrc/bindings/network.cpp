@@ -142,6 +142,7 @@ Recipe recipe_of(py::handle job) {
   recipe.penalties = {field<float>(penalties, "hidden_weights"),
                       field<float>(penalties, "output_weights"), field<float>(penalties, "biases")};
   recipe.unit_dropout = field<float>(settings, "dropout");
+  recipe.allows_bfloat16 = field<bool>(settings, "allows_bfloat16");
   recipe.consistency_weight = field<double>(job, "consistency_weight");
   recipe.feature_dropout = vector_of<float>(job, "feature_dropout");
   recipe.largest_batch = field<int64_t>(job, "largest_batch");

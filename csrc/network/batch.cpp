@@ -167,6 +167,16 @@ void ViewBatch::transpose() {
   for (const int32_t column : used_columns) place_[column] = -1;
 }
 
+void ViewBatch::round_to_pairs(int64_t count, const Bfloat16Kernels& kernels) {
+  const int64_t capacity = int64_t(present.size()), width = scaling_.width();
+  if (!paired_rows) {
+    paired_columns.emplace(capacity, pairs_for(width));
+    paired_rows.emplace(pairs_for(capacity), width);
+  }
+  kernels.pair_columns(dense, count, panels_for(width), *paired_columns);
+  kernels.pair_rows(dense, count, panels_for(width), *paired_rows);
+}
+
 Batch make_batch(const std::vector<ViewScaling>& scaling, int64_t capacity,
                  const KernelTable& kernels) {
   Batch batch;

@@ -1,6 +1,7 @@
 // From the user's raw views to the scaled rows that the networks read.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "network/matrix.h"
@@ -56,6 +57,8 @@ class ViewBatch {
               Dropout dropout = {});
   // Fills `transposed` and `used_columns`, which a sparse view's gradient needs.
   void transpose();
+  // Fills `paired_columns` and `paired_rows` from so many rows of a dense view.
+  void round_to_pairs(int64_t count, const Bfloat16Kernels& kernels);
 
   // The cells of a raw row that are blank or not 0, or none if all have one value.
   int64_t count_live_cells(const RawView& view, int64_t row) const;
@@ -64,6 +67,7 @@ class ViewBatch {
 
   std::vector<uint8_t> present;
   RowBuffer dense;
+  std::optional<RowBuffer> paired_columns, paired_rows;
   Entries entries;
   Entries transposed;  // one row for each of used_columns
   std::vector<int32_t> used_columns;

@@ -41,6 +41,7 @@ inline constexpr double kBeta1 = 0.9, kBeta2 = 0.999;
 struct Trainable {
   Panels weights;
   float *mean, *square;
+  Panels pairs;  // the weights' rows in pairs, for Bfloat16Kernels alone
 };
 
 // Column j of row i is dropped if noise[draws[i] + j] < rate. A null `noise` drops nothing.
@@ -103,6 +104,19 @@ struct KernelTable {
   void (*log1p)(float* values, int64_t count);
 };
 
+// Products of bfloat16 numbers, which are summed in float32. One instruction takes two terms of
+// each sum, so both factors come in pairs along the sum, each pair in the place of one float.
+struct Bfloat16Kernels {
+  // Round whole panels to pairs of neighbouring columns, or of rows. A last, odd row pairs with 0.
+  void (*pair_columns)(Rows from, int64_t rows, int64_t panels, Rows out);
+  void (*pair_rows)(Rows from, int64_t rows, int64_t panels, Rows out);
+  // As in KernelTable, with the columns of `a` and the rows of w in pairs.
+  void (*multiply)(Rows a, int64_t rows, Panels w, Rows start, Rows out);
+  // As in KernelTable, with the rows of `a` and b in pairs. It also rounds the new weights.
+  void (*descend)(Rows a, Rows b, int64_t row_pairs, Trainable w, AdamStep step);
+};
+
 extern const KernelTable portable_kernels, avx2_kernels, avx512_kernels;
+extern const Bfloat16Kernels bfloat16_kernels;
 
 }  // namespace viewfuse::network

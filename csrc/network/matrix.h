@@ -11,6 +11,8 @@ namespace viewfuse::network {
 
 inline int64_t panels_for(int64_t columns) { return (columns + kPanel - 1) / kPanel; }
 
+inline int64_t pairs_for(int64_t count) { return (count + 1) / 2; }
+
 // Zeros that start on a cache line.
 class Floats {
  public:
@@ -81,7 +83,21 @@ class Weights {
 
   void add_moments() { mean_ = Floats(size()), square_ = Floats(size()); }
   // Needs add_moments, which a model that only predicts does without.
-  Trainable trainable() { return {panels(), mean_.data(), square_.data()}; }
+  Trainable trainable() { return {panels(), mean_.data(), square_.data(), pairs()}; }
+
+  bool can_pair() const { return layout_ == Layout::kPanelsOfOutputs; }
+  // Keeps a copy in bfloat16. Adam's small steps still add up in float32.
+  void add_pairs(const Bfloat16Kernels& kernels) {
+    pairs_ = Floats(pairs().panel_stride * panels_);
+    const Panels from = panels(), to = pairs();
+    for (int64_t p = 0; p < panels_; ++p) {
+      kernels.pair_rows({from.data + p * from.panel_stride, kPanel}, rows_, 1,
+                        {to.data + p * to.panel_stride, kPanel});
+    }
+  }
+  Panels pairs() const {
+    return {pairs_.data(), pairs_for(rows_), panels_, kPanel, (pairs_for(rows_) | 1) * kPanel};
+  }
 
  private:
   // A panel takes an odd number of cache lines, for the reason that a RowBuffer's row does.
@@ -104,7 +120,7 @@ class Weights {
   int64_t inputs_, outputs_;
   Layout layout_;
   int64_t rows_, panels_;
-  Floats values_, mean_, square_;
+  Floats values_, mean_, square_, pairs_;
 };
 
 }  // namespace viewfuse::network

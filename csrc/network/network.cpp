@@ -69,11 +69,13 @@ const RowBuffer& Network::forward(const Batch& batch, int64_t rows, Pass& pass,
       const ViewBatch& view = batch[first_view_ + b];
       if (l == 0 && view.is_sparse()) {
         kernels_->multiply_sparse(view.entries, weights.panels(), start, out);
-        continue;
+      } else if (is_paired(l, weights)) {
+        bfloat16_->multiply(*view.paired_columns, rows, weights.pairs(), start, out);
+      } else {
+        const auto product =
+            weights.is_transposed() ? kernels_->multiply_transposed : kernels_->multiply;
+        product(l == 0 ? view.dense : pass.active[l - 1], rows, weights.panels(), start, out);
       }
-      const auto product =
-          weights.is_transposed() ? kernels_->multiply_transposed : kernels_->multiply;
-      product(l == 0 ? view.dense : pass.active[l - 1], rows, weights.panels(), start, out);
     }
     if (l + 1 == layers_.size()) return pass.sums[l];
     kernels_->activate(hidden_layer(l, rows, pass), dropout);
@@ -81,7 +83,11 @@ const RowBuffer& Network::forward(const Batch& batch, int64_t rows, Pass& pass,
   }
 }
 
-void Network::start_training() {
+void Network::start_training(const Bfloat16Kernels* bfloat16) {
+  bfloat16_ = bfloat16;
+  for (Weights& block : layers_[0].blocks) {
+    if (is_paired(0, block)) block.add_pairs(*bfloat16_);
+  }
   for (Layer& layer : layers_) {
     layer.biases.add_moments();
     for (Weights& block : layer.blocks) block.add_moments();
@@ -104,6 +110,8 @@ void Network::descend(const Batch& batch, int64_t rows, Pass& pass, float dropou
     step.penalty = penalties.biases;
     kernels_->descend({&one, 0}, by_sums, rows, layer.biases.trainable(), step);
     step.penalty = l + 1 == layers_.size() ? penalties.output_weights : penalties.hidden_weights;
+    if (l == 0 && bfloat16_)
+      bfloat16_->pair_rows(by_sums, rows, panels_for(layer_sizes_[0]), scratch);
     for (size_t b = 0; b < layer.blocks.size(); ++b) {
       Weights& weights = layer.blocks[b];
       const ViewBatch& view = batch[first_view_ + b];
@@ -111,6 +119,8 @@ void Network::descend(const Batch& batch, int64_t rows, Pass& pass, float dropou
       if (l == 0 && view.is_sparse()) {
         kernels_->descend_sparse(view.transposed, view.used_columns.data(), by_sums,
                                  weights.trainable(), step);
+      } else if (is_paired(l, weights)) {
+        bfloat16_->descend(*view.paired_rows, scratch, pairs_for(rows), weights.trainable(), step);
       } else if (weights.is_transposed()) {
         kernels_->descend(by_sums, inputs, rows, weights.trainable(), step);
       } else {

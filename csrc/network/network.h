@@ -44,9 +44,10 @@ class Network {
   const RowBuffer& forward(const Batch& batch, int64_t rows, Pass& pass,
                            Dropout dropout = {}) const;
 
-  void start_training();
+  // With `bfloat16`, the first layer reads its dense views in pairs: see ViewBatch::round_to_pairs.
+  void start_training(const Bfloat16Kernels* bfloat16);
   // Takes one step of Adam, once the loss's gradient has replaced the logits in `pass`.
-  // `scratch` has room for the widest hidden layer.
+  // `scratch` has room for the widest layer.
   void descend(const Batch& batch, int64_t rows, Pass& pass, float dropout_rate, AdamStep step,
                Penalties penalties, const RowBuffer& scratch);
 
@@ -66,8 +67,12 @@ class Network {
   };
 
   Hidden hidden_layer(size_t layer, int64_t rows, Pass& pass) const;
+  bool is_paired(size_t layer, const Weights& weights) const {
+    return bfloat16_ && layer == 0 && weights.can_pair();
+  }
 
   const KernelTable* kernels_;
+  const Bfloat16Kernels* bfloat16_ = nullptr;
   int64_t first_view_;
   bool layer_norm_;
   std::vector<int64_t> layer_sizes_;

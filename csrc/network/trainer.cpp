@@ -34,6 +34,7 @@ Trainer::Trainer(RawViews raw, std::vector<ViewScaling> scaling,
       recipe_.feature_dropout.size() != scaling_.size()) {
     throw std::invalid_argument("Training needs networks, labels, rows and a rate for each view.");
   }
+  if (recipe_.allows_bfloat16) bfloat16_ = bfloat16_kernels_for(instruction_set_);
   int64_t noise_read = 0;
   for (const ViewScaling& view : scaling_) {
     feature_noise_.push_back(noise_read);
@@ -41,7 +42,7 @@ Trainer::Trainer(RawViews raw, std::vector<ViewScaling> scaling,
   }
   for (const NetworkArrays& arrays : networks) {
     Network& network = networks_.emplace_back(arrays, scaling_, kernels_);
-    network.start_training();
+    network.start_training(bfloat16_);
     const std::vector<int64_t>& sizes = network.layer_sizes();
     if (classes_ == 0) classes_ = sizes.back() / recipe_.labels;
     if (sizes.back() != classes_ * recipe_.labels) {
@@ -129,7 +130,11 @@ void Trainer::gather(int64_t view) {
   const float* noise = rate > 0 ? recipe_.noise.data() + feature_noise_[view] : nullptr;
   batch_[view].gather(raw_, view, rows_.data(), int64_t(rows_.size()),
                       {noise, draws_.data(), rate});
-  if (batch_[view].is_sparse()) batch_[view].transpose();
+  if (batch_[view].is_sparse()) {
+    batch_[view].transpose();
+  } else if (bfloat16_) {
+    batch_[view].round_to_pairs(int64_t(rows_.size()), *bfloat16_);
+  }
 }
 
 void Trainer::forward(int64_t n) {

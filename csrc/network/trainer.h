@@ -27,6 +27,8 @@ struct Recipe {
   // for each hidden unit, network by network.
   std::vector<float> noise;
   int64_t largest_batch = 0;
+  // Whether the first layers' products may round their factors, where that is faster.
+  bool allows_bfloat16 = false;
 };
 
 // One pass over the training rows. They are dealt in turn: row i goes to batch i % batches.
@@ -77,6 +79,7 @@ class Trainer {
   const RawViews raw_;
   const std::vector<ViewScaling> scaling_;
   const Recipe recipe_;
+  const Bfloat16Kernels* bfloat16_ = nullptr;
   std::vector<Network> networks_;
   std::vector<int64_t> largest_first_;
   std::vector<int64_t> feature_noise_, unit_noise_;  // where each view and network starts to read

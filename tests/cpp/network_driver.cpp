@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "network/dispatch.h"
 #include "network/predictor.h"
 #include "network/trainer.h"
 
@@ -115,10 +116,11 @@ struct Parameters {
 
 // Returns each epoch's loss, and leaves the trained weights in `parameters`.
 std::vector<float> train(const Data& data, const Shape& shape, const std::string& build,
-                         int threads, Parameters& parameters) {
+                         int threads, Parameters& parameters, bool bfloat16 = false) {
   std::mt19937 random(2);
   Recipe recipe;
   recipe.labels = shape.labels;
+  recipe.allows_bfloat16 = bfloat16;
   recipe.consistency_weight = 0.1, recipe.view_loss_weight = 1;
   recipe.penalties = {0.01f, 0.001f, 0};
   recipe.unit_dropout = 0.3f;
@@ -222,6 +224,13 @@ void check_builds_and_threads(const Data& data, const Shape& shape) {
     require(
         train(data, shape, build, 3, shared) == losses && shared.flattened() == alone.flattened(),
         build + " trains alike with three threads");
+    if (!bfloat16_kernels_for(build)) continue;
+    Parameters rounded(shape), rounded_and_shared(shape);
+    require(largest_gap(train(data, shape, build, 1, rounded, true), losses) < 1e-2,
+            "bfloat16 trains nearly as float32");
+    train(data, shape, build, 3, rounded_and_shared, true);
+    require(rounded.flattened() == rounded_and_shared.flattened(),
+            "bfloat16 trains alike with three threads");
   }
   for (int variant = 0; variant < kFusionVariants; ++variant) {
     const ModelArrays model = model_of(data, shape, portable, variant);
@@ -232,6 +241,48 @@ void check_builds_and_threads(const Data& data, const Shape& shape) {
       require(predict(data, model, build, 3) == found, build + " predicts alike in three threads");
     }
   }
+}
+
+// Small whole numbers are exact in bfloat16, so both precisions must give the same bits.
+void check_bfloat16_products(const std::string& build, int64_t rows, int64_t inputs,
+                             int64_t outputs) {
+  const Bfloat16Kernels& bfloat16 = *bfloat16_kernels_for(build);
+  const KernelTable& kernels = kernels_for(build);
+  std::mt19937 random(3);
+  const auto draw = [&] { return float(random() % 17) - 8; };
+  std::vector<float> values(inputs * outputs);
+  std::generate(values.begin(), values.end(), draw);
+  Weights exact(values.data(), inputs, outputs, Weights::Layout::kPanelsOfOutputs);
+  Weights paired(values.data(), inputs, outputs, Weights::Layout::kPanelsOfOutputs);
+  exact.add_moments(), paired.add_moments(), paired.add_pairs(bfloat16);
+  const RowBuffer a(rows, inputs), a_columns(rows, pairs_for(inputs));
+  const RowBuffer a_rows(pairs_for(rows), inputs), b_rows(pairs_for(rows), outputs);
+  const RowBuffer b(rows, outputs), expected(rows, outputs), found(rows, outputs);
+  for (int64_t i = 0; i < rows; ++i) {
+    std::generate_n(a[i], inputs, draw), std::generate_n(b[i], outputs, draw);
+  }
+  bfloat16.pair_columns(a, rows, panels_for(inputs), a_columns);
+  bfloat16.pair_rows(a, rows, panels_for(inputs), a_rows);
+  bfloat16.pair_rows(b, rows, panels_for(outputs), b_rows);
+
+  const auto require_same_product = [&](Panels pairs, const char* what) {
+    bfloat16.multiply(a_columns, rows, pairs, {}, found);
+    for (int64_t i = 0; i < rows; ++i) {
+      require(std::equal(found[i], found[i] + outputs, expected[i]), what);
+    }
+  };
+  kernels.multiply(a, rows, exact.panels(), {}, expected);
+  require_same_product(paired.pairs(), "bfloat16 multiplies as float32");
+
+  const AdamStep step{0.1f, 1, 0};
+  kernels.descend(a, b, rows, exact.trainable(), step);
+  bfloat16.descend(a_rows, b_rows, pairs_for(rows), paired.trainable(), step);
+  std::vector<float> moved(values.size());
+  exact.copy_to(values.data()), paired.copy_to(moved.data());
+  require(largest_gap(moved, values) < 1e-6, "bfloat16 descends as float32");
+  bfloat16.multiply(a_columns, rows, paired.pairs(), {}, expected);
+  paired.add_pairs(bfloat16);
+  require_same_product(paired.pairs(), "a step rounds the new weights");
 }
 
 template <class Function>
@@ -268,6 +319,12 @@ int main() {
                           {{150}, true, true, 1},       {{64, 17}, true, false, 1},
                           {{33, 5, 1}, false, true, 1}, {{16}, true, true, 7}};
   for (const Shape& shape : shapes) check_builds_and_threads(data, shape);
+  for (const std::string& build : evidential::instruction_sets()) {
+    if (!bfloat16_kernels_for(build)) continue;
+    for (const int64_t inputs : {1, 6, 17, 301}) {
+      for (const int64_t rows : {1, 8, 13}) check_bfloat16_products(build, rows, inputs, 150);
+    }
+  }
   check_refusals(data);
   std::puts("network engine: all builds agree, with any number of threads");
 }

@@ -54,7 +54,7 @@ def assert_trainers_agree(job):
     """
     gaps = []
     for seed in range(3):
-        shuffled = replace(job, recipe=replace(job.recipe, seed=seed))
+        shuffled = replace(job, recipe=replace(job.recipe, seed=seed, allows_bfloat16=False))
         (ours,), oracle = train([shuffled], device="cpu", n_jobs=1), Progress(shuffled)
         _torch.train_stacks([oracle], "cpu", lambda: None)
         start, found, expected = map(weights_of, (job.networks, ours.networks, oracle.networks))
@@ -75,6 +75,17 @@ def test_both_trainers_give_the_same_weights(small, instruction_set, settings):
     )
     weight = np.random.default_rng(0).random(150) + 0.5
     assert_trainers_agree(job_of(model, untidy_views(small), small.y, weight))
+
+
+@pytest.mark.parametrize("scaling", ["capped", "minmax", None])
+def test_bfloat16_stays_near_float32_and_spares_features_with_an_offset(small, scaling):
+    model = small.model(view_sizes=None, scaling=scaling, hidden_layer_sizes=(70,), max_epochs=2)
+    job = job_of(model, untidy_views(small), small.y)
+    in_float32 = replace(job, recipe=replace(job.recipe, allows_bfloat16=False))
+    trained = train([job, in_float32], device="cpu", n_jobs=1)
+    start, found, expected = (weights_of(own.networks) for own in (job, *trained))
+    gap = np.linalg.norm(found - expected) / np.linalg.norm(expected - start)
+    assert gap < 0.1 if scaling == "capped" else gap == 0
 
 
 @pytest.mark.parametrize("hidden", [(), (20,)])

@@ -1,14 +1,19 @@
 // One build of the kernels. CMake sets its name and vector width.
 #include "network/simd/products.h"
+#ifndef VIEWFUSE_BFLOAT16
 #include "network/simd/rows.h"
+#endif
 
 namespace viewfuse::network {
 
+#ifdef VIEWFUSE_BFLOAT16
+const Bfloat16Kernels VIEWFUSE_TABLE = {pair_columns, pair_rows, multiply<true>, descend<true>};
+#else
 const KernelTable VIEWFUSE_TABLE = {
-    multiply,
+    multiply<false>,
     multiply_transposed,
     multiply_sparse,
-    descend,
+    descend<false>,
     descend_sparse,
     activate,
     backpropagate,
@@ -22,5 +27,6 @@ const KernelTable VIEWFUSE_TABLE = {
     apply<evidential::log>,
     apply<evidential::log1p>,
 };
+#endif
 
 }  // namespace viewfuse::network

@@ -1,7 +1,7 @@
 // Matrix products on register tiles. Weights stay in panels, so nothing is packed during training.
 #pragma once
 
-#include "network/simd/lanes.h"
+#include "network/simd/bfloat16.h"
 
 namespace viewfuse::network {
 namespace {
@@ -27,7 +27,8 @@ VIEWFUSE_INLINE int64_t offset_of(int c, int64_t panel_stride) {
 }
 
 // sums[r][c] += sum over k of a[r * a_row_stride + k * a_depth_stride] * (vector c of b's row k)
-template <int kRows, int kVectors>
+// With kPaired, here and below, each entry of the two factors is a pair of bfloat16 numbers.
+template <bool kPaired, int kRows, int kVectors>
 VIEWFUSE_INLINE void accumulate(Vec (&sums)[kRows][kVectors], int64_t depth, const float* a,
                                 int64_t a_row_stride, int64_t a_depth_stride, const float* b,
                                 int64_t b_row_stride, int64_t b_panel_stride) {
@@ -40,7 +41,10 @@ VIEWFUSE_INLINE void accumulate(Vec (&sums)[kRows][kVectors], int64_t depth, con
     for (int r = 0; r < kRows; ++r) {
       const Vec down = splat(a[r * a_row_stride]);
       VIEWFUSE_UNROLL
-      for (int c = 0; c < kVectors; ++c) sums[r][c] += down * across[c];
+      for (int c = 0; c < kVectors; ++c) {
+        sums[r][c] = kPaired ? add_paired_products(sums[r][c], down, across[c])
+                             : sums[r][c] + down * across[c];
+      }
     }
   }
 }
@@ -61,7 +65,7 @@ VIEWFUSE_INLINE void for_each_tile(int64_t rows, int64_t panels, Tile tile) {
   }
 }
 
-template <int kRows, int kVectors>
+template <bool kPaired, int kRows, int kVectors>
 VIEWFUSE_INLINE void multiply_tile(Rows a, Panels w, Rows start, Rows out, int64_t i, int64_t p) {
   Vec sums[kRows][kVectors];
   VIEWFUSE_UNROLL
@@ -71,8 +75,8 @@ VIEWFUSE_INLINE void multiply_tile(Rows a, Panels w, Rows start, Rows out, int64
       sums[r][c] = start.data ? load(row_of(start, i + r) + p * kPanel + c * kLanes) : kZero;
     }
   }
-  accumulate(sums, w.rows, row_of(a, i), a.stride, 1, w.data + p * w.panel_stride, kPanel,
-             w.panel_stride);
+  accumulate<kPaired>(sums, w.rows, row_of(a, i), a.stride, 1, w.data + p * w.panel_stride, kPanel,
+                      w.panel_stride);
   VIEWFUSE_UNROLL
   for (int r = 0; r < kRows; ++r) {
     VIEWFUSE_UNROLL
@@ -82,6 +86,7 @@ VIEWFUSE_INLINE void multiply_tile(Rows a, Panels w, Rows start, Rows out, int64
 }
 
 // The dense kernels take weights that are stored panel by panel: their row_stride is kPanel.
+template <bool kPaired>
 void multiply(Rows a, int64_t rows, Panels w, Rows start, Rows out) {
   const int64_t blocks = rows == 1 ? 1 : (w.rows + kDepthBlock - 1) / kDepthBlock;
   for (int64_t block = 0; block < blocks; ++block, start = out) {
@@ -89,7 +94,8 @@ void multiply(Rows a, int64_t rows, Panels w, Rows start, Rows out) {
     const Rows inputs{a.data + first, a.stride};
     const Panels part{w.data + first * kPanel, end - first, w.panels, kPanel, w.panel_stride};
     for_each_tile(rows, w.panels, [&](auto height, auto width, int64_t i, int64_t p) {
-      multiply_tile<height.value, width.value * kVectorsPerPanel>(inputs, part, start, out, i, p);
+      multiply_tile<kPaired, height.value, width.value * kVectorsPerPanel>(inputs, part, start, out,
+                                                                           i, p);
     });
   }
 }
@@ -149,7 +155,7 @@ VIEWFUSE_INLINE void dot_tile(Rows a, int64_t rows, Panels w, Rows start, Rows o
 }
 
 // Lanes run along the sum, so a handful of classes wastes none.
-void multiply_transposed(Rows a, int64_t rows, Panels w, Rows start, Rows out) {
+inline void multiply_transposed(Rows a, int64_t rows, Panels w, Rows start, Rows out) {
   // So many rows of w stay in the first cache.
   const int64_t block = kDotOutputs * (1 + 256 / (w.panels * kDotOutputs));
   for (int64_t first = 0; first < w.rows; first += block) {
@@ -164,14 +170,17 @@ void multiply_transposed(Rows a, int64_t rows, Panels w, Rows start, Rows out) {
   }
 }
 
-VIEWFUSE_INLINE void adam(const Trainable& w, int64_t at, Vec gradient, const AdamStep& step) {
+// Returns the new weights.
+VIEWFUSE_INLINE Vec adam(const Trainable& w, int64_t at, Vec gradient, const AdamStep& step) {
   const Vec weight = load(w.weights.data + at);
   gradient += step.penalty * weight;
   const Vec mean = float(kBeta1) * load(w.mean + at) + float(1 - kBeta1) * gradient;
   const Vec square = float(kBeta2) * load(w.square + at) + float(1 - kBeta2) * gradient * gradient;
   store(w.mean + at, mean);
   store(w.square + at, square);
-  store(w.weights.data + at, weight - step.rate * (mean / (sqrt(square) + step.epsilon)));
+  const Vec moved = weight - step.rate * (mean / (sqrt(square) + step.epsilon));
+  store(w.weights.data + at, moved);
+  return moved;
 }
 
 VIEWFUSE_INLINE void prefetch(const Trainable& w, int64_t at) {
@@ -180,7 +189,7 @@ VIEWFUSE_INLINE void prefetch(const Trainable& w, int64_t at) {
   __builtin_prefetch(w.square + at, 1);
 }
 
-template <int kRows, int kVectors>
+template <bool kPaired, int kRows, int kVectors>
 VIEWFUSE_INLINE void descend_tile(Rows a, Rows b, int64_t rows, Trainable w, AdamStep step,
                                   int64_t i, int64_t p) {
   const int64_t panel_stride = w.weights.panel_stride, corner = p * panel_stride + i * kPanel;
@@ -191,22 +200,32 @@ VIEWFUSE_INLINE void descend_tile(Rows a, Rows b, int64_t rows, Trainable w, Ada
     }
   }
   Vec sums[kRows][kVectors] = {};
-  accumulate(sums, rows, a.data + i, 1, a.stride, b.data + p * kPanel, b.stride, kPanel);
+  accumulate<kPaired>(sums, rows, a.data + i, 1, a.stride, b.data + p * kPanel, b.stride, kPanel);
   VIEWFUSE_UNROLL
   for (int r = 0; r < kRows; ++r) {
     VIEWFUSE_UNROLL
     for (int c = 0; c < kVectors; ++c) {
-      adam(w, corner + r * kPanel + offset_of(c, panel_stride), sums[r][c], step);
+      sums[r][c] = adam(w, corner + r * kPanel + offset_of(c, panel_stride), sums[r][c], step);
+    }
+    if (!kPaired || (r % 2 == 0 && r + 1 < kRows)) continue;
+    static_assert(!kPaired || kTileRows % 2 == 0, "A pair of rows must lie in one tile.");
+    float* pairs = w.pairs.data + p * w.pairs.panel_stride + (i + r) / 2 * kPanel;
+    VIEWFUSE_UNROLL
+    for (int c = 0; c < kVectors; ++c) {
+      store(pairs + offset_of(c, w.pairs.panel_stride),
+            pair(sums[r - r % 2][c], r % 2 ? sums[r][c] : kZero));
     }
   }
 }
 
+template <bool kPaired>
 void descend(Rows a, Rows b, int64_t rows, Trainable w, AdamStep step) {
   constexpr int64_t kBlock = 48 * kTileRows;  // these columns of `a` stay in the second cache
   for (int64_t first = 0; first < w.weights.rows; first += kBlock) {
     const int64_t count = smaller(kBlock, w.weights.rows - first);
     for_each_tile(count, w.weights.panels, [&](auto height, auto width, int64_t i, int64_t p) {
-      descend_tile<height.value, width.value * kVectorsPerPanel>(a, b, rows, w, step, first + i, p);
+      descend_tile<kPaired, height.value, width.value * kVectorsPerPanel>(a, b, rows, w, step,
+                                                                          first + i, p);
     });
   }
 }
@@ -222,7 +241,7 @@ VIEWFUSE_INLINE void accumulate_sparse(Vec (&sums)[kVectorsPerPanel], const Spar
 }
 
 // The sparse kernels take weights that are stored row by row: their panel_stride is kPanel.
-void multiply_sparse(SparseRows a, Panels w, Rows start, Rows out) {
+inline void multiply_sparse(SparseRows a, Panels w, Rows start, Rows out) {
   for (int64_t i = 0; i < a.rows; ++i) {
     for (int64_t j = 0; j < w.panels * kPanel; j += kPanel) {
       Vec sums[kVectorsPerPanel];
@@ -235,8 +254,8 @@ void multiply_sparse(SparseRows a, Panels w, Rows start, Rows out) {
   }
 }
 
-void descend_sparse(SparseRows transposed, const int32_t* listed, Rows b, Trainable w,
-                    AdamStep step) {
+inline void descend_sparse(SparseRows transposed, const int32_t* listed, Rows b, Trainable w,
+                           AdamStep step) {
   constexpr int64_t kAhead = 6;  // the listed rows lie far apart, so ask for them early
   const int64_t stride = w.weights.row_stride;
   for (int64_t i = 0; i < transposed.rows; ++i) {

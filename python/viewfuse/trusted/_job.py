@@ -43,6 +43,7 @@ class Recipe:
     n_epochs: int
     patience: int | None
     seed: int
+    allows_bfloat16: bool  # in the first layers' products on the CPU
 
 
 class Epoch(NamedTuple):
