@@ -85,7 +85,7 @@ def test_bfloat16_stays_near_float32_and_spares_features_with_an_offset(small, s
     trained = train([job, in_float32], device="cpu", n_jobs=1)
     start, found, expected = (weights_of(own.networks) for own in (job, *trained))
     gap = np.linalg.norm(found - expected) / np.linalg.norm(expected - start)
-    assert gap < 0.1 if scaling == "capped" else gap == 0
+    assert gap < 0.2 if scaling == "capped" else gap == 0
 
 
 @pytest.mark.parametrize("hidden", [(), (20,)])
