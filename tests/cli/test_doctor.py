@@ -82,12 +82,13 @@ def test_trainers_that_disagree_are_reported(monkeypatch):
 
 
 @pytest.mark.usefixtures("_no_gpu")
-def test_a_check_that_raises_leaves_the_rest_of_the_report(run, monkeypatch):
+def test_a_check_that_raises_gives_the_whole_report_and_status_1(run, monkeypatch):
     def broken(*_):
         raise RuntimeError("no such kernel")
 
     monkeypatch.setattr(_cpp_backend, "opinion_forward", broken)
-    text = run("doctor").out
+    assert run("doctor --json", fails=True).status == 1
+    text = run("doctor", fails=True).out
     assert "C++ operators against the reference: RuntimeError: no such kernel" in text
     assert "8 x 2 x 3" in text
     assert text.endswith("passed: no\n")

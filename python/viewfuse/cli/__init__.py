@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("interrupted")
         return 130
-    return 0
+    return int(args.command == "doctor" and not report["passed"])
 
 
 def _replace_closed_streams(args: Namespace) -> None:
