@@ -8,6 +8,7 @@ package `kernels` that Hugging Face's libraries import. docs/gpu.md describes it
 """
 
 from collections.abc import Sequence
+from itertools import repeat
 from threading import Lock
 from typing import Any, Protocol
 
@@ -17,6 +18,7 @@ from torch import Tensor
 
 from ._loss_kernel import loss_kernel
 from ._opinion_kernel import opinion_kernel
+from ._relaunch import relaunch
 from ._spec import ALIGNMENT, Spec, compiler_options, make_spec
 
 Weights = tuple[Tensor | float, ...]  # of the consistency term, the views' losses and KL
@@ -57,8 +59,8 @@ def loss_forward(
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
     """Return the loss, the rows that count (), and if asked gradients (N, V, K) and (N, 3)."""
     spec = _loss_spec(evidence, target, mask, weights, options)
-    rows, dtype = evidence.shape[0], torch.promote_types(evidence.dtype, torch.float32)
-    subtotals = evidence.new_empty((2, _programs(evidence, spec)), dtype=dtype)
+    rows, dtype = evidence.shape[0], torch.float64 if spec.double else torch.float32
+    subtotals = evidence.new_empty((2, _programs(rows, spec)), dtype=dtype)
     losses = subtotals.new_empty(rows) if options.reduction == "none" else None
     by_weights = subtotals.new_empty((rows, len(weights))) if with_weight_gradient else None
     task = _task(target, weights, options)
@@ -87,7 +89,7 @@ def loss_backward(
 ) -> Tensor:
     """Return each row's gradient times `upstream`, () or (N,), and over `count` if it is given."""
     spec = _loss_spec(evidence, target, mask, weights, options)
-    gradient = evidence.new_empty(evidence.shape)
+    gradient = torch.empty_like(evidence, memory_format=torch.contiguous_format)
     task = *_task(target, weights, options), upstream, _stride(upstream), count
     _launch(loss_kernel, spec, evidence, mask, *task, gradient, None, None, None)
     return gradient
@@ -136,21 +138,22 @@ def _loss_spec(
 ) -> Spec:
     """A term whose weight is the float 0 is left out of the kernel."""
     _, views, classes = evidence.shape
-    has_pairs, view_losses, kl = [isinstance(w, Tensor) or w != 0 for w in weights]
+    pairs_weight, view_weight, kl_weight = weights
+    has_pairs = views > 1 and (not isinstance(pairs_weight, float) or pairs_weight != 0)
     labelled = target is not None
-    return make_spec(
+    return make_spec(  # by position, which its cache looks up faster
         views,
         classes,
-        double=evidence.dtype == torch.float64,
-        activation=options.activation,
-        masked=mask is not None,
-        fusion=options.fusion if labelled else "sum",
-        loss=options.loss if labelled else None,
-        consistency=options.consistency if has_pairs and views > 1 else None,
-        view_losses=labelled and view_losses,
-        kl=labelled and kl,
-        average_opinions=labelled and options.average_opinions,
-        packed=evidence.is_contiguous() and evidence.data_ptr() % ALIGNMENT == 0,
+        evidence.dtype == torch.float64,
+        options.activation,
+        mask is not None,
+        options.fusion if labelled else "sum",
+        options.loss if labelled else None,
+        options.consistency if has_pairs else None,
+        labelled and (not isinstance(view_weight, float) or view_weight != 0),
+        labelled and (not isinstance(kl_weight, float) or kl_weight != 0),
+        labelled and bool(options.average_opinions),
+        evidence.is_contiguous() and evidence.data_ptr() % ALIGNMENT == 0,
     )
 
 
@@ -158,7 +161,7 @@ def _task(target: Tensor | None, weights: Weights, options: LossOptions) -> list
     arguments: list[Any] = [target, int(options.ignore_index)]
     for weight in weights:
         arguments += (
-            (weight, _stride(weight), 0.0) if isinstance(weight, Tensor) else (None, 0, weight)
+            (None, 0, weight) if isinstance(weight, float) else (weight, _stride(weight), 0.0)
         )
     return arguments
 
@@ -167,25 +170,26 @@ def _stride(values: Tensor) -> int:
     return values.stride(0) if values.dim() else 0
 
 
-def _programs(evidence: Tensor, spec: Spec) -> int:
-    return -(-evidence.shape[0] // spec.rows)
+def _programs(rows: int, spec: Spec) -> int:
+    return -(-rows // spec.rows)
 
 
 def _launch(
     kernel: triton.JITFunction, spec: Spec, evidence: Tensor, mask: Tensor | None, *operands: Any
 ) -> None:
     """`operands` are the kernel's arguments between the evidence's strides and the Spec."""
-    programs = _programs(evidence, spec)
-    if programs == 0:
+    rows = evidence.shape[0]
+    if rows == 0:
         return
+    programs = _programs(rows, spec)
     row_stride, view_stride, _ = evidence.stride()
-    arguments = evidence, mask, evidence.shape[0], row_stride, view_stride, *operands, spec
+    arguments = evidence, mask, rows, row_stride, view_stride, *operands, spec
     # A CPU tensor, under the interpreter, has device number -1, for which the guard does nothing.
     device = evidence.get_device()
-    key = kernel.fn, device, spec, *[getattr(argument, "dtype", None) for argument in arguments]
+    key = kernel.fn, device, spec, *map(getattr, arguments, repeat("dtype"), repeat(None))
     with torch.cuda.device(device):
         if (compiled := _compiled.get(key)) is not None:
-            compiled[programs, 1, 1](*arguments)
+            relaunch(compiled, programs, device, arguments)
             return
         with _compiling:
             _compiled[key] = kernel[(programs,)](*arguments, **compiler_options(spec))

@@ -55,10 +55,10 @@ def run_loss(
     return _core.evidential_loss(
         batch,
         target,
-        options.ignore_index,
+        int(options.ignore_index),
         CHOICES["loss"].index(options.loss),
         CHOICES["consistency"].index(options.consistency),
-        options.average_opinions,
+        bool(options.average_opinions),
         tuple(weights),
         upstream,
         losses,

@@ -53,11 +53,10 @@ def check_choice(name: str, value: object) -> None:
 
 def check_shapes(evidence: Any, target: Any, mask: Any, weights: Sequence[Any] = ()) -> None:
     """Check the shapes of any framework's arrays, and the weights that are plain numbers."""
-    if len(evidence.shape) != 3:
-        raise ValueError(
-            f"evidence must have shape (samples, views, classes), got {tuple(evidence.shape)}."
-        )
-    rows, views, classes = evidence.shape
+    shape = evidence.shape
+    if len(shape) != 3:
+        raise ValueError(f"evidence must have shape (samples, views, classes), got {tuple(shape)}.")
+    rows, views, classes = shape
     if not 1 <= views <= MAX_VIEWS:
         raise ValueError(
             f"evidence must have 1 to {MAX_VIEWS} views, got {views}. "

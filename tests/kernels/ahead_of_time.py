@@ -15,15 +15,14 @@ from pathlib import Path
 TARGETS = {"sm_80": ("cuda", 80, 32), "sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64)}
 
 
-def compile_kernels(target, calls):
+def compile_kernels(target, calls, cache):
     """For each call, a report on its forward kernel and one on its backward kernel."""
-    with tempfile.TemporaryDirectory() as cache:
-        finished = subprocess.run(
-            [sys.executable, __file__, target, json.dumps(calls)],
-            env=os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": cache},
-            capture_output=True,
-            text=True,
-        )
+    finished = subprocess.run(
+        [sys.executable, __file__, target, json.dumps(calls)],
+        env=os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": cache},
+        capture_output=True,
+        text=True,
+    )
     assert finished.returncode == 0, finished.stderr
     reports = json.loads(finished.stdout)
     return list(zip(reports[::2], reports[1::2], strict=True))
@@ -54,14 +53,15 @@ def describe(kernel):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.cubin")
         path.write_bytes(kernel.asm["cubin"])
-        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", "-sass", path]
+        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", "-elf", path]
         listing = subprocess.check_output(command, text=True)
+    (code_size,) = re.findall(r"(?m)^ +\w+ +\w+ +(\w+) .* PROGBITS .* \.text\.\w+$", listing)
     return report | {
         "binary_bytes": len(kernel.asm["cubin"]),
         "registers": int(re.search(r"REG:(\d+)", listing)[1]),
         "spilled_bytes": int(re.search(r"STACK:(\d+)", listing)[1]),
         "shuffles": kernel.asm["ptx"].count("shfl."),
-        "instructions": len(re.findall(r"^\s+/\*[0-9a-f]{4,}\*/", listing, re.MULTILINE)),
+        "instructions": int(code_size, 16) // 16,  # bytes each
         "ptx": sorted(set(re.findall(r"\b(?:atom|red|rcp|lg2|ex2)\.[\w.]+", kernel.asm["ptx"]))),
     }
 

@@ -44,8 +44,8 @@ OTHER_CALLS = [
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_every_kernel_compiles(target):
-    reports = compile_kernels(target, OTHER_CALLS)
+def test_every_kernel_compiles(target, triton_cache):
+    reports = compile_kernels(target, OTHER_CALLS, triton_cache)
     assert len(reports) == len(OTHER_CALLS)
     for report in sum(reports, ()):
         assert report["binary_bytes"] > 0
@@ -53,9 +53,10 @@ def test_every_kernel_compiles(target):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_benchmark_shapes_stay_in_registers(loss):
+def test_benchmark_shapes_stay_in_registers(loss, triton_cache):
     calls = [LOSSES[loss] | {"shape": (100, *shape)} for shape in SHAPES]
-    for (views, classes), reports in zip(SHAPES, compile_kernels("sm_90", calls), strict=True):
+    compiled = compile_kernels("sm_90", calls, triton_cache)
+    for (views, classes), reports in zip(SHAPES, compiled, strict=True):
         for report in reports:
             assert report["spilled_bytes"] == 0
             assert loss != "paper" or report["registers"] <= 168
@@ -66,18 +67,19 @@ def test_benchmark_shapes_stay_in_registers(loss):
             assert per_input < (150 if loss == "paper" else 400)
 
 
-def test_staging_leaves_the_views_in_registers():
+def test_staging_leaves_the_views_in_registers(triton_cache):
     """In the layout of the final store, this shape takes thousands of shuffles."""
-    ((_, backward),) = compile_kernels("sm_90", [LOSSES["paper"] | {"shape": (100, 16, 2)}])
+    call = LOSSES["paper"] | {"shape": (100, 16, 2)}
+    ((_, backward),) = compile_kernels("sm_90", [call], triton_cache)
     assert backward["shuffles"] < 200
 
 
 @pytest.mark.parametrize("skips", [(0, 0, 0), (1, 4, 12)], ids=["contiguous", "strided"])
-def test_no_size_weight_or_stride_makes_a_new_kernel(skips):
+def test_no_size_weight_or_stride_makes_a_new_kernel(skips, triton_cache):
     settings = zip((1, 16, 17), skips, (1.0, 0.3, 16.0), (1, 16, 2**40), strict=True)
     calls = [
         {"shape": (rows, 2, 4), "skip": skip, "weights": [weight, 0.0, 0.0], "ignore_index": ignore}
         for rows, skip, weight, ignore in settings
     ]
-    reports = compile_kernels("sm_90", calls)
+    reports = compile_kernels("sm_90", calls, triton_cache)
     assert len({(forward["hash"], backward["hash"]) for forward, backward in reports}) == 1

@@ -30,13 +30,13 @@ ECML = TMC | {"fusion": "mean", "consistency": "conflict", "average_opinions": T
 
 
 @pytest.fixture(scope="module")
-def on_gpu(tmp_path_factory):
+def on_gpu(tmp_path_factory, triton_cache):
     """Calls a function of `jobs` in the simulated GPU's process."""
     folder = tmp_path_factory.mktemp("gpu")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TRITON_INTERPRET", "0")
-            patch.setenv("TRITON_CACHE_DIR", str(folder / "cache"))
+            patch.setenv("TRITON_CACHE_DIR", triton_cache)
             process.submit(jobs.start, folder).result()
         yield lambda job, *arguments: process.submit(job, *arguments).result()
 
@@ -135,6 +135,15 @@ def test_an_opinion(on_gpu):
     logits, _ = batch(70, 3, 5)
     options = {"activation": "softplus", "fusion": "dempster", "mask": hide_some_views(logits)}
     check(on_gpu, "opinion", logits, options)
+
+
+def test_a_profiler_sees_every_launch(on_gpu):
+    """It makes the launcher take Triton's public route, as an unknown release of Triton does."""
+    logits, options = batch(37, 6, 10)
+    names, outcome = on_gpu(jobs.profiled, logits, options)
+    assert names == ["loss_kernel"] * 2
+    direct = on_gpu(jobs.simulate, "trusted_loss", logits, options)
+    torch.testing.assert_close(outcome, direct, rtol=0, atol=0)
 
 
 def test_the_probe_passes_with_one_launch(on_gpu):

@@ -35,13 +35,15 @@ def check_inputs(
         if mask.is_floating_point() or mask.is_complex():
             raise TypeError(f"mask must be boolean, True for a present view, got {mask.dtype}.")
         mask = mask.bool()
-    checked: list[Tensor | float] = []
-    for name, weight in zip(WEIGHT_NAMES, weights, strict=False):
+    checked = list(weights)
+    for i, weight in enumerate(weights):
+        if type(weight) is float:
+            continue
         if isinstance(weight, Tensor):
-            check_tensor(name, weight, evidence)
-            checked.append(weight.to(result_dtype(evidence)))
+            check_tensor(WEIGHT_NAMES[i], weight, evidence)
+            checked[i] = weight.to(result_dtype(evidence))
         else:
-            checked.append(float(weight))
+            checked[i] = float(weight)
     check_shapes(evidence, target, mask, checked)
     return mask, tuple(checked)
 
@@ -50,7 +52,7 @@ def check_tensor(name: str, value: Tensor, evidence: Tensor) -> None:
     if not isinstance(value, Tensor):
         hint = " Join a list of views with torch.stack(views, dim=1)." if name == "evidence" else ""
         raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}.{hint}")
-    if value.device != evidence.device:
+    if value is not evidence and value.device != evidence.device:
         raise ValueError(f"{name} is on {value.device}, but evidence is on {evidence.device}.")
 
 

@@ -1,5 +1,7 @@
 """A loss's gradient from the forward pass, which the backward pass gives away without a copy."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -16,13 +18,15 @@ class KeptGradient:
         self._unclaimed = [gradient]  # pop() is atomic, should two threads run backward
         self._scale = scale
 
-    def hand_over(self, upstream: Tensor, count: Tensor | None, inputs: tuple) -> Tensor:
-        """`count` is given for a mean. `inputs` are the operator's, for a second backward."""
+    def hand_over(
+        self, upstream: Tensor, count: Tensor | None, recompute: Callable[[Tensor, None], Tensor]
+    ) -> Tensor:
+        """`count` is given for a mean. A second backward calls `recompute(upstream, count)`."""
         try:
             gradient = self._unclaimed.pop()
         except IndexError:
             scale = torch.scalar_tensor(self._scale, dtype=upstream.dtype, device="cpu")
-            gradient = torch.ops.viewfuse.loss_backward.default(scale, None, *inputs)
+            gradient = recompute(scale, None)
         factor, rows = by_row(upstream), gradient.shape[0]
         is_plain = can_inspect(upstream)
         if count is not None and not (is_plain and count.item() == rows):

@@ -1,5 +1,8 @@
 """The loss functions."""
 
+from functools import lru_cache
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -8,6 +11,8 @@ from . import _reference_backend as reference
 from ._backend import can_inspect, choose_backend
 from ._inputs import Weights, check_inputs
 from ._loss_operator import run_loss
+
+_cached_options = lru_cache(LossOptions)
 
 
 def trusted_loss(
@@ -59,7 +64,7 @@ def trusted_loss(
     """
     if target is None:
         raise TypeError("target is None. opinion_entropy_loss is the loss that needs no labels.")
-    options = LossOptions(
+    options = _options(
         activation, fusion, loss, consistency, average_opinions, ignore_index, reduction
     )
     weights = (consistency_weight, view_loss_weight, kl_weight)
@@ -110,6 +115,16 @@ def opinion_entropy_loss(
     """
     options = LossOptions(activation=activation, reduction=reduction)
     return _compute(evidence, None, mask, (1.0, 0.0, 0.0), options, backend)
+
+
+def _options(*fields: Any) -> LossOptions:
+    """Checked once for each choice of options, since that takes as long as a launch."""
+    if not torch.compiler.is_compiling():
+        try:
+            return _cached_options(*fields)
+        except TypeError:  # a value with no hash, which the check below names
+            pass
+    return LossOptions(*fields)
 
 
 def _compute(

@@ -1,7 +1,7 @@
 """torch.ops.viewfuse.loss: the registered operator behind every loss, and its autograd rule."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -29,31 +29,14 @@ LIBRARY.define(f"loss_backward(Tensor upstream, Tensor? count, {_ARGUMENTS}) -> 
 
 
 class LossCall(NamedTuple):
-    """The operator's arguments. A weight is its tensor if it has one, and else its constant."""
-
     evidence: Tensor
     target: Tensor | None
     mask: Tensor | None
-    consistency_weight: Tensor | None
-    view_loss_weight: Tensor | None
-    kl_weight: Tensor | None
-    constants: Sequence[float]
-    choices: str  # the backend and the options, from `_encode`
+    weights: Weights
+    options: LossOptions
+    backend: str
     with_gradient: bool = False
     with_weight_gradient: bool = False
-
-    @property
-    def weight_tensors(self) -> tuple[Tensor | None, ...]:
-        return self.consistency_weight, self.view_loss_weight, self.kl_weight
-
-    @property
-    def tensors(self) -> tuple[Tensor | None, ...]:
-        return self.evidence, self.target, self.mask, *self.weight_tensors
-
-    @property
-    def weights(self) -> Weights:
-        pairs = zip(self.weight_tensors, self.constants, strict=True)
-        return tuple([constant if tensor is None else tensor for tensor, constant in pairs])
 
 
 def run_loss(
@@ -68,23 +51,58 @@ def run_loss(
         # As an operator's argument a float is frozen, and each new value would recompile.
         one = evidence.new_ones((), dtype=result_dtype(evidence))
         weights = tuple(w if isinstance(w, Tensor) or w == 0 else one * w for w in weights)
-    weight_tensors = [w if isinstance(w, Tensor) else None for w in weights]
-    constants = [0.0 if isinstance(w, Tensor) or w == 0 else w for w in weights]
+    weight_tensors = _tensors_among(weights)
     recording = torch.is_grad_enabled()
     # On the CPU arithmetic costs more than memory, so the forward pass keeps the gradient. Not in
     # half precision, where it would be rounded, or underflow, before the loss scale reaches it.
     with_gradient = (
         recording and backend == "cpp" and evidence.requires_grad and evidence.element_size() > 2
     )
-    with_weight_gradient = recording and any(
-        tensor.requires_grad for tensor in weight_tensors if tensor is not None
+    with_weight_gradient = False
+    for weight in weight_tensors:
+        with_weight_gradient |= recording and weight.requires_grad
+    call = LossCall(
+        evidence, target, mask, weights, options, backend, with_gradient, with_weight_gradient
     )
-    tensors = (evidence, target, mask, *weight_tensors)
-    settings = (constants, _encode(backend, options), with_gradient, with_weight_gradient)
     # Checkpointing and offloading must see the kept gradient, which only the operator saves.
-    if is_plain_eager(tensors) and not (with_gradient and internals.may_have_saved_tensor_hooks()):
-        return _DirectLoss.apply(*tensors, *settings)
-    return torch.ops.viewfuse.loss.default(*tensors, *settings)[0]
+    if is_plain_eager((evidence, target, mask, *weight_tensors)) and not (
+        with_gradient and internals.may_have_saved_tensor_hooks()
+    ):
+        return _DirectLoss.apply(call, evidence, *weight_tensors)
+    operator = torch.ops.viewfuse.loss.default
+    return operator(*_to_arguments(call), with_gradient, with_weight_gradient)[0]
+
+
+def _tensors_among(weights: Weights) -> list[Tensor]:
+    return [weight for weight in weights if not isinstance(weight, float)]
+
+
+def _to_arguments(call: LossCall) -> tuple:
+    """Those of `_ARGUMENTS`. A weight is its tensor if it has one, and else its constant."""
+    tensors = [w if isinstance(w, Tensor) else None for w in call.weights]
+    constants = [0.0 if isinstance(w, Tensor) or w == 0 else w for w in call.weights]
+    choices = _encode(call.backend, call.options)
+    return call.evidence, call.target, call.mask, *tensors, constants, choices
+
+
+def _from_arguments(
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    consistency_weight: Tensor | None,
+    view_loss_weight: Tensor | None,
+    kl_weight: Tensor | None,
+    constants: Sequence[float],
+    choices: str,
+    with_gradient: bool = False,
+    with_weight_gradient: bool = False,
+) -> LossCall:
+    pairs = zip((consistency_weight, view_loss_weight, kl_weight), constants, strict=True)
+    weights = tuple([constant if tensor is None else tensor for tensor, constant in pairs])
+    backend, options = _decode(choices)
+    return LossCall(
+        evidence, target, mask, weights, options, backend, with_gradient, with_weight_gradient
+    )
 
 
 def _encode(backend: str, options: LossOptions) -> str:
@@ -106,13 +124,12 @@ def _decode(choices: str) -> tuple[str, LossOptions]:
 
 
 def _launch_forward(call: LossCall, **cpp_options: float) -> tuple:
-    backend, options = _decode(call.choices)
-    return launchers(backend, call.evidence).loss_forward(
+    return launchers(call.backend, call.evidence).loss_forward(
         adjacent_classes(call.evidence),
         contiguous(call.target),
         contiguous(call.mask),
         call.weights,
-        options,
+        call.options,
         with_gradient=call.with_gradient,
         with_weight_gradient=call.with_weight_gradient,
         **cpp_options,
@@ -120,29 +137,31 @@ def _launch_forward(call: LossCall, **cpp_options: float) -> tuple:
 
 
 def _launch_backward(upstream: Tensor, count: Tensor | None, call: LossCall) -> Tensor:
-    backend, options = _decode(call.choices)
-    return launchers(backend, call.evidence).loss_backward(
+    return launchers(call.backend, call.evidence).loss_backward(
         upstream,
         count,
         adjacent_classes(call.evidence),
         contiguous(call.target),
         contiguous(call.mask),
         call.weights,
-        options,
+        call.options,
     )
 
 
+def _dispatch_backward(upstream: Tensor, count: Tensor | None, call: LossCall) -> Tensor:
+    return torch.ops.viewfuse.loss_backward.default(upstream, count, *_to_arguments(call))
+
+
 def _forward(*arguments: Any) -> tuple:
-    loss, *others = _launch_forward(LossCall(*arguments))
+    loss, *others = _launch_forward(_from_arguments(*arguments))
     return loss, *(loss.new_empty(0) if output is None else output for output in others)
 
 
 def _fake_forward(*arguments: Any) -> tuple:
-    call = LossCall(*arguments)
-    _, options = _decode(call.choices)
+    call = _from_arguments(*arguments)
     evidence, rows = call.evidence, call.evidence.shape[0]
     shapes = (
-        (rows,) if options.reduction == "none" else (),
+        (rows,) if call.options.reduction == "none" else (),
         (),
         evidence.shape if call.with_gradient else (0,),
         (rows, len(WEIGHT_NAMES)) if call.with_weight_gradient else (0,),
@@ -151,98 +170,109 @@ def _fake_forward(*arguments: Any) -> tuple:
 
 
 def _backward(upstream: Tensor, count: Tensor | None, *arguments: Any) -> Tensor:
-    return _launch_backward(upstream, count, LossCall(*arguments))
+    return _launch_backward(upstream, count, _from_arguments(*arguments))
 
 
-def _fake_backward(upstream: Tensor, count: Tensor | None, *arguments: Any) -> Tensor:
-    evidence = LossCall(*arguments).evidence
+def _fake_backward(upstream: Tensor, count: Tensor | None, evidence: Tensor, *_: Any) -> Tensor:
     return evidence.new_empty(evidence.shape)
 
 
 def _remember(
-    ctx: Any, call: LossCall, count: Tensor, gradient: Tensor | None, weight_gradient: Tensor | None
+    ctx: Any, call: LossCall, weight_tensors: Sequence[Tensor], *by_products: Tensor | None
 ) -> None:
-    ctx.settings = call.constants, call.choices, call.with_gradient, call.with_weight_gradient
-    ctx.save_for_backward(count, gradient, weight_gradient, *call.tensors)
+    """`by_products` are the count, the gradient and the weights' gradient."""
+    evidence, target, mask, weights, *ctx.settings = call
+    ctx.floats = (
+        [w if isinstance(w, float) else None for w in weights] if weight_tensors else weights
+    )
+    ctx.save_for_backward(*by_products, evidence, target, mask, *weight_tensors)
     ctx.set_materialize_grads(False)
 
 
-def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
-    _loss, *by_products = output
-    _remember(ctx, LossCall(*inputs), *by_products)
-    ctx.mark_non_differentiable(*by_products)
-
-
-def _differentiate(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
+def _differentiate(
+    ctx: Any, upstream: Tensor | None, wants_evidence: bool, *wants_weights: bool
+) -> Sequence[Tensor | None]:
+    """The gradient by the evidence, and by each weight that is a tensor."""
     if upstream is None:
-        return (None,) * len(LossCall._fields)
-    count, saved_gradient, weight_gradient, *tensors = ctx.saved_tensors
-    call, wanted = LossCall(*tensors, *ctx.settings), LossCall(*ctx.needs_input_grad)
-    _backend, options = _decode(call.choices)
-    wants_a_weight = any(wanted.weight_tensors)
+        return (None,) * (1 + len(wants_weights))
+    count, saved_gradient, weight_gradient, evidence, target, mask, *tensors = ctx.saved_tensors
+    weights = ctx.floats
+    if tensors:
+        remaining = iter(tensors)
+        weights = tuple([next(remaining) if weight is None else weight for weight in weights])
+    call = LossCall(evidence, target, mask, weights, *ctx.settings)
 
     # An exported graph may be asked for a weight's gradient that its trace did not foresee.
-    if torch.is_grad_enabled() or (wants_a_weight and not call.with_weight_gradient):
-        return _by_argument(*_differentiate_reference(upstream, call, options))
+    if torch.is_grad_enabled() or (any(wants_weights) and not call.with_weight_gradient):
+        return _differentiate_reference(upstream, call)
 
-    count = count if options.reduction == "mean" else None
-    backward_arguments = (*tensors, call.constants, call.choices)
-    if not wanted.evidence:
+    count = count if call.options.reduction == "mean" else None
+    if not wants_evidence:
         gradient = None
     elif saved_gradient is not None and call.with_gradient:
         gradient = saved_gradient * by_row(divide(upstream, count))
     elif call.with_gradient:
-        gradient = ctx.kept.hand_over(upstream, count, backward_arguments)
+        gradient = ctx.kept.hand_over(upstream, count, partial(_dispatch_backward, call=call))
     # The kernel divides by the count itself, since on a GPU each further operation is a launch.
-    elif is_plain_eager((upstream, count, *tensors)) and not internals.may_be_batched(upstream):
+    elif is_plain_eager(
+        (upstream, count, evidence, target, mask, *tensors)
+    ) and not internals.may_be_batched(upstream):
         gradient = _launch_backward(upstream, count, call)
     else:
-        gradient = torch.ops.viewfuse.loss_backward.default(upstream, count, *backward_arguments)
-    if not wants_a_weight:
-        return _by_argument(gradient, None, None, None)
-    by_weights = [
-        (by_weight * divide(upstream, count)).sum_to_size(weight.shape)
-        if weight is not None and is_wanted
+        gradient = _dispatch_backward(upstream, count, call)
+    if not tensors:
+        return (gradient,)
+    columns = [i for i, weight in enumerate(ctx.floats) if weight is None]
+    return gradient, *(
+        (weight_gradient[:, i] * divide(upstream, count)).sum_to_size(weights[i].shape)
+        if is_wanted
         else None
-        for weight, is_wanted, by_weight in zip(
-            call.weight_tensors, wanted.weight_tensors, weight_gradient.unbind(1), strict=True
-        )
-    ]
-    return _by_argument(gradient, *by_weights)
+        for i, is_wanted in zip(columns, wants_weights, strict=True)
+    )
 
 
-def _differentiate_reference(
-    upstream: Tensor, call: LossCall, options: LossOptions
-) -> list[Tensor | None]:
+def _differentiate_reference(upstream: Tensor, call: LossCall) -> list[Tensor | None]:
     with torch.enable_grad():
         # Aliases keep one tensor that is passed twice from being counted twice.
         weights = tuple(w.view_as(w) if isinstance(w, Tensor) else w for w in call.weights)
-        loss = reference.loss(call.evidence, call.target, call.mask, weights, options)
-        return reference.differentiable_gradients([loss], [upstream], (call.evidence, *weights))
+        loss = reference.loss(call.evidence, call.target, call.mask, weights, call.options)
+        inputs = call.evidence, *_tensors_among(weights)
+        return reference.differentiable_gradients([loss], [upstream], inputs)
 
 
-def _by_argument(by_evidence: Tensor | None, *by_weights: Tensor | None) -> tuple:
-    """The gradients in the order of `LossCall`."""
-    return by_evidence, None, None, *by_weights, None, None, None, None
+def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
+    call, (_loss, *by_products) = _from_arguments(*inputs), output
+    _remember(ctx, call, _tensors_among(call.weights), *by_products)
+    ctx.mark_non_differentiable(*by_products)
+
+
+def _differentiate_operator(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
+    wanted = ctx.needs_input_grad
+    # The places of the evidence and of the weights' tensors among the operator's arguments.
+    places = [0, *(3 + i for i, weight in enumerate(ctx.floats) if weight is None)]
+    gradients = _differentiate(ctx, upstream, *(wanted[place] for place in places))
+    by_place = dict(zip(places, gradients, strict=True))
+    return tuple(by_place.get(place) for place in range(len(wanted)))
 
 
 class _DirectLoss(torch.autograd.Function):
     """The operator without the dispatcher, which on a training batch costs more than the kernel."""
 
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        call = LossCall(*arguments)
+    def forward(ctx: Any, call: LossCall, evidence: Tensor, *weight_tensors: Tensor) -> Tensor:
+        """The tensors are those of `call`, given apart for autograd to see."""
         if call.with_gradient:
-            _, options = _decode(call.choices)
-            scale = 1 / max(call.evidence.shape[0], 1) if options.reduction == "mean" else 1.0
+            scale = 1 / max(evidence.shape[0], 1) if call.options.reduction == "mean" else 1.0
             loss, count, gradient, weight_gradient = _launch_forward(call, gradient_scale=scale)
             ctx.kept = KeptGradient(gradient, scale)
         else:
             loss, count, _, weight_gradient = _launch_forward(call)
-        _remember(ctx, call, count, None, weight_gradient)
+        _remember(ctx, call, weight_tensors, count, None, weight_gradient)
         return loss
 
-    backward = staticmethod(_differentiate)
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor | None) -> tuple:
+        return None, *_differentiate(ctx, upstream, *ctx.needs_input_grad[1:])
 
 
 LIBRARY.impl("loss", _forward, "CompositeExplicitAutograd")
@@ -250,5 +280,5 @@ LIBRARY.impl("loss_backward", _backward, "CompositeExplicitAutograd")
 torch.library.register_fake("viewfuse::loss", _fake_forward, lib=LIBRARY)
 torch.library.register_fake("viewfuse::loss_backward", _fake_backward, lib=LIBRARY)
 torch.library.register_autograd(
-    "viewfuse::loss", _differentiate, setup_context=_setup_context, lib=LIBRARY
+    "viewfuse::loss", _differentiate_operator, setup_context=_setup_context, lib=LIBRARY
 )

@@ -71,6 +71,22 @@ def traffic(evidence, options):
     ]
 
 
+def profiled(evidence, options):
+    """The names that a profiler hears in a call whose kernels have run before, and its outcome."""
+    from triton import knobs
+
+    def listen(description):
+        names.append(description.get()["name"])
+
+    names = []
+    simulate("trusted_loss", evidence, options)
+    knobs.runtime.launch_enter_hook.add(listen)
+    try:
+        return names, simulate("trusted_loss", evidence, options)
+    finally:
+        knobs.runtime.launch_enter_hook.remove(listen)
+
+
 def probe():
     gpu.tamper = lambda source: source
     launches = len(gpu.launches)
