@@ -1,5 +1,6 @@
 """The operators, forward and backward through autograd, against plain PyTorch."""
 
+import sys
 from functools import partial
 
 import pytest
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture(autouse=True)
 def fresh_compiler(waiting):
     """Past eight variants of a function, torch.compile would silently run it eagerly."""
-    if not waiting:
+    if not waiting and "torch._dynamo" in sys.modules:  # importing it takes seconds
         torch.compiler.reset()
 
 

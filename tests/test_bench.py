@@ -18,6 +18,8 @@ def test_the_manuals_commands_run(tmp_path):
     (tmp_path / "docs").mkdir()
     # pytest-benchmark would switch itself off inside a worker.
     environment = {name: value for name, value in os.environ.items() if "XDIST" not in name}
+    # The command with two threads shares its cores with other tests, so none may spin as it waits.
+    environment["OMP_WAIT_POLICY"] = "passive"
     for command in shell_commands("pytest bench", "python -m bench.report", "pytest-benchmark"):
         module, *arguments = command[2:] if command[0] == "python" else command
         if module == "pytest":

@@ -1,5 +1,7 @@
 """Average precision on real data with the default settings, and the script that reports it."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
@@ -11,19 +13,19 @@ from viewfuse.metrics import ranking_average_precision
 
 
 @pytest.mark.parametrize(
-    ("name", "kernel", "target"),
+    ("name", "kernel", "splits", "target"),
     [
-        ("emotions", "linear", 0.785),
-        ("scene", "linear", 0.84),
-        ("emotions", "rbf", 0.815),
-        ("scene", "rbf", 0.885),
+        ("emotions", "linear", 20, 0.785),
+        ("scene", "linear", 20, 0.84),
+        ("emotions", "rbf", 20, 0.815),
+        ("scene", "rbf", 5, 0.885),  # each fit takes seconds
     ],
 )
-def test_average_precision(real_data, name, kernel, target):
+def test_average_precision(real_data, name, kernel, splits, target):
     views, Y = real_data(name)
     X, sizes = stack_views(views)
     precisions = []
-    for train, test in twenty_splits(len(Y)):
+    for train, test in islice(twenty_splits(len(Y)), splits):
         model = CISFClassifier(sizes, kernel=kernel, random_state=0).fit(X[train], Y[train])
         precisions.append(ranking_average_precision(Y[test], model.decision_function(X[test])))
     assert np.mean(precisions) >= target

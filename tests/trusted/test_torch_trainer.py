@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tests.trusted.jobs import job_of, weights_of
+from tests.trusted.pretend_device import Graph, PretendGpu
 from viewfuse import TrustedClassifierCV
 from viewfuse.nn import TrustedLoss
 from viewfuse.trusted import _base
@@ -170,12 +172,16 @@ def test_a_recorded_step_replays_and_never_reads_the_host(small, use_torch, monk
         assert names.count("loss") == 1
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_graphed_gpu_fit_agrees_with_the_cpu(small, monkeypatch, form):
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
-    on_gpu, on_cpu = hard_fit(small, form, "cuda"), hard_fit(small, form, "cpu")
+@pytest.mark.parametrize("gpu", ["pretend", pytest.param("real", marks=pytest.mark.gpu)])
+def test_graphed_gpu_fit_agrees_with_the_cpu(small, monkeypatch, gpu, form):
+    graph = torch.cuda.CUDAGraph if gpu == "real" else Graph
+    replays, replay = [], graph.replay
+    monkeypatch.setattr(graph, "replay", lambda g: replays.append(replay(g)))
+    on_cpu = hard_fit(small, form, "cpu")
+    with nullcontext() if gpu == "real" else PretendGpu(monkeypatch).watching():
+        on_gpu = hard_fit(small, form, "cuda")
+    # Five epochs of two batches in the search and of three in the final fit. Three steps are eager.
     assert len(replays) == (10 - 3) + (15 - 3)
     for found, expected in zip(on_gpu, on_cpu, strict=True):
         assert_allclose(found, expected, rtol=0.01, atol=0.005)
