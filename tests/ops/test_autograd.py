@@ -157,6 +157,9 @@ def test_under_activation_checkpointing(backend):
 @on_kernels
 def test_one_launch_each_way_and_never_the_reference(backend, monkeypatch):
     logits, target = small_problem()
+    _backend.choose_backend(
+        backend.name, torch.device(backend.device)
+    )  # a GPU's trial launches too
     launchers, calls = _backend.launchers(backend.name, backend.move(logits)), []
     for name in ("loss_forward", "loss_backward", "opinion_forward", "opinion_backward"):
 
