@@ -2,6 +2,6 @@
 
 from ._dataset import Dataset
 from ._load import load
-from ._noise import add_noise
+from ._noise import add_conflict, add_noise, drop_views
 
-__all__ = ["Dataset", "add_noise", "load"]
+__all__ = ["Dataset", "add_conflict", "add_noise", "drop_views", "load"]

@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 import viewfuse
 
-from .._estimator import Fold, check_same_order
+from .._estimator import Fold, MultiViewClassifier, check_same_order, make_folds
 from .._views import take_rows
-from ._answers import is_trusted
+from ._answers import as_array, is_trusted
+from ._joining import input_for
 from ._splits import Split
 
 
@@ -24,25 +27,26 @@ def fit_on_split(
 
     Parameters
     ----------
-    estimator : any of viewfuse's estimators
+    estimator : any scikit-learn estimator
     X, y
-        All the rows, in any form that `fit` takes.
+        All the rows, in any form that `fit` takes. If X is a list or dict of views, an estimator
+        that is not viewfuse's gets them joined side by side.
     split : Split
     groups : (n_samples,), optional
-        Each row's subject, for the folds of a calibration or of a search.
+        Each row's subject, for the folds of a calibration or of a search. They reach the `fit` or
+        the `cv` of the estimator, or of a pipeline's last step, but none that is nested deeper.
     watch : bool
         Score the test rows after each epoch, for the `history_` of a `TrustedClassifier`. It never
         changes the fit, and so is ignored under early stopping.
     """
     check_same_order(X, y=y, groups=groups)
     model, chosen = clone(estimator), None
-    if "cv" in model.get_params() and len(split.validation):
+    X = input_for(model, X)
+    if len(split.validation) and (plain := _searched_estimator(model)) is not None:
         rows = np.concatenate([split.train, split.validation])
         fold = Fold(*np.split(np.arange(len(rows)), [len(split.train)]))
         chosen = model.set_params(cv=[tuple(fold)]).fit(*_rows_of(X, y, rows)).best_params_
-        model = getattr(viewfuse, type(estimator).__name__.removesuffix("CV"))()
-        shared = {k: v for k, v in estimator.get_params().items() if k in model.get_params()}
-        model.set_params(**shared | chosen)
+        model = clone(plain.set_params(**chosen))
 
     watched = {}
     if watch and is_trusted(model) and not (model.early_stopping or "cv" in model.get_params()):
@@ -52,8 +56,9 @@ def fit_on_split(
             known = known[np.isin(labels[known], labels[split.train])]
         if len(known):
             watched = dict(zip(("X_val", "y_val"), _rows_of(X, y, known), strict=True))
-    groups = None if groups is None else np.asarray(groups)[split.train]
-    model.fit(*_rows_of(X, y, split.train), **watched, **groups_for(model, groups))
+    X, y = _rows_of(X, y, split.train)
+    grouped = {} if groups is None else _hand_groups(model, y, np.asarray(groups)[split.train])
+    model.fit(X, y, **watched, **grouped)
     if chosen is not None:
         model.best_params_ = chosen
     return model
@@ -63,6 +68,28 @@ def groups_for(estimator: Any, groups: Any) -> dict[str, Any]:
     """The keyword of `fit`, unless the estimator holds no rows out and so takes none."""
     is_wanted = groups is not None and has_fit_parameter(estimator, "groups")
     return {"groups": groups} if is_wanted else {}
+
+
+def _searched_estimator(search: Any) -> Any:
+    """The unfitted estimator whose settings a search chooses. None if it is no search."""
+    if isinstance(search, GridSearchCV | RandomizedSearchCV):
+        return clone(search.estimator)
+    settings = search.get_params()
+    if not (isinstance(search, MultiViewClassifier) and "cv" in settings):
+        return None
+    plain = getattr(viewfuse, type(search).__name__.removesuffix("CV"))()
+    return plain.set_params(**{k: v for k, v in settings.items() if k in plain.get_params()})
+
+
+def _hand_groups(model: Any, y: Any, groups: np.ndarray) -> dict[str, Any]:
+    """Return the keywords for `fit`, or else set the model's `cv` to folds of whole groups."""
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return {f"{name}__{key}": value for key, value in _hand_groups(last, y, groups).items()}
+    keywords = groups_for(model, groups)
+    if not keywords and "cv" in model.get_params() and not isinstance(model.cv, str):
+        model.set_params(cv=list(map(tuple, make_folds(model.cv, as_array(y), groups))))
+    return keywords
 
 
 def _rows_of(X: Any, y: Any, rows: np.ndarray) -> tuple[Any, Any]:

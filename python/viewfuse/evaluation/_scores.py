@@ -1,11 +1,15 @@
-"""The scores of one run, and their summary over several."""
-
-from collections.abc import Mapping, Sequence
+"""The scores of one run."""
 
 import numpy as np
 from sklearn.metrics import f1_score
 
 from .. import metrics
+
+LEAST_PROBABILITY = 1e-4  # or one vote of 0 from a forest would make the log loss infinite
+LOWER_IS_BETTER = {
+    *("calibration_error", "log_loss", "fit_time"),
+    *("hamming_loss", "ranking_loss", "one_error", "coverage"),
+}
 
 
 def class_scores(
@@ -41,10 +45,11 @@ def label_set_scores(y: np.ndarray, decision: np.ndarray, chosen: np.ndarray) ->
     }
 
 
-def summarize(runs: Sequence[Mapping[str, float]]) -> dict[str, tuple[float, float]]:
-    """Each score's mean and sample standard deviation, which is NaN for a single run."""
-    columns = {name: np.array([run[name] for run in runs]) for name in runs[0]}
-    return {
-        name: (float(values.mean()), float(values.std(ddof=1)) if len(runs) > 1 else np.nan)
-        for name, values in columns.items()
-    }
+def log_loss(target: np.ndarray, probability: np.ndarray) -> float:
+    """Per row for class indices, and per known label for a matrix of labels."""
+    if target.ndim == 2:
+        of_truth = np.where(target == 1, probability, 1 - probability)[~np.isnan(target)]
+    else:
+        is_true = target[:, None] == np.arange(probability.shape[1])
+        of_truth = np.sum(probability, axis=1, where=is_true)
+    return float(-np.log(of_truth.clip(min=LEAST_PROBABILITY), dtype=np.float64).mean())

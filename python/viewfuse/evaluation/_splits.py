@@ -1,5 +1,6 @@
 """The papers' splits of the rows."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import train_test_split
 
-from .._estimator import group_codes
+from .._estimator import group_codes, make_folds
+from .._messages import listing
 
 NO_ROWS = np.empty(0, dtype=np.intp)
 
@@ -58,6 +60,38 @@ def make_splits(
     if has_classes:
         return [_stratified_split(np.asarray(y), test_share, seed) for seed in seeds]
     return [_random_split(shape[0], test_share, validation_share, seed) for seed in seeds]
+
+
+def splits_from(cv: Any, y: np.ndarray, groups: Any, random_state: int) -> list[Split]:
+    """Read and check the `cv` of `compare`."""
+    if cv is None:
+        return make_splits(y, groups=groups, random_state=random_state)
+    cv = list(cv) if isinstance(cv, Iterator) else cv
+    if isinstance(cv, list | tuple) and cv and all(isinstance(split, Split) for split in cv):
+        rows = np.arange(len(y))  # so that masks and negative indices become row numbers
+        splits = [Split(*(rows[part] if len(part) else NO_ROWS for part in split)) for split in cv]
+    else:
+        plain_y = y if y.ndim == 1 else (y == 1).astype(int)  # the splitters refuse NaN
+        splits = [Split(train, NO_ROWS, test) for train, test in make_folds(cv, plain_y, groups)]
+    if groups is not None:
+        group_codes(groups, len(y))
+    for run, split in enumerate(splits):
+        if not (len(split.train) and len(split.test)):
+            raise ValueError(f"Split {run} needs both training rows and test rows.")
+        if shared := parted_groups(split, np.arange(len(y))):
+            raise ValueError(f"Split {run} has the rows {listing(shared, 4)} in two parts.")
+        if groups is not None and (shared := parted_groups(split, np.ravel(groups))):
+            raise ValueError(
+                f"Split {run} has the groups {listing(shared, 4)} in two parts. Use a splitter "
+                "that keeps groups whole, such as StratifiedGroupKFold."
+            )
+    return splits
+
+
+def parted_groups(split: Split, groups: np.ndarray) -> list[Any]:
+    """The groups that have rows in more than one part."""
+    train, validation, test = (set(groups[part].tolist()) for part in split)
+    return sorted(train & validation | test & (train | validation))
 
 
 def _group_split(

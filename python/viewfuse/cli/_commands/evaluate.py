@@ -2,9 +2,10 @@
 
 import warnings
 from argparse import Namespace
-from collections import Counter
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from tqdm import tqdm
 
 from ..._messages import listing
@@ -13,8 +14,9 @@ from ...datasets import Dataset
 from ...datasets._dataset import count_rows, take
 from ...evaluation import Split, make_splits
 from ...evaluation._answers import Answers
-from ...evaluation._scores import summarize
-from ...evaluation._splits import NO_ROWS
+from ...evaluation._compare import CLEAN, run_trials
+from ...evaluation._splits import NO_ROWS, parted_groups
+from ...evaluation._statistics import summarize
 from .._data import chosen_rows, describe, labelled_rows, labels_of, take_labelled, was_fitted_on
 from .._guarantees import Guarantees, given_flags
 from .._output import check_outputs, write_csv
@@ -92,23 +94,31 @@ def _run_protocol(args: Namespace) -> Report:
     splits = [Split(*(np.intersect1d(part, usable) for part in split)) for split in splits]
     _check_splits(splits, data, protocol)
     labelled = take(data, usable)
-    runs, scores, view_accuracy, first = [], [], [], None
-    for run, split in enumerate(tqdm(splits, unit="run", disable=not shows_progress())):
-        estimator.set_params(random_state=args.seed + run)
-        among_labelled = Split(*(usable.searchsorted(part) for part in split))
-        model = fit(estimator, labelled, among_labelled, watch=bool(args.plots) and run == 0)
-        test = take(data, split.test)
-        answers = Answers.of(model, test.frames, test.y)
-        first = first or answers
-        scores.append(answers.score())
+    among_labelled = [Split(*(usable.searchsorted(part) for part in split)) for split in splits]
+
+    def fit_on(seeded: Any, split: Split) -> Any:
+        return fit(seeded, labelled, split, watch=bool(args.plots) and split is among_labelled[0])
+
+    trials = run_trials(
+        {"model": clone(estimator).set_params(random_state=None)},
+        fit_on,
+        labelled.frames,
+        labels_of(labelled),
+        among_labelled,
+        random_state=args.seed,
+    )
+    runs, records, view_accuracy, first = [], [], [], None
+    for trial in tqdm(trials, total=len(splits), unit="run", disable=not shows_progress()):
+        answers = Answers.of(trial.model, trial.tests[CLEAN], trial.y)
+        first, scores = first or answers, answers.score()
+        records += trial.as_records(CLEAN, scores)
         view_accuracy.append(answers.view_accuracy())
-        chosen = {"chosen": as_settings(model.best_params_)} if args.search else {}
-        runs.append({"run": run, **scores[-1], **chosen})
+        chosen = {"chosen": as_settings(trial.model.best_params_)} if args.search else {}
+        runs.append({"run": trial.run, **scores, **chosen})
     assert first is not None
     if args.save_splits:
         write_csv(args.save_splits, splits_as_columns(splits, data))
-    summary = summarize(scores)
-    deviations = {name: deviation for name, (_, deviation) in summary.items()}
+    summary = summarize(records, splits).droplevel(["condition", "model"])
     return {
         **describe(labelled, left_out),
         **describe_model(estimator),
@@ -121,8 +131,8 @@ def _run_protocol(args: Namespace) -> Report:
             for per_run in zip(*view_accuracy, strict=True)
         ],
         "runs": runs,
-        "scores": {name: mean for name, (mean, _) in summary.items()},
-        "standard_deviations": deviations if len(runs) > 1 else None,
+        "scores": summary["mean"].to_dict(),
+        "standard_deviations": summary["std"].to_dict() if len(runs) > 1 else None,
         "plots": args.plots and write_plots(args.plots, first.model, first),
     }
 
@@ -151,11 +161,8 @@ def _check_splits(splits: list[Split], data: Dataset, protocol: str) -> None:
     for split in splits:
         if not (len(split.train) and len(split.test)):
             raise ValueError(f"In {protocol}, no training row or no test row has a label.")
-        groups = Counter(
-            g for part in split if data.groups is not None for g in set(data.groups[part])
-        )
-        if parted := [group for group, n_parts in groups.items() if n_parts > 1]:
+        if data.groups is not None and (parted := parted_groups(split, data.groups)):
             raise ValueError(
-                f"In {protocol}, the groups {listing(sorted(parted), 4)} lie in more than one "
+                f"In {protocol}, the groups {listing(parted, 4)} lie in more than one "
                 "part. Use other splits, or drop --groups."
             )

@@ -1,0 +1,166 @@
+"""Run several estimators on the same splits, with clean and with corrupted test rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from inspect import signature
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+
+from .._estimator import check_same_order
+from .._views import is_view_dict, take_rows
+from ._answers import answers_of, as_array
+from ._fitting import fit_on_split
+from ._joining import input_for, named_views
+from ._scores import log_loss
+from ._splits import Split, splits_from
+from ._statistics import Record, summarize
+
+CLEAN = "clean"
+
+Corruption = Callable[..., tuple[list[Any], np.ndarray]]
+
+
+def compare(
+    models: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    corruptions: Mapping[str, Corruption] | None = None,
+    cv: Any = None,
+    scoring: Mapping[str, Any] | None = None,
+    random_state: int = 0,
+) -> pd.DataFrame:
+    """Fit each model on the same splits, and test whether its scores differ from the first's.
+
+    Parameters
+    ----------
+    models : dict of scikit-learn estimators, by name
+        Copies of them are fitted as in `fit_on_split`.
+    X : list or dict of views, or one matrix or frame
+        viewfuse's estimators get the views, and all others get them joined side by side.
+    y : (n_samples,) classes, or (n_samples, n_labels) of 0 and 1
+    groups : (n_samples,), optional
+        Each row's subject. No subject is both trained on and tested.
+    corruptions : dict of functions, by name, optional
+        Such as `datasets.drop_views`, `datasets.add_conflict` or
+        ``functools.partial(datasets.add_noise, view=0)``. Each is called with the list of the test
+        rows' views, `random_state=` and, if it has that parameter, `y=`. It returns the new views
+        and the rows that it hit. Models are trained on clean rows, and all meet the same faults.
+    cv : int, splitter, or list of `Split` or of (train, test), optional
+        By default the splits of `make_splits`. A number gives that many folds.
+    scoring : dict of scikit-learn scorers or their names, optional
+        Further scores, such as ``{"auc": "roc_auc"}``. Higher must be better.
+    random_state : int
+        Run i takes this seed plus i for its default split, for its corruptions, and for each
+        `random_state` of a model that is None.
+
+    Returns
+    -------
+    DataFrame
+        The index is (condition, score, model), and a condition is "clean" or a corruption's name.
+        The scores are those of `score`, with "fit_time" in seconds and "log_loss", for which
+        probabilities are raised to at least 0.0001. A score that a model cannot give is NaN.
+
+        The columns are "mean", "std", "p_value" and each run's score, from "run_0". The p-value is
+        two-sided, against the first model, by the corrected resampled t-test of Nadeau and Bengio
+        (2003). It is approximate, and is not adjusted for the number of tests.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise ValueError("models must be a dict that gives each estimator a name.")
+    check_same_order(X, y=y, groups=groups)
+    labels = as_array(y)
+    for view in (named_views(X) or {"X": X}).values():
+        if view is not None and (n_rows := np.shape(view)[0]) != len(labels):
+            raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
+    splits = splits_from(cv, labels, groups, random_state)
+
+    def fit(estimator: Any, split: Split) -> Any:
+        return fit_on_split(estimator, X, labels, split, groups=groups)
+
+    trials = run_trials(models, fit, X, labels, splits, corruptions, random_state)
+    return summarize([record for trial in trials for record in trial.records(scoring)], splits)
+
+
+class Trial(NamedTuple):
+    """One model, fitted on one split."""
+
+    name: str
+    run: int
+    model: Any
+    fit_time: float
+    tests: dict[str, Any]  # X of the test rows, in each condition
+    y: np.ndarray  # of the test rows
+
+    def records(self, scoring: Mapping[str, Any] | None = None) -> Iterator[Record]:
+        for condition, X in self.tests.items():
+            answers = answers_of(self.model, X, self.y)
+            scores = answers.score()
+            scores.pop("mean_uncertainty", None)  # neither more nor less of it is better
+            if answers.probability is not None:
+                scores["log_loss"] = log_loss(answers.target, answers.probability)
+            if condition == CLEAN:
+                scores["fit_time"] = self.fit_time
+            for name, scorer in (scoring or {}).items():
+                if name in scores:
+                    raise ValueError(f"{name!r} is scored already. Give your scorer another name.")
+                scorer = check_scoring(self.model, scorer)
+                scores[name] = scorer(self.model, input_for(self.model, X), self.y)
+            yield from self.as_records(condition, scores)
+
+    def as_records(self, condition: str, scores: Mapping[str, float]) -> list[Record]:
+        return [
+            Record(condition, name, self.name, self.run, float(scores[name])) for name in scores
+        ]
+
+
+def run_trials(
+    models: Mapping[str, Any],
+    fit: Callable[[Any, Split], Any],
+    X: Any,
+    y: np.ndarray,
+    splits: Iterable[Split],
+    corruptions: Mapping[str, Corruption] | None = None,
+    random_state: int = 0,
+) -> Iterator[Trial]:
+    """The loop of `compare`, for callers that also need the fitted models."""
+    if corruptions and CLEAN in corruptions:
+        raise ValueError(f"A corruption cannot be named {CLEAN!r}.")
+    for run, split in enumerate(splits):
+        seed, truth = random_state + run, y[split.test]
+        tests = {CLEAN: take_rows(X, split.test)}
+        for name, corruption in (corruptions or {}).items():
+            tests[name] = _corrupt(take_rows(X, split.test), truth, corruption, seed)
+        for name, estimator in models.items():
+            seeded, start = _with_seed(estimator, seed), perf_counter()
+            model = fit(seeded, split)
+            yield Trial(name, run, model, perf_counter() - start, tests, truth)
+
+
+def _with_seed(estimator: Any, seed: int) -> Any:
+    unset = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(unset, seed))
+
+
+def _corrupt(X: Any, y: np.ndarray, corruption: Corruption, seed: int) -> Any:
+    if (views := named_views(X)) is None:
+        raise ValueError("To be corrupted, X must be a list or dict of views, not one table.")
+    labels = {"y": y} if "y" in signature(corruption).parameters else {}
+    result = corruption(list(views.values()), **labels, random_state=seed)
+    if not (isinstance(result, tuple) and isinstance(result[0], list | tuple)):
+        raise ValueError("A corruption must return the list of views and the rows that it hit.")
+    corrupted = [
+        pd.DataFrame(new, old.index, old.columns)
+        if isinstance(old, pd.DataFrame) and isinstance(new, np.ndarray)
+        else new
+        for old, new in zip(views.values(), result[0], strict=True)
+    ]
+    return dict(zip(views, corrupted, strict=True)) if is_view_dict(X) else corrupted

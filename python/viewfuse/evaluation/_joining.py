@@ -1,0 +1,28 @@
+"""Views in the form that an estimator reads."""
+
+from typing import Any
+
+import pandas as pd
+
+from .._columns import check_same_samples, stack_views
+from .._estimator import MultiViewClassifier
+from .._views import is_view_dict, is_view_list
+
+
+def named_views(X: Any) -> dict[Any, Any] | None:
+    """A list or dict of views as a dict. None for a single table."""
+    if is_view_dict(X):
+        return dict(X)
+    return dict(enumerate(X)) if is_view_list(X) else None
+
+
+def input_for(model: Any, X: Any) -> Any:
+    """X itself for viewfuse's estimators, and its views side by side for all others."""
+    if isinstance(model, MultiViewClassifier) or (views := named_views(X)) is None:
+        return X
+    frames = [view for view in views.values() if isinstance(view, pd.DataFrame)]
+    names = [name for frame in frames for name in frame.columns]
+    if len(frames) < len(views) or len(set(names)) < len(names):
+        return stack_views(list(views.values()))[0]
+    check_same_samples(views)
+    return pd.concat([frame.reset_index(drop=True) for frame in frames], axis=1)
