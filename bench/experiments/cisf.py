@@ -1,26 +1,33 @@
-"""The experiments of the CISF paper, on any data set with several labels a row."""
+"""The experiments of the CISF paper, on any data set with several labels per row."""
 
 import warnings
 from functools import partial
 
 import numpy as np
-from sklearn.base import clone
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import ParameterGrid
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from bench.experiments.common import Report, argument_parser, logistic_grid, read_data, standardised
-from viewfuse import CISFClassifier, plot
+from bench.experiments.common import (
+    Report,
+    argument_parser,
+    logistic_grid,
+    mean_and_deviation,
+    read_data,
+)
+from viewfuse import CISFClassifier, plot, stack_views
 from viewfuse._views import side_by_side, split_views
 from viewfuse.cisf._features import scale_rows
-from viewfuse.evaluation import make_splits
-from viewfuse.evaluation._scores import label_set_scores, summarize
+from viewfuse.evaluation import compare, make_splits
+from viewfuse.metrics import ranking_average_precision
 
+SCORES = ["hamming_loss", "ranking_loss", "one_error", "coverage", "average_precision"]
 PAPER_GRID = {"alpha": np.logspace(-3, 2, 6), "gamma": [0.01, 0.05, 0.1, 0.5, 1, 5, 10]}
 ABLATIONS = {
     "all parts": ({}, {}),
@@ -44,17 +51,22 @@ class CentredKernelRidge(KernelRidge):
         return super().predict(X) + self.mean_
 
 
-def decision(model, X):
-    """Scores that are positive for a label."""
-    if hasattr(model, "decision_function"):
-        return model.decision_function(X)
-    return model.predict(X) - 0.5
+def validation_precision(model, X, Y):
+    rank = getattr(model, "decision_function", model.predict)
+    return ranking_average_precision(Y, rank(X))
+
+
+def tuned(model, grid):
+    """`compare` lets a search choose by the validation rows of each split."""
+    if not grid:
+        return model
+    return GridSearchCV(model, grid, scoring=validation_precision, refit=False, error_score="raise")
 
 
 class Experiments:
-    def __init__(self, data, X, options):
-        self.X, self.Y = X, data.y.astype(int)
-        self.splits = make_splits(self.Y, n_runs=options.runs)
+    def __init__(self, data, options):
+        self.X, self.Y, self.groups = stack_views(data.views)[0], data.y.astype(int), data.groups
+        self.splits = make_splits(self.Y, groups=self.groups, n_runs=options.runs)
         self.view_sizes, self.scaling = data.view_sizes, "sqrt" if options.sqrt else None
         given = {"view_sizes": self.view_sizes, "scaling": self.scaling}
         self.cisf = partial(CISFClassifier, **given, random_state=0)
@@ -63,7 +75,8 @@ class Experiments:
     def rival(self, model):
         """On all the features joined, scaled as CISF scales them."""
         if not self.scaling:
-            return standardised(model, self.X)
+            scaler = StandardScaler(with_mean=not sparse.issparse(self.X))
+            return make_pipeline(SimpleImputer(), scaler, model)
 
         def roots(X):
             return side_by_side(scale_rows(split_views(X, self.view_sizes), self.scaling))
@@ -83,9 +96,9 @@ class Experiments:
         spread = len(self.view_sizes) if self.scaling else self.X.shape[1]
         ridges = np.logspace(-1, 2, 7) if self.scaling else np.logspace(0, 5, 11)
         return {
-            "CISF, preset, tuned": (self.preset, PAPER_GRID),
             "CISF, defaults": (self.cisf(), {}),
             "CISF, rbf": (self.cisf(kernel="rbf"), {}),
+            "CISF, preset, tuned": (self.preset, PAPER_GRID),
             "ridge": (self.rival(Ridge()), {"ridge__alpha": ridges}),
             "logistic regression": (
                 self.rival(logistic),
@@ -100,32 +113,22 @@ class Experiments:
             ),
         }
 
-    def summary(self, model, grid):
-        runs = []
-        for train, validation, test in self.splits:
+    def compare(self, methods):
+        models = {name: tuned(*method) for name, method in methods.items()}
+        return compare(models, self.X, self.Y, groups=self.groups, cv=self.splits).loc["clean"]
 
-            def scores(fitted, rows):
-                found = decision(fitted, self.X[rows])
-                return label_set_scores(self.Y[rows], found, found > 0)
-
-            candidates = (
-                clone(model).set_params(**settings).fit(self.X[train], self.Y[train])
-                for settings in ParameterGrid(grid)
-            )
-            judged = ((scores(one, validation)["average_precision"], one) for one in candidates)
-            runs.append(scores(max(judged, key=lambda pair: pair[0])[1], test))
-        return summarize(runs)
-
-    def row(self, model, grid):
+    def rows(self, methods):
+        table = self.compare(methods)
         return {
-            score.replace("_", " "): f"{mean:.3f}" + f" ± {deviation:.3f}" * (len(self.splits) > 1)
-            for score, (mean, deviation) in self.summary(model, grid).items()
+            name: {s.replace("_", " "): mean_and_deviation(table.loc[s, name], 3) for s in SCORES}
+            for name in methods
         }
 
     def draw_sensitivity(self, axes, name):
         values = PAPER_GRID[name]
-        precision = [self.summary(self.cisf(**{name: v}), {})["average_precision"] for v in values]
-        axes.errorbar(values, *zip(*precision, strict=True), marker="o", capsize=3)
+        table = self.compare({str(value): (self.cisf(**{name: value}), {}) for value in values})
+        precision = table.loc["average_precision"]
+        axes.errorbar(values, precision["mean"], precision["std"], marker="o", capsize=3)
         axes.set(xscale="log", xlabel=name, ylabel="Average precision")
 
     def draw_convergence(self, axes, model):
@@ -134,16 +137,12 @@ class Experiments:
 
     def write(self, report, brief):
         methods = self.brief_methods() if brief else self.methods()
-        report.table(
-            f"Test scores over {len(self.splits)} splits",
-            {name: self.row(*method) for name, method in methods.items()},
-        )
+        title = f"Test scores over {len(self.splits)} splits"
+        report.table(title, self.rows(methods))
         if brief:
             return
-        report.table(
-            "The defaults with one change",
-            {name: self.row(self.cisf(**part), grid) for name, (part, grid) in ABLATIONS.items()},
-        )
+        ablations = {name: (self.cisf(**part), grid) for name, (part, grid) in ABLATIONS.items()}
+        report.table("The defaults with one change", self.rows(ablations))
         panels = {f"Varying {name}": name for name in PAPER_GRID}
         report.figure("Sensitivity of the defaults", "sensitivity", self.draw_sensitivity, panels)
         panels = {"preset": self.preset, "defaults": self.cisf()}
@@ -153,15 +152,12 @@ class Experiments:
 def main(arguments=None):
     parser = argument_parser(__doc__, runs=5)
     parser.add_argument("--sqrt", action="store_true", help="take the roots of each view's shares")
-    parser.add_argument(
-        "--brief", action="store_true", help="only the quick rows of the first table"
-    )
     options = parser.parse_args(arguments)
-    data, X = read_data(parser, options, multilabel=True)
+    data = read_data(parser, options, multilabel=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # at the far ends of the grids
         report = Report(options.output, "CISF's experiments")
-        Experiments(data, X, options).write(report, options.brief)
+        Experiments(data, options).write(report, options.brief)
 
 
 if __name__ == "__main__":

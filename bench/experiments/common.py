@@ -4,11 +4,7 @@ import argparse
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from scipy import sparse
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import viewfuse
 
@@ -18,22 +14,17 @@ def argument_parser(description, *, runs):
     parser.add_argument("files", nargs="+", type=Path, help="one data set, as datasets.load reads")
     parser.add_argument("--output", type=Path, required=True, help="folder for report.md and plots")
     parser.add_argument("--runs", type=int, default=runs, help="random splits")
+    parser.add_argument("--brief", action="store_true", help="leave out the costly experiments")
     return parser
 
 
 def read_data(parser, options, *, multilabel):
-    """Return the data set, and its views as one matrix."""
     data = viewfuse.datasets.load(*options.files)
     if data.y is None or (data.y.ndim == 2) != multilabel:
         parser.error(
-            f"This experiment needs {'several labels' if multilabel else 'a class'} a row."
+            f"This experiment needs {'several labels' if multilabel else 'one class'} per row."
         )
-    return data, viewfuse.stack_views(data.views)[0]
-
-
-def standardised(model, X):
-    """A rival on all the features joined."""
-    return make_pipeline(SimpleImputer(), StandardScaler(with_mean=not sparse.issparse(X)), model)
+    return data
 
 
 def logistic_grid(step, inverse_penalties):
@@ -41,6 +32,19 @@ def logistic_grid(step, inverse_penalties):
     if "alpha" in LogisticRegression().get_params():
         return {f"{step}__alpha": 1 / inverse_penalties}
     return {f"{step}__C": inverse_penalties}
+
+
+def markdown_table(rows, corner=""):
+    """`rows` maps a row's name to its cells, by column."""
+    columns = list(next(iter(rows.values())))
+    lines = [[corner, *columns], ["---"] * (len(columns) + 1)]
+    lines += [[name, *cells.values()] for name, cells in rows.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def mean_and_deviation(row, digits, scale=1):
+    """Of a row of `compare`'s table. A single run has no deviation."""
+    return " ± ".join(f"{scale * value:.{digits}f}" for value in row[["mean", "std"]].dropna())
 
 
 class Report:
@@ -51,11 +55,7 @@ class Report:
         self.folder, self.parts = folder, [f"# {title}"]
 
     def table(self, title, rows):
-        """`rows` maps a row's name to its cells, by column."""
-        columns = list(next(iter(rows.values())))
-        lines = [["", *columns], ["---"] * (len(columns) + 1)]
-        lines += [[name, *cells.values()] for name, cells in rows.items()]
-        self._add(title, "\n".join(f"| {' | '.join(line)} |" for line in lines))
+        self._add(title, markdown_table(rows))
 
     def figure(self, title, name, draw, panels):
         """Call draw(axes, item) for each item of `panels`, side by side under its key."""

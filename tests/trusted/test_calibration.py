@@ -7,7 +7,8 @@ from scipy.optimize import approx_fprime
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
 
-from bench.field_figures import FieldSet, figures
+from bench.comparison.measure import measure, table_of
+from bench.comparison.sets import DataSet
 from viewfuse import TrustedClassifier
 from viewfuse._views import Views
 from viewfuse.metrics import expected_calibration_error
@@ -219,6 +220,8 @@ def test_validation_rows_and_early_stopping_work_with_calibration(small):
 
 @pytest.mark.parametrize(("name", "most"), [("coronary", 0.36), ("gut_infants", 1.0)])
 def test_log_loss_on_real_studies(data_root, name, most):
-    found = figures("viewfuse", FieldSet.read(data_root / "data" / f"{name}.npz"), seed=0)
-    assert found["log loss"] < most
-    assert found["ECE %"] < 8
+    data = DataSet.read(data_root / "data" / f"{name}.npz")
+    result = measure("viewfuse", data, data.splits())
+    found = table_of([result], data.splits())["mean"]["clean", :, "viewfuse"]
+    assert found["log_loss"] < most
+    assert found["calibration_error"] < 0.08

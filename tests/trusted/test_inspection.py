@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from bench.field_figures import FieldSet
+from bench.comparison.sets import DataSet
 from tests.trusted.jobs import word_counts
 from tests.trusted.test_calibration import quick, weak_views
 from viewfuse import TrustedClassifier
@@ -79,7 +79,7 @@ def test_live_cells_do_not_depend_on_storage():
 
 
 def test_body_sensors_of_new_people(data_root):
-    data = FieldSet.read(data_root / "data" / "activities.npz")
+    data = DataSet.read(data_root / "data" / "activities.npz")
     train, test = np.flatnonzero(data.fold != 0)[::3], data.fold == 0
     model = TrustedClassifier(data.view_sizes, hidden_layer_sizes=(64,), random_state=0)
     model.fit(data.X[train], data.y[train], groups=data.groups[train])
