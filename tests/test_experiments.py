@@ -33,6 +33,21 @@ def test_trusted(tmp_path):
     assert "| fusion=dempster |" in report
 
 
+def test_conflictive_rows_follow_the_code_of_ecml():
+    y = np.arange(3000) % 3
+    views = [np.repeat(10.0 * y[:, None], 50, axis=1) for _ in range(3)]  # the range is 20
+    result, hit = trusted.Conflictive(views, y)(views, y, random_state=0)
+    deviation = np.column_stack([view.std(axis=1) for view in result])
+    is_noisy = deviation > 0
+    is_swapped = np.column_stack([view[:, 0] == 10 * ((y + 1) % 3) for view in result])
+    assert np.bincount(is_swapped.sum(axis=1)).tolist() == [1800, 1200]
+    assert deviation[is_noisy].mean() == pytest.approx(10, rel=0.05)
+    assert is_noisy.sum(axis=1).max() == 2
+    # 300 rows have noise in one view on average, less the views that are then swapped.
+    assert is_noisy.sum() == pytest.approx(300 * (1 - 0.4 / 3), rel=0.15)
+    assert not (is_noisy | is_swapped)[~hit].any()
+
+
 def test_cisf(tmp_path):
     report = report_of(cisf, make_multilabel, tmp_path)
     assert float(re.search(r"\| CISF, defaults .* (\S+) ± \S+ \|", report)[1]) > 0.7

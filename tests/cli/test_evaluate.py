@@ -68,6 +68,15 @@ def test_classes_follow_the_protocol_of_tmdl_oa(run, model, songs, short):
     assert len(run("evaluate songs.csv --method cisf --json").json["runs"]) == 10
 
 
+def test_the_scores_are_those_of_compare(run, songs):
+    report = run("evaluate songs.csv --method cisf --seed 3 --json").json
+    models = {"cisf": viewfuse.CISFClassifier()}
+    table = viewfuse.evaluation.compare(models, songs[FEATURES], songs["genre"], random_state=3)
+    for score, mean in report["scores"].items():
+        row = table.loc["clean", score, "cisf"]
+        assert [mean, report["standard_deviations"][score]] == pytest.approx(row[:2].tolist())
+
+
 def test_label_sets_follow_the_protocol_of_cisf(run, moods):
     grid = {"ridge": [1e-6, 0.3, 10.0]}
     flags = "--view-sizes 3,2 --search -o scores.csv --set"
