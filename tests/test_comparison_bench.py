@@ -84,7 +84,7 @@ def test_stacking_learns_and_answers_with_views_missing():
 
 
 def test_trust_figures(folder, capsys):
-    for flags, label in [([], "view u, noise 1"), (["--check-views"], "flagged, zero")]:
+    for flags, label in [([], "fused u, noise 10"), (["--check-views"], "flagged, zero")]:
         trust_figures.main([str(folder), "--sets", "reviews", *flags])
         (line,) = (line for line in capsys.readouterr().out.splitlines() if label in line)
         assert float(line.split()[-1]) > 0.6
