@@ -153,6 +153,12 @@ def test_a_search_chooses_by_the_validation_rows_and_trains_on_none_of_them():
     assert (model.n_neighbors, model.n_samples_fit_) == (5, 60)
 
 
+def test_a_wrapped_estimator_must_be_told_the_views():
+    compare({"own": make_pipeline(SimpleImputer(), CISFClassifier((4, 3)))}, VIEWS, Y, cv=2)
+    with pytest.warns(UserWarning, match="take them for one view"):
+        compare({"own": make_pipeline(SimpleImputer(), CISFClassifier())}, VIEWS, Y, cv=2)
+
+
 def test_label_sets():
     views, labels = make_multilabel(120, (4, 3), 3)
     forest = RandomForestClassifier(5, random_state=0)
@@ -186,6 +192,9 @@ def test_a_trusted_model_gives_its_probabilities():
         ({"corruptions": {"a": lambda views, random_state: views}}, "must return"),
         ({"cv": [(np.arange(80), np.arange(70, 120))]}, "rows '70'.* in two parts"),
         ({"cv": make_splits(Y), "groups": np.arange(120) // 4}, "groups .* in two parts"),
+        ({"scoring": "roc_auc"}, "scoring must be a dict"),
+        ({"X": {"a": X, "b": None}}, "but 'b' cannot be"),
+        ({"random_state": None}, "must be an integer"),
         ({"scoring": {"accuracy": "accuracy"}}, "scored already"),
     ],
 )

@@ -103,13 +103,13 @@ def add_conflict(
     rng, present = check_random_state(random_state), _present(views)
     hit = _draw_views(present, view, fraction, rng)
     result, own = list(views), np.arange(len(classes))
-    for i in np.flatnonzero(hit.any(axis=0)):
+    for i in np.flatnonzero(hit.any(axis=0)).tolist():
         source = np.where(hit[:, i], _draw_donors(classes, present[:, i], rng), own)
         hit[:, i] = source != own
         result[i] = take_rows(views[i], source)
         if isinstance(views[i], pd.DataFrame):
             result[i] = result[i].set_axis(views[i].index)
-    return result, hit.any(axis=1)
+    return result, hit.sum(axis=1) > 0
 
 
 def drop_views(
@@ -144,14 +144,14 @@ def drop_views(
     if view is None:
         hit &= present.sum(axis=1, keepdims=True) > 1
     result = list(views)
-    for i in np.flatnonzero(hit.any(axis=0)):
+    for i in np.flatnonzero(hit.any(axis=0)).tolist():
         if isinstance(views[i], pd.DataFrame):
             result[i] = views[i].mask(np.broadcast_to(hit[:, [i]], views[i].shape))
         else:
             matrix = check_array(views[i], "csr", dtype=FLOATS, ensure_all_finite="allow-nan")
             kept = np.flatnonzero(~hit[:, i])
             result[i] = spread_rows(matrix[kept], kept, len(hit))
-    return result, hit.any(axis=1)
+    return result, hit.sum(axis=1) > 0
 
 
 def _check_views(views: Any) -> None:

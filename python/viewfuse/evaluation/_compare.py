@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from inspect import signature
+from numbers import Integral
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -72,6 +73,11 @@ def compare(
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError("models must be a dict that gives each estimator a name.")
+    for name, given in [("corruptions", corruptions), ("scoring", scoring)]:
+        if not (given is None or isinstance(given, Mapping)):
+            raise ValueError(f"{name} must be a dict that gives each one a name, got {given!r}.")
+    if not isinstance(random_state, Integral):
+        raise ValueError(f"random_state must be an integer, got {random_state!r}.")
     check_same_order(X, y=y, groups=groups)
     labels = as_array(y)
     for view in (named_views(X) or {"X": X}).values():

@@ -13,7 +13,7 @@ import viewfuse
 from .._estimator import Fold, MultiViewClassifier, check_same_order, make_folds
 from .._views import take_rows
 from ._answers import as_array, is_trusted
-from ._joining import input_for
+from ._joining import input_for, warn_of_lost_views
 from ._splits import Split
 
 
@@ -41,6 +41,7 @@ def fit_on_split(
     """
     check_same_order(X, y=y, groups=groups)
     model, chosen = clone(estimator), None
+    warn_of_lost_views(model, X)
     X = input_for(model, X)
     if len(split.validation) and (plain := _searched_estimator(model)) is not None:
         rows = np.concatenate([split.train, split.validation])

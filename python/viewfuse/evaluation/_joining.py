@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._columns import check_same_samples, stack_views
 from .._estimator import MultiViewClassifier
+from .._messages import listing, warn
 from .._views import is_view_dict, is_view_list
 
 
@@ -16,10 +18,27 @@ def named_views(X: Any) -> dict[Any, Any] | None:
     return dict(enumerate(X)) if is_view_list(X) else None
 
 
+def warn_of_lost_views(model: Any, X: Any) -> None:
+    """Inside a pipeline or a search, viewfuse's estimators get one table, which they must cut."""
+    if len(named_views(X) or ()) < 2:
+        return
+    for part in model.get_params().values():
+        if isinstance(part, MultiViewClassifier) and part.view_sizes is None and part.views is None:
+            warn(
+                f"{type(model).__name__} gets the views joined, so its {type(part).__name__} will "
+                "take them for one view. Give it view_sizes= or views=."
+            )
+
+
 def input_for(model: Any, X: Any) -> Any:
     """X itself for viewfuse's estimators, and its views side by side for all others."""
     if isinstance(model, MultiViewClassifier) or (views := named_views(X)) is None:
         return X
+    if others := [name for name, view in views.items() if np.ndim(view) != 2]:
+        raise ValueError(
+            f"{type(model).__name__} needs the views joined, but {listing(others)} cannot be: "
+            "give each as a 2-D array, sparse matrix or frame, as `Dataset.views` does."
+        )
     frames = [view for view in views.values() if isinstance(view, pd.DataFrame)]
     names = [name for frame in frames for name in frame.columns]
     if len(frames) < len(views) or len(set(names)) < len(names):

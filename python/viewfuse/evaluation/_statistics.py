@@ -23,7 +23,7 @@ class Record(NamedTuple):
 
 def summarize(records: Sequence[Record], splits: Sequence[Split]) -> pd.DataFrame:
     """The table of `compare`. Conditions, scores and models keep the order of the records."""
-    values = {record[:-1]: record.value for record in records}
+    values: dict[tuple, float] = {record[:-1]: record.value for record in records}
     index = _ordered_index([record[:3] for record in records])
     runs = pd.DataFrame(
         [[values.get((*key, run), np.nan) for run in range(len(splits))] for key in index], index
