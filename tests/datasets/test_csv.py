@@ -71,8 +71,8 @@ def test_a_spoilt_cell_is_named(cell, row, header, frame, write):
     ("text", "message"),
     [
         ("a\tb\n1,234\t5\n2,500\t6\n", "'1,234', which is not a plain number"),
-        ("a;b\n1.234;5,5\n2.500;6,5\n", "'5,5', which is not a plain number"),
-        ("a,b\nkg,cm\n1.5,2.5\n3.5,4.5\n", "Line 2, column 'a', holds 'kg'"),
+        ("a;b\n1.234;5,5\n2.500;6,5\n", "'5,5', which is not.*one kind of decimal mark"),
+        ("a,b\nkg,cm\n1.5,2.5\n3.5,4.5\n", "Line 2 has no numbers, but holds 'kg'"),
         ("a,b,c\n1.5,2.5,3.5\n4.5,5.5,6.5\n7.5,8", "Line 4 has 2 cells"),
         ("a,b\n1.5,2.5\n1.5,2.5,3.5\n4.5,5.5\n", "Line 3 has 3 cells"),
         ("id,a\nx,1.5\ny,2.5\nTotal,4\n", "Line 4 is a 'Total' row"),
@@ -182,3 +182,59 @@ def test_picking_columns_by_name_is_linear(write):
 
     count_calls(5)
     assert count_calls(1200) < 4.5 * count_calls(300)
+
+
+def test_a_transposed_table_takes_at_most_three_times_the_result(write, monkeypatch):
+    monkeypatch.setattr(_grid, "_BLOCK_CELLS", 500)
+
+    def measure(n_features):
+        values = np.random.default_rng(0).normal(size=(n_features, 100))  # 19 characters each
+        table = pd.DataFrame(values).add_prefix("s").rename("g{}".format)
+        sizes, data = peak_and_result(write(table.to_csv()), transpose=True)
+        np.testing.assert_allclose(data.views[0], values.T)
+        return sizes
+
+    measure(20)
+    peak, result = measure(400) - measure(200)
+    assert peak <= 3 * result
+
+
+@pytest.mark.parametrize("units", [",,,years,", "-,-,-,-,-", "id,kg,cm,years,", ",,,,mmol"])
+@pytest.mark.parametrize("options", [{}, {"labels": False}, {"views": [["a", "b"]]}])
+def test_a_row_of_units_is_no_sample(units, options, write):
+    rows = "".join(f"s{i},{i / 7:.2f},{i / 3:.2f},{i % 3},\n" for i in range(9))
+    with pytest.raises(ValueError, match=r"Line 2 has no numbers.*row of units"):
+        load(write(f"name,a,b,stage,dose\n{units}\n{rows}"), **options)
+
+
+def test_a_first_sample_without_measurements_is_no_row_of_units(write):
+    rows = "".join(f"s{i},{i / 7:.2f},{i / 3:.2f},{'pq'[i % 2]}\n" for i in range(9))
+    data = load(write(f"id,a,b,class\nfirst,NA,,rare\n{rows}"))
+    assert (data.ids[0], data.y[0], np.isnan(data.views[0][0]).all()) == ("first", "rare", True)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y"])
+def test_dates_are_text(form, frame, write):
+    frame.insert(2, "day", pd.date_range("2024-01-25", periods=12).strftime(form))
+    with pytest.warns(UserWarning, match="left out the columns 'day'"):
+        assert load(write(frame)).view_sizes == (3,)
+
+
+@pytest.mark.parametrize("cell", ["1,5", "1\n5", '"1"', "1 5", "0x1"])
+@pytest.mark.parametrize("row", [0, 7])
+def test_the_quick_parser_takes_no_odd_cell_for_a_number(cell, row, frame, write):
+    table = frame[["mean tempo", "pitch"]].astype(object)
+    table.iloc[row, 0] = cell
+    with pytest.raises(ValueError, match="'mean tempo', holds"):
+        load(write(table))
+
+
+def test_numbers_are_those_of_pandas_in_every_block(write, monkeypatch):
+    monkeypatch.setattr(_grid, "_BLOCK_CELLS", 200)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 33))).add_prefix("f")
+    table = table.assign(late=[""] * 20 + ["p", "q"] * 10, label=["07", "7"] * 20)
+    path = write(table)
+    data = load(path)
+    np.testing.assert_array_equal(data.views[0][:, :33], pd.read_csv(path).iloc[:, :33])
+    assert data.frames["table"].late.fillna("").tolist() == table.late.tolist()
+    assert data.y.tolist() == table.label.tolist()

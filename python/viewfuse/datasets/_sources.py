@@ -135,13 +135,14 @@ def _parse_all(files: list[Path], hints: Hints, label_file: Path | None) -> list
     if len(files) == 1:
         return _open(files[0], hints, True)
     # A table of labels or of clinical data usually has its samples in rows already.
-    plain = {file: _open(file, hints, False) for file in files}
-    every = [source for opened in plain.values() for source in opened]
-    in_rows = {rows.path for _, rows in crosswise_pairs(every)}
+    in_rows = _with_samples_in_rows([s for file in files for s in _open(file, hints, False)])
     in_rows |= {file for file in files if label_file and _is_same(file, label_file)}
-    in_rows |= {s.path for s in every if s.table is not None and len(s.table.names) == 1}
-    del every
-    return [s for f in files for s in (plain.pop(f) if f in in_rows else _open(f, hints, True))]
+    return [source for file in files for source in _open(file, hints, file not in in_rows)]
+
+
+def _with_samples_in_rows(sources: list[Source]) -> set[Path]:
+    single_columns = [s for s in sources if s.table is not None and len(s.table.names) == 1]
+    return {s.path for s in single_columns} | {rows.path for _, rows in crosswise_pairs(sources)}
 
 
 def crosswise_pairs(sources: list[Source]) -> list[tuple[Source, Source]]:

@@ -37,20 +37,26 @@ def csv_rows(lines: Lines, sep: str | None, file_name: str) -> Rows:
 
 
 def _find_separator(lines: Iterable[str], file_name: str) -> str:
+    """The comma also stands for a single column."""
+    sample = _sample(lines)
+    text = "".join(sample)
+    possible = {s for s in _SEPARATORS if 2 * sum(s in line for line in sample) > len(sample)}
+    if " " in possible and not any(map(is_number, text.replace('"', "").split())):
+        possible.remove(" ")
+    if possible <= {","} or (means_labels(sample[0]) and "\t" not in text):
+        return ","
+    if possible == {"\t"}:
+        return "\t"
+
+    # Its import takes longer than the reading of most files.
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    sample = _sample(lines)
-    text = "".join(sample)
-    # The comma also stands for a single column, so it is always a candidate.
     dialects = [SimpleDialect(s, '"', "") for s in _SEPARATORS if s == "," or s in text]
-    if len(dialects) == 1 or (means_labels(sample[0]) and "\t" not in text):
-        return ","
     scores = ConsistencyDetector().compute_consistency_scores(text, dialects)
     fit = {str(dialect.delimiter): score.Q or 0.0 for dialect, score in scores.items()}
     best, rival, *_ = sorted(fit, key=fit.__getitem__, reverse=True)
-    is_in_most = 2 * sum(best in line for line in sample) > len(sample)
-    if not is_in_most or (best == " " and not any(map(is_number, text.replace('"', "").split()))):
+    if best not in possible:
         return ","
     if fit[rival] == fit[best] and rival in text:
         warn(f"{file_name}: split at {best!r}, but {rival!r} fits as well. Settle it with sep=.")

@@ -1,19 +1,24 @@
 """Make a Table from rows of cells, as people lay them out in a text file or a spreadsheet.
 
-The rows are read in blocks, several times over, so that only the table itself stays in memory.
+The rows are read in blocks, so that only the table itself stays in memory. They are read again
+for the text of a column that the first pass did not keep.
 """
 
+import csv
+import io
+import mmap
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import chain, islice, pairwise, takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from ..._messages import listing
 from .._limits import check_size
 from .._meanings import means_id, means_labels
 from ._table import BLANKS, Table
@@ -23,14 +28,16 @@ Rows: TypeAlias = Callable[[], Iterable[Row]]  # each call starts again
 
 # Anything that a person would read as a number, whether or not we do.
 _NUMBER_LIKE = re.compile(r"[(+\-\u2212$€£]*[.,]?\d([ \xa0\u202f.,']?\d)*\.?([eE][+-]?\d+)?[)\-%]?")
+_DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
 _MAY_MARK_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS = 100, 12
 _BLOCK_CELLS = 2**14
+_WIDE = 32  # with this many columns, the text of two takes less memory than the numbers
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER_LIKE.fullmatch(cell))
+    return bool(_NUMBER_LIKE.fullmatch(cell)) and not _DATE.fullmatch(cell)
 
 
 def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
@@ -39,17 +46,15 @@ def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
     if skipped == len(sample):
         raise ValueError("It has a header but no rows of data.")
     width = len(header or ()) or width
+    if header:
+        _refuse_units(sample[skipped:], width, row_noun)
     first_line = sample[skipped - 1][0] + 1 if skipped else 1
     del sample
     body = _Body(rows, first_line, width, row_noun)
-    numbers, cells, first_bad_row = _read_cells(body)
-
-    @cache
-    def written(j: int) -> np.ndarray:
-        return cells[j] if j in cells else np.concatenate([_text(b[:, j]) for b in body.blocks()])
+    numbers, text, first_bad_row = _read_cells(body)
 
     names, kept = header or [""] * width, width
-    while kept > 1 and not names[kept - 1] and kept - 1 not in {*cells, *first_bad_row}:
+    while kept > 1 and not names[kept - 1] and kept - 1 not in {*text, *first_bad_row}:
         if not np.isnan(numbers[:, kept - 1]).all():
             break
         kept -= 1  # a separator at the end of every row
@@ -58,9 +63,9 @@ def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
         names=names[:kept] if has_header else [str(j) for j in range(kept)],
         has_header=has_header,
         numbers=numbers[:, :kept],
-        name_row=lambda row: f"{row_noun} {next(islice(body.filled(), int(row), None))[0]}",
-        written=written,
-        text=set(cells),
+        name_row=body.name_row,
+        written=body.written,
+        text=text,
         first_bad_row=first_bad_row,
         blank_rows=tuple(body.blank_rows),
         may_lack_a_column=header is None and kept < width,
@@ -76,15 +81,25 @@ def transposed(rows: Rows) -> Rows:
     first_line, first = sample[skipped - 1 if header else skipped]
     del sample
     head = [""] * (width - len(first)) + first[:width]  # R leaves out the first name
-    # A column is kept as a few long strings, which take a fraction of the memory of its cells.
-    columns = [[cell] for cell in head]
-    for block in _Body(rows, first_line + 1, width, "Line").blocks(fewest_rows=32):
-        for pieces, cells in zip(columns, block.T, strict=True):
-            pieces.append("\0".join(cells))
-    last_name = columns[0][-1].rpartition("\0")[2].strip()
+    # The text can be several times the size of the numbers, so it waits on disk: for each block
+    # of rows, one piece per column.
+    bounds = []
+    with tempfile.TemporaryFile() as file:
+        body = _Body(rows, first_line + 1, width, "Line")
+        for block in chain([np.array([head], dtype=object)], body.blocks(fewest_rows=16)):
+            pieces = ["\0".join([*cells, ""]).encode() for cells in block.T]
+            bounds.append(np.cumsum([file.tell(), *map(len, pieces)]))
+            file.writelines(pieces)
+        file.flush()
+        text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    last_name = block[-1, 0].strip()
     if _TOTAL.fullmatch(last_name) and "total" in last_name.lower():  # a mean may be a feature
         raise ValueError(f"The last row is a {last_name!r} row. Remove it.")
-    return lambda: enumerate(("\0".join(pieces).split("\0") for pieces in columns), 1)
+
+    def column(j: int) -> list[str]:
+        return b"".join(text[at[j] : at[j + 1]] for at in bounds).decode().split("\0")[:-1]
+
+    return lambda: enumerate(map(column, range(width)), 1)
 
 
 class _Body:
@@ -93,6 +108,7 @@ class _Body:
     def __init__(self, rows: Rows, first_line: int, width: int, row_noun: str) -> None:
         self.rows, self.first_line, self.width, self.row_noun = rows, first_line, width, row_noun
         self.blank_rows: list[int] = []  # how many filled rows come before each
+        self.kept: dict[int, np.ndarray] = {}  # the text of some columns
 
     def filled(self) -> Iterator[Row]:
         width, count, blank_rows, empty_lines = self.width, 0, [], 0
@@ -114,13 +130,25 @@ class _Body:
             if empty_lines:
                 blank_rows, empty_lines = blank_rows + [count] * empty_lines, 0
             count += 1
-            yield line, cells[:width]
+            yield line, cells if len(cells) == width else cells[:width]
         self.blank_rows = blank_rows
 
     def blocks(self, fewest_rows: int = 1) -> Iterator[np.ndarray]:
         rows, step = self.filled(), max(fewest_rows, _BLOCK_CELLS // self.width)
-        while cells := [cell for _, row in islice(rows, step) for cell in row]:
-            yield np.array(cells, dtype=object).reshape(-1, self.width)
+        while block := [cells for _, cells in islice(rows, step)]:
+            yield np.array(block, dtype=object)
+
+    def name_row(self, row: int) -> str:
+        return f"{self.row_noun} {next(islice(self.filled(), row, None))[0]}"
+
+    def written(self, j: int) -> np.ndarray:
+        self.keep([j])
+        return self.kept[j]
+
+    def keep(self, columns: Iterable[int]) -> None:
+        if new := [j for j in columns if j not in self.kept]:
+            cells = np.concatenate([_text(block[:, new]) for block in self.blocks()])
+            self.kept.update(zip(new, cells.T, strict=True))
 
 
 def _sample(rows: Rows) -> tuple[list[Row], int]:
@@ -165,7 +193,7 @@ def _find_header(sample: list[list[str]], width: int) -> tuple[list[str] | None,
     start = _count_comments(sample, width)
     full = [row for row in sample[start:] if len(row) == width]
     below = full[len(full) // 2 :]
-    numeric = [j for j in range(width) if 2 * sum(is_number(r[j]) for r in below) > len(below)]
+    numeric = _numeric_columns(below, width)
     numeric = numeric or [j for j in range(width) if any(is_number(row[j]) for row in below)]
 
     def is_data(row: list[str]) -> bool:
@@ -205,6 +233,29 @@ def _find_header(sample: list[list[str]], width: int) -> tuple[list[str] | None,
     return header, at + 1
 
 
+def _refuse_units(sample: list[Row], width: int, row_noun: str) -> None:
+    """Unnoticed, a row of units would be a sample, and a unit could be a class."""
+    (line, first), *others = sample
+    below = [cells for _, cells in others if len(cells) == width]
+    numeric = [j for j in _numeric_columns(below, width) if j < len(first)]
+    if len(numeric) < 2 or any(is_number(first[j]) for j in numeric):
+        return
+    if units := [
+        cell
+        for j, cell in enumerate(first[:width])
+        if cell not in BLANKS and all(cells[j] != cell for cells in below)
+        if j in numeric or not any(cells[j] for cells in below)
+    ]:
+        raise ValueError(
+            f"{row_noun} {line} has no numbers, but holds {listing(units, 4)}. "
+            "If it is a row of units or a second header, remove it."
+        )
+
+
+def _numeric_columns(rows: list[list[str]], width: int) -> list[int]:
+    return [j for j in range(width) if 2 * sum(is_number(row[j]) for row in rows) > len(rows)]
+
+
 def _recurs(row: list[str], below: list[list[str]]) -> bool:
     """Where every cell is text, a first row whose words come again in their columns is data."""
     pairs = (zip(row, other, strict=True) for other in below if len(other) == len(row))
@@ -239,46 +290,76 @@ def _is_numeric_header(row: list[str], below: list[list[str]]) -> bool:
     return False
 
 
-def _read_cells(body: _Body) -> tuple[np.ndarray, dict[int, np.ndarray], dict[int, int]]:
-    """The numbers, the columns of text, and the first bad row of each other column."""
-    parts, n_rows, totals = [], 0, Counter[str]()
+def _read_cells(body: _Body) -> tuple[np.ndarray, set[int], dict[int, int]]:
+    """The numbers, the columns of text, and the first bad row of each other column.
+
+    A cell is odd if it is filled, but is no plain number.
+    """
+    parts, kept_parts, n_rows, totals = [], [], 0, Counter[str]()
     n_filled, n_odd, n_words, n_decimal_commas, n_fractions = np.zeros((5, body.width), dtype=int)
     for block in body.blocks():
         check_size(8 * body.width * (n_rows := n_rows + len(block)))
-        numbers = pd.to_numeric(block.ravel(), errors="coerce").astype(float).reshape(block.shape)
+        numbers = np.empty(block.shape)
+        for columns in (n_odd == 0, n_odd > 0):  # apart, so that the first take the quick way
+            numbers[:, columns] = _plain_numbers(block[:, columns])
         failed = np.isnan(numbers)
-        kinds = np.zeros((*block.shape, 3), dtype=bool)
-        kinds[failed] = _for_each(_kind_of, block[failed]).reshape(-1, 3)
-        odd, words, decimal_commas = kinds.sum(axis=0).T
+        kinds = np.zeros((3, *block.shape), dtype=bool)
+        kinds[:, failed] = _for_each(_kind_of, block[failed]).reshape(-1, 3).T
+        odd, words, decimal_commas = kinds.sum(axis=1)
         n_odd, n_words, n_filled = n_odd + odd, n_words + words, n_filled + odd + (~failed).sum(0)
         n_decimal_commas += decimal_commas
         n_fractions += (np.abs(np.modf(numbers)[0]) > 0).sum(axis=0)
-        totals.update(filter(_TOTAL.fullmatch, _text(block[kinds[..., 1]])))
+        totals.update(filter(_TOTAL.fullmatch, _text(block[kinds[1]])))
+        if not parts:  # words are needed as text, and so are ids and classes, often at the ends
+            ends = {0, body.width - 1} if body.width >= _WIDE else set()
+            kept = sorted(ends.union(np.flatnonzero(words).tolist()))
         parts.append(numbers)
+        kept_parts.append(_text(block[:, kept]))
     first_cell = next(filter(None, map(str.strip, block[-1])))
     if n_rows > 2 and totals[first_cell] == 1:
-        line = next(islice(body.filled(), n_rows - 1, None))[0]
-        raise ValueError(f"{body.row_noun} {line} is a {first_cell!r} row. Remove it.")
+        raise ValueError(f"{body.name_row(n_rows - 1)} is a {first_cell!r} row. Remove it.")
+    body.kept.update(zip(kept, np.concatenate(kept_parts).T, strict=True))
+    del kept_parts
     numbers = np.concatenate(parts)
     del parts
 
     is_text = 2 * n_words > n_filled
     numbers[:, is_text] = np.nan
-    text, loose = (np.flatnonzero(flags) for flags in (is_text, (n_odd > 0) & ~is_text))
+    text, loose = (np.flatnonzero(flags).tolist() for flags in (is_text, (n_odd > 0) & ~is_text))
+    body.keep(text)
     # Only where no number has a decimal point, and some comma cannot be one of thousands.
     decimal_comma = bool(n_decimal_commas[loose].any() and not n_fractions[n_odd == 0].any())
-    cells = np.empty((n_rows, len(text)), dtype=object, order="F")
+    first_bad_row = _read_odd_numbers(body, loose, decimal_comma, numbers) if loose else {}
+    return numbers, set(text), first_bad_row
+
+
+def _plain_numbers(cells: np.ndarray) -> np.ndarray:
+    """NaN for any other cell. Both of pandas' ways round alike, but the first is much quicker."""
+    lines = io.StringIO("\n".join(["0", *cells.ravel().tolist(), ""]))  # the 0 fixes the width
+    try:
+        column = pd.read_csv(
+            lines, header=None, dtype=float, skip_blank_lines=False, quoting=csv.QUOTE_NONE
+        )
+        return column.to_numpy()[1:].reshape(cells.shape)
+    except ValueError:
+        return pd.to_numeric(cells.ravel(), errors="coerce").reshape(cells.shape)
+
+
+def _read_odd_numbers(
+    body: _Body, columns: list[int], decimal_comma: bool, numbers: np.ndarray
+) -> dict[int, int]:
+    """Read these columns into `numbers` cell by cell, and return the first bad row of each."""
     first_bad_row: dict[int, int] = {}
     start = 0
-    for block in body.blocks() if n_odd.any() else ():
-        rows, odd = slice(start, start + len(block)), _text(block[:, loose])
-        cells[rows] = _text(block[:, text])
-        numbers[rows, loose] = values = _for_each(lambda c: _to_number(c, decimal_comma), odd)
-        is_bad = np.isnan(values) & ~_for_each(BLANKS.__contains__, odd).astype(bool)
+    for block in body.blocks():
+        cells = _text(block[:, columns])
+        values = _for_each(lambda cell: _to_number(cell, decimal_comma), cells)
+        numbers[start : start + len(block), columns] = values
+        is_bad = np.isnan(values) & ~_for_each(BLANKS.__contains__, cells)
         for k in np.flatnonzero(is_bad.any(axis=0)):
-            first_bad_row.setdefault(int(loose[k]), start + int(is_bad[:, k].argmax()))
-        start = rows.stop
-    return numbers, dict(zip(text.tolist(), cells.T, strict=True)), first_bad_row
+            first_bad_row.setdefault(columns[k], start + int(is_bad[:, k].argmax()))
+        start += len(block)
+    return first_bad_row
 
 
 def _for_each(function: Callable[[str], Any], cells: np.ndarray, dtype: Any = None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A parsed table, before its columns have roles."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -20,6 +21,7 @@ BLANKS |= {"[Unknown]", "[Pending]", "[Discrepancy]"}  # these seven are TCGA's
 
 Feature: TypeAlias = tuple[int, str | None]  # a column, and the nominal value that it indicates
 AS_WRITTEN = ""  # in place of a value: the column has no indicators, and is kept only as text
+_DIGITS_WITH_MARKS = re.compile(r"-?\d+([\s.,']\d+)+")
 _FEW_VALUES, MOST_INDICATORS = 20, 1000
 
 
@@ -143,19 +145,14 @@ class Table:
         features = [(j, value) for j, value in features if value != AS_WRITTEN]
         for j, value in features:
             if value is None and (j in self.text or j in self.first_bad_row or j in self.nominal):
-                row = self.first_bad_row.get(j, 0)
-                raise ValueError(
-                    f"{self.place(row, j)} holds {self.written(j)[row]!r}, which is not a plain "
-                    "number. Correct or empty the cell, name the column in categorical=, or leave "
-                    "it out with views=."
-                )
+                raise self._not_a_number(j)
         is_sparse = sparse.issparse(self.numbers)
         indicators = [i for i, (_, value) in enumerate(features) if value is not None]
         check_size(8 * len(self) * len(indicators if is_sparse else features))
         columns = [j for j, _ in features]
-        matrix: Matrix = (
-            self.numbers[:, columns] if is_sparse else _take_columns(self.numbers, columns)
-        )
+        # Unlike [:, columns], np.ix_ gives a dense matrix in row order.
+        where = np.s_[:, columns] if is_sparse else np.ix_(np.arange(len(self)), columns)
+        matrix: Matrix = self.numbers[where]
         if indicators:
             block = self._indicators([features[i] for i in indicators])
             matrix = replace_columns(matrix, indicators, block)
@@ -176,19 +173,24 @@ class Table:
     def place(self, row: int | np.integer, j: int) -> str:
         return f"{self.name_row(int(row))}, column {self.names[j]!r},"
 
+    def _not_a_number(self, j: int) -> ValueError:
+        row = self.first_bad_row.get(j, 0)
+        cell = self.written(j)[row]
+        problem = f"{self.place(row, j)} holds {cell!r}, which is not a plain number."
+        if _DIGITS_WITH_MARKS.fullmatch(cell):
+            return ValueError(
+                f"{problem} Save the file with one kind of decimal mark, and without thousands "
+                "separators. If the column holds codes, name it in categorical=."
+            )
+        return ValueError(
+            f"{problem} Correct or empty the cell, name the column in categorical=, or leave it "
+            "out with views=."
+        )
+
     def _indicators(self, features: Sequence[Feature]) -> np.ndarray:
         cells = {j: self._cells(j) for j in {j for j, _ in features}}
         blank = {j: column != column for j, column in cells.items()}
         return np.column_stack([np.where(blank[j], np.nan, cells[j] == v) for j, v in features])
-
-
-def _take_columns(numbers: np.ndarray, columns: list[int]) -> np.ndarray:
-    """In row order, a few rows at a time: indexing and then reordering would copy them twice."""
-    taken = np.empty((len(numbers), len(columns)), dtype=numbers.dtype)
-    step, index = max(1, 2**12 // max(1, len(columns))), np.array(columns, dtype=np.intp)
-    for start in range(0, len(numbers), step):
-        taken[start : start + step] = numbers[start : start + step, index]
-    return taken
 
 
 def replace_columns(matrix: Matrix, columns: list[int], block: np.ndarray) -> Matrix:
