@@ -161,9 +161,8 @@ def test_label_sets_in_a_cell_and_back(run, moods):
     cells = [f"[{'+'.join(names[row == 1])}]" for row in moods[names].to_numpy()]
     moods.drop(columns=names).assign(mood=cells).to_csv("cells.csv", index=False)
     run("fit cells.csv --labels mood --label-separator + -o m.vf")
-    assert run("evaluate m.vf cells.csv --json").json["labels"]["positives"] == moods[names].sum(
-        axis=None
-    )
+    positives = moods[names].to_numpy().sum()
+    assert run("evaluate m.vf cells.csv --json").json["labels"]["positives"] == positives
     run("predict m.vf cells.csv -o answers.csv")
     report = run("evaluate m.vf cells.csv --labels answers.csv:labels --json").json
     assert (report["rows"], report["scores"]["hamming_loss"]) == (150, 0)

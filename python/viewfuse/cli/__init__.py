@@ -1,11 +1,13 @@
 """The ``viewfuse`` command. A subcommand loads once it is chosen, so that --help is quick."""
 
+import gc
 import os
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from ._arguments import parse_arguments
 from ._terminal import describe_error, print_report, say, show_warnings_plainly
@@ -20,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _replace_closed_streams(args)
         with warnings.catch_warnings():
             show_warnings_plainly()
-            report = import_module(f"._commands.{args.command}", __name__).run(args)
+            report = _load_command(args.command, owns_process=argv is None).run(args)
         print_report(report, as_json=args.json)
     except BrokenPipeError:  # as from `| head`; Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -37,6 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("interrupted")
         return 130
     return 0
+
+
+def _load_command(name: str, *, owns_process: bool) -> ModuleType:
+    """The libraries' objects last as long as the process, so collecting among them is wasted."""
+    if owns_process:
+        gc.disable()
+    command = import_module(f"._commands.{name}", __name__)
+    if owns_process:
+        gc.freeze()
+        gc.enable()
+    return command
 
 
 def _replace_closed_streams(args: Namespace) -> None:

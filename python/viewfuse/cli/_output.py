@@ -100,7 +100,7 @@ def _blocks(columns: CsvColumns, *, on_terminal: bool) -> Iterator[bytes]:
         if values.dtype.kind == "b":
             return np.where(values, "true", "false").tolist()
         if values.dtype.kind in "iuf":
-            return np.where(np.isnan(values), "", values.astype(str)).tolist()
+            return ["" if cell == "nan" else cell for cell in map(str, values)]
         return [quoted(str(value)) for value in values]
 
     def encoded(rows: Iterable[Sequence[str]]) -> bytes:

@@ -126,6 +126,8 @@ def _text(value: Any) -> str:
         return ", ".join(items)
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
     if isinstance(value, float):
         return f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"
-    return "-" if value is None else printable(str(value))
+    return printable(str(value))
