@@ -115,6 +115,8 @@ def test_a_cohort_that_lacks_a_view(run, study):
     assert "'protein', so they count as missing" in result.err
     expected = viewfuse.load("m.vf").predict({"rna": study[0][["a", "b", "c"]]})
     assert result.table.label.tolist() == expected.tolist()
+    lines = run("evaluate m.vf rna.csv --labels clinic.csv:genre").out.splitlines()
+    assert ["protein", "-"] in map(str.split, lines)
 
 
 @pytest.mark.parametrize("flag", ["--transpose", "--transpose rna.txt"])
@@ -198,6 +200,7 @@ def test_predict_on_a_csv_imports_nothing_heavy(model):
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     # pandas itself imports pyarrow where it is installed, but not its Parquet reader.
     assert not loaded & {"torch", "h5py", "anndata", "openpyxl", "pyarrow.parquet", "matplotlib"}
+    assert "clevercsv" not in loaded
 
 
 @pytest.mark.parametrize("output", [[], ["-o", "a.csv"]])

@@ -238,3 +238,8 @@ def test_numbers_are_those_of_pandas_in_every_block(write, monkeypatch):
     np.testing.assert_array_equal(data.views[0][:, :33], pd.read_csv(path).iloc[:, :33])
     assert data.frames["table"].late.fillna("").tolist() == table.late.tolist()
     assert data.y.tolist() == table.label.tolist()
+
+
+def test_a_rival_separator_is_named(write):
+    with pytest.warns(UserWarning, match="fits as well.*sep="):
+        load(write("1;2|3\n4;5|6\n7;8|9\n"), views=[":"], categorical=":", labels=False)

@@ -78,3 +78,20 @@ def test_blank_rows_cannot_shift_one_file_against_another(write):
     second = write("c,d\n0.5,1.5\n2.5,3.5\n,\n4.5,5.5\n", "b.csv")
     with pytest.raises(ValueError, match="blank rows in different places"):
         load(first, second)
+
+
+def test_a_blank_row_is_a_missing_view_if_the_lengths_need_it(write):
+    first = write("a,b\n0.5,1.5\n,\n2.5,3.5\n", "a.csv")
+    data = load(first, write("c\n4.5\n5.5\n6.5\n", "b.csv"))
+    expected = [[0.5, 1.5, 4.5], [np.nan, np.nan, 5.5], [2.5, 3.5, 6.5]]
+    np.testing.assert_array_equal(np.hstack(data.views), expected)
+
+
+def test_a_split_holds_for_the_joined_rows(write, tmp_path):
+    X, ids = np.random.default_rng(0).random((4, 2)), np.array([*"pqrs"])
+    np.savez(tmp_path / "a.npz", X=X, id=ids, test_mask=[False, False, True, False])
+    table = write("id,c\ns,0.5\nr,1.5\nq,2.5\np,3.5\n")
+    data = load(table, tmp_path / "a.npz", id_column="id")
+    assert data.ids[data.test_mask].tolist() == ["r"]
+    with pytest.raises(ValueError, match="test rows: 't'"):
+        load(write("id,c\np,0.5\nt,1.5\n"), tmp_path / "a.npz", id_column="id")

@@ -93,3 +93,18 @@ def test_the_sets_that_predict_writes(with_labels):
 def test_classes_that_differ_in_case_or_spaces(with_labels):
     with pytest.warns(UserWarning, match="'New Age' and 'newage'"):
         assert len(set(load(with_labels(label=["New Age", "newage", "pop"])).y)) == 3
+
+
+def test_a_note_on_named_labels_is_no_feature_in_silence(write):
+    path = write("a,label:x,label:y,label_source\n0.5,1,1,2\n1.5,0,1,4\n2.5,0,0,2\n")
+    with pytest.warns(UserWarning, match="'label_source' are named like labels.*views="):
+        load(path, labels="label:*")
+    assert load(path, labels="label:*", views="a").unused == ["label_source"]
+
+
+@pytest.mark.parametrize("other", ["CAF\u00c9", "caf\u00e9.", "cafe\u0301"])
+def test_categories_that_differ_in_spelling(other, frame, write):
+    table = frame.assign(venue=[other] + ["caf\u00e9"] * 5 + ["hall"] * 6)
+    with pytest.warns(UserWarning, match="categories of 'venue' differ only in spelling"):
+        data = load(write(table), labels="genre")
+    assert data.frames["table"].venue.tolist() == table.venue.tolist()

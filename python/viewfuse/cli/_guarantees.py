@@ -9,17 +9,13 @@ import numpy as np
 from ..evaluation._answers import Answers, is_multilabel, is_trusted
 from ._terminal import Report
 
-_FLAGS = ("--max-error", "--confidence", "--set-error", "--by-class")
+_THRESHOLD_FLAGS, _SET_FLAGS = ("--max-error", "--confidence"), ("--set-error", "--by-class")
 _NEEDS = {"--confidence": "--max-error", "--by-class": "--set-error"}
 
 
 def given_flags(args: Namespace) -> list[str]:
-    values = (getattr(args, flag[2:].replace("-", "_")) for flag in _FLAGS)
-    return [
-        flag
-        for flag, value in zip(_FLAGS, values, strict=True)
-        if value is not None and value is not False
-    ]
+    values = {f: getattr(args, f[2:].replace("-", "_")) for f in _THRESHOLD_FLAGS + _SET_FLAGS}
+    return [flag for flag, value in values.items() if value is not None and value is not False]
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,11 @@ class Guarantees:
                 raise ValueError(f"{flag} needs {_NEEDS[flag]}.")
             if not is_trusted(model):
                 raise ValueError(f"{flag} needs probabilities, which CISF does not give.")
-            if is_multilabel(model) and flag in _FLAGS[:2]:
+            if is_multilabel(model) and flag in _THRESHOLD_FLAGS:
                 raise ValueError(
                     f"{flag} needs one class per row. For label sets, use --set-error."
                 )
-            if (model._held_out if flag in _FLAGS[:2] else model._true_scores) is None:
+            if (model._held_out if flag in _THRESHOLD_FLAGS else model._true_scores) is None:
                 raise ValueError(
                     f"{flag} needs held-out answers, and this model file has none. They come from "
                     "viewfuse calibrate, or from viewfuse fit with a --holdout above 0."
@@ -71,8 +67,6 @@ class Guarantees:
             error = np.mean(~answers.correct[accepted]) if accepted.any() else np.nan
             scores |= {"accepted": float(accepted.mean()), "error_of_accepted": float(error)}
         if (sets := self.sets(answers)) is not None:
-            scores |= {
-                "set_coverage": answers.coverage(sets),
-                "set_size": float(sets.sum(1).mean()),
-            }
+            scores["set_coverage"] = answers.coverage(sets)
+            scores["set_size"] = float(sets.sum(axis=1).mean())
         return scores

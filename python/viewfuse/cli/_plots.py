@@ -57,31 +57,27 @@ def save_figures(folder: Path, figures: Iterable[tuple[str, Any]]) -> list[str]:
 def _trusted_figures(
     model: Any, view_names: list[str], answers: Answers | None
 ) -> Iterator[tuple[str, Any]]:
-    history = model.history_
+    plot, history = viewfuse.plot, model.history_
     rows, key = ("held-out", "validation_") if "validation_error" in history else ("training", "")
     errors = history[f"{key}error"], history[f"{key}view_error"]
-    ax = viewfuse.plot.error_by_epoch(*errors, view_names=view_names)
+    ax = plot.error_by_epoch(*errors, view_names=view_names)
     ax.set_ylabel(f"Error rate on {rows} rows")
     yield "error_by_epoch", ax
     if answers is None or answers.opinion is None:
         return
-    yield "reliability", viewfuse.plot.reliability(answers.correct, answers.confidence)
-    yield "risk_coverage", viewfuse.plot.risk_coverage(answers.correct, answers.confidence)
+    yield "reliability", plot.reliability(answers.correct, answers.confidence)
+    yield "risk_coverage", plot.risk_coverage(answers.correct, answers.confidence)
     noisy = {
         f"noise of {intensity:g} deviations": _noisy_uncertainty(model, answers.views, intensity)
         for intensity in _NOISE_INTENSITIES
     }
-    yield (
-        "uncertainty_density",
-        viewfuse.plot.uncertainty_density(answers.opinion.uncertainty.ravel(), noisy),
-    )
+    clean = answers.opinion.uncertainty.ravel()
+    yield "uncertainty_density", plot.uncertainty_density(clean, noisy)
     if len(view_names) > 1:
         conflict, mask = answers.opinion.pairwise_conflict, answers.views.present
         conflict = conflict.mean(axis=1) if is_multilabel(model) else conflict
-        yield (
-            "pairwise_conflict",
-            viewfuse.plot.pairwise_conflict(conflict, mask=mask, view_names=view_names),
-        )
+        ax = plot.pairwise_conflict(conflict, mask=mask, view_names=view_names)
+        yield "pairwise_conflict", ax
 
 
 def _noisy_uncertainty(model: Any, views: Views, intensity: float) -> np.ndarray:
@@ -93,17 +89,13 @@ def _noisy_uncertainty(model: Any, views: Views, intensity: float) -> np.ndarray
 
 
 def _cisf_figures(model: Any, view_names: list[str]) -> Iterator[tuple[str, Any]]:
+    plot = viewfuse.plot
     if model.n_iter_:
-        yield "convergence", viewfuse.plot.convergence(model.objective_history_)
+        yield "convergence", plot.convergence(model.objective_history_)
     joined = ["all views joined"] * (len(model.view_weights_) - len(view_names))
-    yield (
-        "view_weights",
-        viewfuse.plot.view_weights(model.view_weights_, view_names=view_names + joined),
-    )
+    yield "view_weights", plot.view_weights(model.view_weights_, view_names=view_names + joined)
     if len(model.label_correlation_) > 1:
         names = model.label_names_ if is_multilabel(model) else model.classes_.tolist()
-        shown = names and [printable(str(name)) for name in names]
-        yield (
-            "label_correlation",
-            viewfuse.plot.label_correlation(model.label_correlation_, label_names=shown),
-        )
+        names = names and [printable(str(name)) for name in names]
+        ax = plot.label_correlation(model.label_correlation_, label_names=names)
+        yield "label_correlation", ax

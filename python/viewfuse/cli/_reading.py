@@ -19,6 +19,7 @@ from ..datasets._tables._table import BLANKS
 from ..evaluation._answers import is_multilabel
 
 _OPTIONS = {"id": "id_column", "groups": "group_column"}
+_NOT_A_NAME = re.compile(r"^[-:\d]|[*?[]|xml$")  # a position, a slice, a pattern or Mulan's file
 
 
 def read(args: Namespace) -> Dataset:
@@ -63,11 +64,8 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
     try:
         return read_without(optional)
     except ValueError as error:
-        if reused := [
-            f"--{name}"
-            for name in ("view", "labels", "id")
-            if name in flags.keys() - {*given, *optional}
-        ]:
+        from_fit = flags.keys() - {*given, *optional}
+        if reused := [f"--{name}" for name in ("view", "labels", "id") if name in from_fit]:
             raise ValueError(f"{error} (Read with the {' and '.join(reused)} of fit.)") from error
         raise
 
@@ -78,9 +76,7 @@ def _flags_of_fit(model: Any, given: dict[str, Any], with_labels: bool) -> dict[
     if names["feature_names"] and not with_labels:  # no column needs to be told apart
         flags.pop("groups", None)
     if "labels" in flags and names["feature_names"] and names["label_names"]:
-        is_one_name = isinstance(flags["labels"], str) and not re.search(
-            r"^[-:\d]|[*?[]|xml$", flags["labels"]
-        )
+        is_one_name = isinstance(flags["labels"], str) and not _NOT_A_NAME.search(flags["labels"])
         if not (is_one_name and is_multilabel(model)):  # or else that column lists the labels
             flags["labels"] = names["label_names"]
     if not (BLANKS - {"None"}).isdisjoint(map(str, model.classes_)):

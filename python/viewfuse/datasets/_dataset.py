@@ -12,8 +12,8 @@ from scipy import sparse
 
 from .._columns import Columns
 from .._names import made_distinct
-from .._views import Matrix, side_by_side, spans, spread_rows
-from ._labels import is_whole
+from .._views import Matrix, Views, side_by_side, spans, spread_rows
+from ._labels import integers_if_known
 from ._limits import check_size
 
 
@@ -44,8 +44,8 @@ class _FilledOnAccess:
         views = stored_views(data)
         for i, view in enumerate(views):
             if isinstance(view, Columns) and view.present is not None:
-                rows = np.flatnonzero(view.present)
-                views[i] = _with_nan_rows(view.numbers[rows], rows, view.shape[0])
+                check_size(8 * np.sum(~view.present) * view.shape[1])
+                (views[i],) = Views([view.numbers], view.present[:, None]).with_nan_rows()
         return views
 
 
@@ -154,10 +154,8 @@ def cut_views(data: Dataset, view_sizes: Sequence[int]) -> Dataset:
     starts = np.cumsum([0, *per_column[0]])  # each column's first feature
     cuts = np.cumsum([0, *view_sizes])
     feature_cuts = cuts if counts_features else starts[cuts]
-    features, columns = (
-        spans(np.diff(feature_cuts)),
-        spans(np.diff(starts.searchsorted(cuts) if counts_features else cuts)),
-    )
+    column_cuts = starts.searchsorted(cuts) if counts_features else cuts
+    features, columns = spans(np.diff(feature_cuts)), spans(np.diff(column_cuts))
     names, words = data.feature_names, data._words(0)
     if not np.isin(feature_cuts, starts).all():  # a cut among a column's indicators
         words = {}
@@ -204,8 +202,8 @@ def take(data: Dataset, rows: np.ndarray) -> Dataset:
         return data
     fields = {name: getattr(data, name) for name in ("y", "ids", "groups", "test_mask")}
     taken = {name: values[rows] for name, values in fields.items() if values is not None}
-    if (y := taken.get("y")) is not None and y.dtype.kind == "f" and is_whole(y):
-        taken["y"] = y.astype(np.int64 if y.ndim == 1 else np.int8)
+    if "y" in taken:
+        taken["y"] = integers_if_known(taken["y"])
     return changed(_map_rows(data, lambda values: values[rows]), **taken)
 
 
@@ -216,7 +214,8 @@ def spread(data: Dataset, rows: np.ndarray, n_samples: int) -> Dataset:
 
 def spread_view(view: Matrix | Columns, rows: np.ndarray, n_samples: int) -> Matrix | Columns:
     if isinstance(view, np.ndarray) or np.array_equal(rows, np.arange(n_samples)):
-        return _with_nan_rows(view, rows, n_samples)
+        check_size(8 * (n_samples - len(rows)) * math.prod(view.shape[1:]))
+        return spread_rows(view, rows, n_samples)
     source = np.full(n_samples, -1)
     source[rows] = np.arange(len(rows))
     table = view if isinstance(view, Columns) else Columns(view)
@@ -233,8 +232,3 @@ def _map_rows(data: Dataset, move: Callable[[Any], Any]) -> Dataset:
         for view in data.word_columns
     ]
     return changed(data, views=list(map(move, stored_views(data))), word_columns=words)
-
-
-def _with_nan_rows(view: Matrix, rows: np.ndarray, n_samples: int) -> Matrix:
-    check_size(8 * (n_samples - len(rows)) * math.prod(view.shape[1:]))
-    return spread_rows(view, rows, n_samples)

@@ -23,7 +23,7 @@ class Hints:
     view_sizes: tuple[int, ...] | None = None
     id_column: str | int | None = None
     group_column: str | int | None = None
-    transpose: Transpose = None
+    transpose: Literal[True] | Sequence[str | PathLike[str]] = ()  # every file, or some
     label_separator: str | None = None
     sep: str | None = None
     keep_na: bool = False
@@ -40,6 +40,7 @@ class Hints:
         views: ViewSelectors = None,
         view_sizes: Sequence[int] | None = None,
         sep: str | None = None,
+        transpose: Transpose = None,
         **others: Any,
     ) -> Self:
         sizes = None
@@ -52,7 +53,8 @@ class Hints:
         if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
             raise ValueError(f"Give sep= one character, or 'tab', not {sep!r}.")
         places = None if views is None else named_selectors(views)
-        return cls(views=places, view_sizes=sizes, sep=sep, **others)
+        files = [transpose] if isinstance(transpose, str | PathLike) else transpose or ()
+        return cls(views=places, view_sizes=sizes, sep=sep, transpose=files, **others)
 
     @property
     def named_labels(self) -> Selector | None:

@@ -9,6 +9,7 @@ import pandas as pd
 from .._messages import listing
 from .._names import key
 from ._dataset import Dataset, changed, count_rows, spread, stored_views
+from ._labels import integers_if_known
 from ._sources import Source
 
 _TRAIN, _TEST = {"train", "training", "tr", "trn"}, {"test", "testing", "te", "tst"}
@@ -21,11 +22,7 @@ def join(sources: list[Source], parts: list[Dataset], *, keep_blank_rows: bool =
     sources, parts = [sources[i] for i in kept], [parts[i] for i in kept]
     files = [source.path.name for source in sources]
     parts = [_with_shared_ids(s, part, parts) for s, part in zip(sources, parts, strict=True)]
-    has_own_ids = any(s.table is not None and s.table.row_ids is not None for s in sources)
-    by_id = (len(parts) > 1 or sources[0].table is None) and (
-        sources[0].hints.id_column is not None
-        or (has_own_ids and not _have_one_order(parts) and all(p.ids is not None for p in parts))
-    )
+    by_id = _joins_by_id(sources, parts)
     _refuse_two_parts_of_a_split(files, by_id or len(set(map(count_rows, parts))) == 1)
     if by_id:
         ids, places = _places_by_id(files, parts)
@@ -77,6 +74,19 @@ def name_parts(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.lower())
 
 
+def _joins_by_id(sources: list[Source], parts: list[Dataset]) -> bool:
+    """If the caller says so, or if a format that names its rows has them in several orders."""
+    tables = [source.table for source in sources if source.table is not None]
+    if len(parts) == len(tables) == 1:
+        return False
+    if sources[0].hints.id_column is not None:
+        return True
+    orders = [part.ids for part in parts if part.ids is not None]
+    if len(orders) < len(parts) or all(table.row_ids is None for table in tables):
+        return False
+    return not all(np.array_equal(order, orders[0]) for order in orders)
+
+
 def _refuse_two_parts_of_a_split(files: list[str], could_join: bool) -> None:
     words = {file: frozenset(name_parts(file)) for file in files}
     train, test = ({w - part: f for f, w in words.items() if w & part} for part in (_TRAIN, _TEST))
@@ -97,10 +107,6 @@ def _with_shared_ids(source: Source, part: Dataset, parts: list[Dataset]) -> Dat
         if 2 * pd.Index(table.written(j)).isin(known).sum() > len(table) and table.is_unique(j):
             return changed(part, ids=table.written(j))
     return part
-
-
-def _have_one_order(parts: list[Dataset]) -> bool:
-    return all(np.array_equal(part.ids, parts[0].ids) for part in parts)  # type: ignore[arg-type]
 
 
 def _places_by_position(
@@ -184,7 +190,5 @@ def _merge(
             where = f"row {row + 1}. {advice}" if ids is None else f"the id {ids[row]!r}."
             raise ValueError(f"{file} and {first_file} disagree in their {what}, first at {where}")
         merged[rows] = np.where(is_new, column, before)
-    if is_text or np.isnan(merged).any():
-        return merged
-    whole = np.int8 if merged.ndim == 2 else np.int64
-    return merged.astype(whole if first.dtype.kind == "f" else first.dtype)
+    is_mask = first.dtype == bool and not np.isnan(merged).any()
+    return merged.astype(bool) if is_mask else integers_if_known(merged)

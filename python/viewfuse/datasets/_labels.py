@@ -52,6 +52,13 @@ def same_labels(first: np.ndarray, second: np.ndarray) -> bool:
     return np.array_equal(plain(first), plain(second))
 
 
+def integers_if_known(y: np.ndarray) -> np.ndarray:
+    """Numeric labels are floats only to hold NaN."""
+    if y.dtype.kind != "f" or not is_whole(y):
+        return y
+    return y.astype(np.int64 if y.ndim == 1 else np.int8)
+
+
 def with_unknown(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Put the labels in the rows that `known` marks, and NaN in the others."""
     if known.all():

@@ -31,9 +31,8 @@ class Source:
     @property
     def name(self) -> str:
         """For the view, unless the caller names it: a modality, a sheet, or the file's stem."""
-        if self.table is not None and len(self.table.keys) > 2:
-            return self.table.keys[0]
-        return split_path(self.path)[1] or self.path.name.split(".")[0]
+        modality = self.table.modality if self.table is not None else None
+        return modality or split_path(self.path)[1] or self.path.name.split(".")[0]
 
     def tell(self, **hints: Any) -> None:
         self.hints = replace(self.hints, **hints)
@@ -98,7 +97,8 @@ def _share_views(sources: list[Source], hints: Hints, for_labels: list[Source]) 
     for source in sources:
         if hints.views is not None or source in for_labels:
             source.tell(views=[view for view, found in holders if source in found])
-    with_views = [s for s in sources if s.hints.views != [] and not _is_annotations(s)]
+    annotations = [s for s in sources if s.table is not None and s.table.holds == "annotations"]
+    with_views = [s for s in sources if s.hints.views != [] and s not in annotations]
     for source in sources:
         if with_views != [source]:
             source.tell(view_sizes=None, is_one_of_several=True)
@@ -128,7 +128,7 @@ def _holders(
 
 def _parse_all(files: list[Path], hints: Hints, label_file: Path | None) -> list[Source]:
     if hints.transpose is not True:
-        for name in _transposed_names(hints):
+        for name in hints.transpose:
             if not any(_is_name_of(name, file) for file in [*files, label_file] if file):
                 raise ValueError(f"The file {str(name)!r} of transpose= is not among the files.")
         return [s for file in files for s in _open(file, hints, _is_named(file, hints))]
@@ -162,19 +162,14 @@ def crosswise_pairs(sources: list[Source]) -> list[tuple[Source, Source]]:
 
 def _open(file: Path, hints: Hints, transpose: bool) -> list[Source]:
     sources = [Source(file, content, hints) for content in parse(file, hints, transpose=transpose)]
-    for table in filter(None, (source.table for source in sources)):
-        table.keep_na = hints.keep_na
+    for source in sources:
+        if source.table is not None:
+            source.table.keep_na = hints.keep_na
     return sources
 
 
-def _transposed_names(hints: Hints) -> list[Any]:
-    if isinstance(hints.transpose, str | PathLike):
-        return [hints.transpose]
-    return [] if isinstance(hints.transpose, bool | None) else list(hints.transpose)
-
-
 def _is_named(file: Path, hints: Hints) -> bool:
-    return any(_is_name_of(name, file) for name in _transposed_names(hints))
+    return hints.transpose is not True and any(_is_name_of(name, file) for name in hints.transpose)
 
 
 def _is_name_of(name: Any, file: Path) -> bool:
@@ -183,7 +178,3 @@ def _is_name_of(name: Any, file: Path) -> bool:
 
 def _is_same(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
-
-
-def _is_annotations(source: Source) -> bool:
-    return source.table is not None and source.table.holds == "annotations"

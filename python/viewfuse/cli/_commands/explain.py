@@ -42,9 +42,7 @@ def run(args: Namespace) -> Report:
     report = describe(chosen)
     for kind, table in shares.items():
         columns += prefixed(kind, list(table.columns), table.to_numpy(np.float32))
-        report[f"{kind}_effects"] = _largest(
-            kind, table, _TOP_COLUMNS if kind == "column" else None
-        )
+        report[f"{kind}_effects"] = _largest(kind, table)
     if args.plots:
         draw = viewfuse.plot.contributions
         figures = (
@@ -55,6 +53,7 @@ def run(args: Namespace) -> Report:
     return write_answers(args, columns, report, "explanations")
 
 
-def _largest(kind: str, shares: Any, count: int | None) -> list[Report]:
-    sizes = shares.abs().mean().sort_values(ascending=False, kind="stable").iloc[:count]
+def _largest(kind: str, shares: Any) -> list[Report]:
+    sizes = shares.abs().mean().sort_values(ascending=False, kind="stable")
+    sizes = sizes.head(_TOP_COLUMNS) if kind == "column" else sizes
     return [{kind: name, "mean_size": float(size)} for name, size in sizes.items()]

@@ -1,21 +1,16 @@
 """viewfuse fit"""
 
-import warnings
 from argparse import Namespace
 from typing import Any
 
 from ..._estimator import Provenance
+from ..._messages import warn
 from ..._model_file import save
 from ...datasets import Dataset
 from ...datasets._dataset import take
 from ...evaluation import make_splits
 from ...evaluation._answers import Answers
-from .._data import (
-    fingerprint,
-    indicated_levels,
-    labels_of,
-    take_labelled,
-)
+from .._data import fingerprint, indicated_levels, labels_of, take_labelled
 from .._output import check_outputs
 from .._plots import check_plots, write_plots
 from .._reading import input_files, read, reading_flags
@@ -24,7 +19,7 @@ from .._training import build_estimator, describe_model, fit
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output], [*input_files(args)], args.plots)
+    check_outputs([args.output], input_files(args), args.plots)
     check_plots(args.plots)
     data, report = take_labelled(read(args), args.rows, "train")
     estimator = build_estimator(args, data)
@@ -32,9 +27,7 @@ def run(args: Namespace) -> Report:
     fold_scores = getattr(model, "held_out_scores_", None)
     # The plots need opinions on held-out rows, which a model does not keep.
     share = 0.2 * (not fold_scores or bool(args.plots)) if args.holdout is None else args.holdout
-    held_out, groups = (
-        _answer_held_out_rows(estimator, data, share, args) if share else (None, None)
-    )
+    held_out, groups = _answer_held_out_rows(estimator, data, share, args)
 
     digest, indicated = fingerprint(model._read(data.frames)), indicated_levels(data)
     model._provenance = Provenance(reading_flags(args), digest, {} if args.text else indicated)
@@ -55,6 +48,8 @@ def _answer_held_out_rows(
     estimator: Any, data: Dataset, share: float, args: Namespace
 ) -> tuple[Answers | None, Any]:
     """A second model's answers, since one is surer of its own rows; and their groups."""
+    if not share:
+        return None, None
     shares = {"test_share": share, "validation_share": 0}
     try:
         (split,) = make_splits(
@@ -62,7 +57,7 @@ def _answer_held_out_rows(
         )
         model = fit(estimator, data, split, watch=bool(args.plots))
     except ValueError as error:  # too few rows, which must not cost the model that did fit
-        warnings.warn(f"No rows are held out. {error}", stacklevel=2)
+        warn(f"No rows are held out. {error}")
         return None, None
     test = take(data, split.test)
     return Answers.of(model, test.frames, test.y), test.groups

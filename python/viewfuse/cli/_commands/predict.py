@@ -29,9 +29,8 @@ def run(args: Namespace) -> Report:
     answers = Answers.of(model, chosen.frames)
 
     report = describe(chosen)
-    decisions, scores = (
-        _label_set_columns(answers) if is_multilabel(model) else _class_columns(answers)
-    )
+    columns_of = _label_set_columns if is_multilabel(model) else _class_columns
+    decisions, scores = columns_of(answers)
     if (threshold := guarantees.threshold) is not None:
         accepted = answers.confidence >= threshold
         decisions.append(("accepted", accepted))

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._messages import listing
-from .._dataset import Dataset, Matrix, changed
+from ..._views import Matrix
+from .._dataset import Dataset, changed
 from .._hints import Hints
 from .._limits import MAX_ARRAYS, check_size
 from .._meanings import means_id

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..._messages import warn
-from .._dataset import Dataset, Matrix, spread_view
+from ..._views import Matrix
+from .._dataset import Dataset, spread_view
 from .._labels import is_binary
 from .._meanings import series
 from . import _keys as keys

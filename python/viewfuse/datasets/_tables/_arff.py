@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ..._messages import listing, warn
 from ..._names import key
-from .._dataset import Matrix
+from ..._views import Matrix
 from .._hints import Hints
 from .._limits import check_size
 from .._meanings import means_id, words

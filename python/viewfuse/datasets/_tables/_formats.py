@@ -159,45 +159,42 @@ def parse_anndata(file: Any, hints: Hints) -> list[Table]:
 
     if file.attrs.get("axis", 0) == 1:
         raise ValueError("Its modalities hold different samples, so they are not views.")
-    modalities = {f"mod.{name}.": group for name, group in file.get("mod", {}).items()}
-    order = (
-        [f"mod.{name}." for name in file["mod"].attrs.get("mod-order", ())] if modalities else []
-    )
-    groups = {key: modalities[key] for key in [*order, *modalities]} or {"": file}
+    modalities = dict(file.get("mod", {}))
+    order = file["mod"].attrs.get("mod-order", ()) if modalities else ()
+    groups = {name: modalities[name] for name in [*order, *modalities]} or {"": file}
     matrices = {
-        prefix + path.replace("/", "."): (prefix, path)
-        for prefix, group in groups.items()
+        f"mod.{modality}." * bool(modality) + path.replace("/", "."): (modality, path)
+        for modality, group in groups.items()
         for path in ["X", "raw/X"]
         + [f"{slot}/{name}" for slot in ("layers", "obsm") for name in group.get(slot, ())]
         if path in group
     }
     asked = [selector for _, selector in hints.views or () if isinstance(selector, str)]
-    named = {key for key in matrices for s in asked if key == s or key.endswith(f".{s}")} - {
-        "raw.X"
-    }
-    named |= {"raw.X"}.intersection(asked, matrices)
-    own = {key for key, (_, path) in matrices.items() if path == "X"}
+    endings = tuple(f".{selector}" for selector in asked)
+    named = {key for key in matrices if key in asked or (key.endswith(endings) and key != "raw.X")}
+    needs_x = len(named) < max(1, len(hints.views or ()))
 
     tables = []
     with warnings.catch_warnings(action="ignore"), damage("AnnData"):
         observations = read_elem(file["obs"])
-        for prefix, group in modalities.items():
-            added = read_elem(group["obs"]).add_prefix(f"{prefix[4:-1]}:")
+        for modality, group in modalities.items():
+            added = read_elem(group["obs"]).add_prefix(f"{modality}:")
             absent = [c for c in added if not {c, c.partition(":")[2]} & {*observations}]
             observations = observations.join(added[absent]) if absent else observations
-        for key, (prefix, path) in matrices.items():
-            if key in named or (key in own and len(named) < max(1, len(hints.views or ()))):
-                group = groups[prefix]
+        for key, (modality, path) in matrices.items():
+            if key in named or (path == "X" and needs_x):
+                group, last = groups[modality], path.rpartition("/")[2]
                 matrix = read_elem(group[path])
-                names = [f"{path[5:]}_{j}" for j in range(matrix.shape[1])]
+                names = [f"{last}_{j}" for j in range(matrix.shape[1])]
                 if not path.startswith("obsm"):
                     names = list(read_elem(group["raw/var" if path == "raw/X" else "var"]).index)
-                keys = [prefix[4:-1]] * (key in own and bool(prefix)) + [key, path.split("/")[-1]]
                 ids = read_elem(group["obs"]).index.to_numpy(object)
-                tables.append(_matrix_table(matrix, names, keys=keys, row_ids=ids))
+                table = _matrix_table(matrix, names, keys=[key, last], row_ids=ids)
+                table.modality = modality if modality and path == "X" else None
+                tables.append(table)
     if isinstance(hints.labels, str):  # the column may be given by its key in the file
         column = hints.labels.removeprefix("obs.")
-        if column.endswith(".codes") and (plain := column[:-6]) in observations:
+        if (plain := column.removesuffix(".codes")) != column and plain in observations:
             codes = observations.pop(plain).astype("category").cat.codes
             observations[column] = codes.where(codes >= 0)
         observations = observations.rename(columns={column: hints.labels})

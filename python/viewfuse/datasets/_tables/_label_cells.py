@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..._messages import listing, warn
 from .._hints import Hints
-from .._labels import classes_from_text, with_unknown
+from .._labels import classes_from_text, integers_if_known, with_unknown
 from .._limits import check_size
 from ._table import BLANKS, Table
 
@@ -29,7 +29,7 @@ def read_labels(table: Table, columns: Sequence[int], hints: Hints) -> TableLabe
     names = [table.names[j] for j in columns] if table.has_header else None
     if len(columns) > 1:
         flags = np.column_stack([_flags(table, j) for j in columns])
-        return TableLabels(flags if np.isnan(flags).any() else flags.astype(np.int8), names)
+        return TableLabels(integers_if_known(flags), names)
 
     (j,) = columns
     if spelled_out := flags_beside(table, j):
@@ -67,11 +67,8 @@ def read_labels(table: Table, columns: Sequence[int], hints: Hints) -> TableLabe
 def flags_beside(table: Table, j: int) -> dict[str, int]:
     """Each label's 0/1 column, if they spell out the sets in column `j`, as `predict` writes."""
     flags = {name[6:]: k for k, name in enumerate(table.names) if name.startswith("label_")}
-    if (
-        table.names[j] != "labels"
-        or len(flags) < 2
-        or not all(map(table.is_binary, flags.values()))
-    ):
+    has_flags = len(flags) > 1 and all(map(table.is_binary, flags.values()))
+    if table.names[j] != "labels" or not has_flags:
         return {}
     names = np.array(list(flags), dtype=object)
     on = np.column_stack([table.column(k) == 1 for k in flags.values()])

@@ -58,7 +58,14 @@ def read_table(table: Table, name: str, hints: Hints, *, guess: bool = True) -> 
     else:
         view_names = [view_name(i, *place) for i, place in enumerate(hints.views)]
     views = [table.features_of(columns, words) for columns in chosen]
-    return assemble(table, views, view_names, roles, hints)
+    data = assemble(table, views, view_names, roles, hints)
+    for column in (column for view in data.word_columns or () for column in view.values()):
+        if len({key(level).rstrip(".") for level in column.levels}) < len(column.levels):
+            warn(
+                f"Some categories of {column.name!r} differ only in spelling, and stay apart: "
+                f"{listing(column.levels)}."
+            )
+    return data
 
 
 def find_roles(
@@ -159,8 +166,15 @@ def _feature_columns(
         return free
 
     left_out = {j for j in free if is_id_like(table, j)}
-    if hints.named_labels is None and len(roles.labels) > 1 and not table.declared_labels:
-        left_out.update(j for j in free if is_about_labels(table.names[j]))
+    if len(roles.labels) > 1 and not table.declared_labels:
+        notes = [j for j in free if is_about_labels(table.names[j]) and j not in words]
+        if hints.named_labels is None:
+            left_out.update(notes)
+        elif notes:
+            warn(
+                f"{name}: the columns {listing(table.names[j] for j in notes)} are named like "
+                "labels, and may give them away. Choose the features with views=."
+            )
     texts = table.text.intersection(free)
     numeric = [j for j in free if j in words or (j not in left_out and j not in texts)]
     if not numeric and roles.labels and hints.is_one_of_several:

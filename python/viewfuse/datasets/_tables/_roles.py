@@ -15,26 +15,21 @@ _MIN_ROWS = 5  # fewer cannot show that a column counts the rows
 
 
 def is_id_like(table: Table, j: int) -> bool:
-    """Named as an id, or nominal with a value for nearly every row.
-
-    A word count that happens to be called "id" is mostly zero, and is no id.
-    """
+    """Named as an id, or nominal with a value for nearly every row."""
     if j in table.nominal and len(table.distinct(j)) > max(20, 0.9 * len(table)):
         return True
     if not table.has_header or not means_id(table.names[j]) or (j and not table.names[j]):
         return False
-    if j in table.text or j in table.nominal or table.is_unique(j):
+    if j in table.nominal or table.is_unique(j):
         return True
-    return table.is_whole(j) and not table.is_binary(j) and np.mean(table.column(j) == 0) < 0.5
+    return _holds_codes(table, j) and not table.is_binary(j)
 
 
 def is_subject_like(table: Table, j: int) -> bool:
     """Named as a subject or an id, with more than two values, which repeat."""
     name = table.names[j]
-    if not (table.has_header and name and (means_subject(name) or means_id(name))):
-        return False
-    is_code = j in table.text or (table.is_whole(j) and np.mean(table.column(j) == 0) < 0.5)
-    if not is_code:  # a count of the word "user" is mostly zero
+    is_named = table.has_header and name and (means_subject(name) or means_id(name))
+    if not (is_named and _holds_codes(table, j)):
         return False
     n_filled = sum(cell not in BLANKS for cell in table.written(j))
     return 2 < table.count_values(j) < n_filled
@@ -45,11 +40,13 @@ def find_id(table: Table, free: list[int]) -> int | None:
     for j in free:
         if is_id_like(table, j) and table.is_unique(j):
             return j
-    for j in free if free[:1] != [0] or 0 not in table.text or not table.is_unique(0) else ():
+    first_is_free = free[:1] == [0]
+    first_is_unique_text = first_is_free and 0 in table.text and table.is_unique(0)
+    for j in () if first_is_unique_text else free:
         is_named = means_subject(table.names[j]) or key(table.names[j]) == "sample"
         if is_named and table.is_unique(j) and (j in table.text or table.is_whole(j)):
             return j
-    if free[:1] != [0] or means_labels(table.names[0]) or not table.is_unique(0):
+    if not first_is_free or means_labels(table.names[0]) or not table.is_unique(0):
         return None
     if 0 in table.text:
         return 0
@@ -187,6 +184,11 @@ def _labels_at_an_end(table: Table, free: list[int], features: Collection[int]) 
     if len(leading) == 1 or (leading and all(map(table.is_binary, leading))):
         raise _doubt(table, leading)
     return []
+
+
+def _holds_codes(table: Table, j: int) -> bool:
+    """A count of the word "id" or "user" is whole too, but mostly zero."""
+    return j in table.text or (table.is_whole(j) and bool(np.mean(table.column(j) == 0) < 0.5))
 
 
 def _starts_as_label(name: str) -> bool:

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._names import Selector, select
-from .._dataset import Matrix, WordColumn
+from ..._views import Matrix
+from .._dataset import WordColumn
 from .._labels import is_binary, is_whole, looks_like_classes
 from .._limits import check_size
 
@@ -44,13 +45,14 @@ class Table:
     # Some formats keep a matrix of features apart from the columns that describe the samples.
     holds: Literal["anything", "features", "annotations"] = "anything"
     keys: Sequence[str] = ()  # what such a matrix is called
+    modality: str | None = None  # its shortest name, in a MuData file
     row_ids: np.ndarray | None = None  # ids that are not a column
 
     def __len__(self) -> int:
         return self.numbers.shape[0]
 
     def select(self, selector: Selector) -> list[int]:
-        is_key = isinstance(selector, str) and selector in self.keys
+        is_key = isinstance(selector, str) and selector in (*self.keys, self.modality)
         return list(range(len(self.names))) if is_key else select(self.names, selector)
 
     def numbers_as_text(self, j: int) -> np.ndarray:
@@ -133,8 +135,7 @@ class Table:
         return [] if indicated == [AS_WRITTEN] else list(filter(None, self._values(j, False)))
 
     def _cells(self, j: int) -> np.ndarray:
-        blanks = self.blanks(j)
-        return np.array([np.nan if c in blanks else c for c in self.written(j)], dtype=object)
+        return _with_nan(self.written(j), self.blanks(j))
 
     def feature_name(self, feature: Feature) -> str:
         j, value = feature
@@ -168,7 +169,7 @@ class Table:
         return cells
 
     def groups(self, j: int) -> np.ndarray:
-        return np.array([np.nan if c in ("", "?") else c for c in self.written(j)], dtype=object)
+        return _with_nan(self.written(j), {"", "?"})
 
     def place(self, row: int | np.integer, j: int) -> str:
         return f"{self.name_row(int(row))}, column {self.names[j]!r},"
@@ -191,6 +192,10 @@ class Table:
         cells = {j: self._cells(j) for j in {j for j, _ in features}}
         blank = {j: column != column for j, column in cells.items()}
         return np.column_stack([np.where(blank[j], np.nan, cells[j] == v) for j, v in features])
+
+
+def _with_nan(cells: np.ndarray, blanks: set[str]) -> np.ndarray:
+    return np.array([np.nan if cell in blanks else cell for cell in cells], dtype=object)
 
 
 def replace_columns(matrix: Matrix, columns: list[int], block: np.ndarray) -> Matrix:
