@@ -31,9 +31,8 @@ class Source:
     @property
     def name(self) -> str:
         """For the view, unless the caller names it: a modality, a sheet, or the file's stem."""
-        if self.table is not None and len(self.table.keys) > 2:
-            return self.table.keys[0]
-        return split_path(self.path)[1] or self.path.name.split(".")[0]
+        modality = self.table.modality if self.table is not None else None
+        return modality or split_path(self.path)[1] or self.path.name.split(".")[0]
 
     def tell(self, **hints: Any) -> None:
         self.hints = replace(self.hints, **hints)
@@ -98,7 +97,8 @@ def _share_views(sources: list[Source], hints: Hints, for_labels: list[Source]) 
     for source in sources:
         if hints.views is not None or source in for_labels:
             source.tell(views=[view for view, found in holders if source in found])
-    with_views = [s for s in sources if s.hints.views != [] and not _is_annotations(s)]
+    annotations = [s for s in sources if s.table is not None and s.table.holds == "annotations"]
+    with_views = [s for s in sources if s.hints.views != [] and s not in annotations]
     for source in sources:
         if with_views != [source]:
             source.tell(view_sizes=None, is_one_of_several=True)
@@ -128,20 +128,21 @@ def _holders(
 
 def _parse_all(files: list[Path], hints: Hints, label_file: Path | None) -> list[Source]:
     if hints.transpose is not True:
-        for name in _transposed_names(hints):
+        for name in hints.transpose:
             if not any(_is_name_of(name, file) for file in [*files, label_file] if file):
                 raise ValueError(f"The file {str(name)!r} of transpose= is not among the files.")
         return [s for file in files for s in _open(file, hints, _is_named(file, hints))]
     if len(files) == 1:
         return _open(files[0], hints, True)
     # A table of labels or of clinical data usually has its samples in rows already.
-    plain = {file: _open(file, hints, False) for file in files}
-    every = [source for opened in plain.values() for source in opened]
-    in_rows = {rows.path for _, rows in crosswise_pairs(every)}
+    in_rows = _with_samples_in_rows([s for file in files for s in _open(file, hints, False)])
     in_rows |= {file for file in files if label_file and _is_same(file, label_file)}
-    in_rows |= {s.path for s in every if s.table is not None and len(s.table.names) == 1}
-    del every
-    return [s for f in files for s in (plain.pop(f) if f in in_rows else _open(f, hints, True))]
+    return [source for file in files for source in _open(file, hints, file not in in_rows)]
+
+
+def _with_samples_in_rows(sources: list[Source]) -> set[Path]:
+    single_columns = [s for s in sources if s.table is not None and len(s.table.names) == 1]
+    return {s.path for s in single_columns} | {rows.path for _, rows in crosswise_pairs(sources)}
 
 
 def crosswise_pairs(sources: list[Source]) -> list[tuple[Source, Source]]:
@@ -161,19 +162,14 @@ def crosswise_pairs(sources: list[Source]) -> list[tuple[Source, Source]]:
 
 def _open(file: Path, hints: Hints, transpose: bool) -> list[Source]:
     sources = [Source(file, content, hints) for content in parse(file, hints, transpose=transpose)]
-    for table in filter(None, (source.table for source in sources)):
-        table.keep_na = hints.keep_na
+    for source in sources:
+        if source.table is not None:
+            source.table.keep_na = hints.keep_na
     return sources
 
 
-def _transposed_names(hints: Hints) -> list[Any]:
-    if isinstance(hints.transpose, str | PathLike):
-        return [hints.transpose]
-    return [] if isinstance(hints.transpose, bool | None) else list(hints.transpose)
-
-
 def _is_named(file: Path, hints: Hints) -> bool:
-    return any(_is_name_of(name, file) for name in _transposed_names(hints))
+    return hints.transpose is not True and any(_is_name_of(name, file) for name in hints.transpose)
 
 
 def _is_name_of(name: Any, file: Path) -> bool:
@@ -182,7 +178,3 @@ def _is_name_of(name: Any, file: Path) -> bool:
 
 def _is_same(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
-
-
-def _is_annotations(source: Source) -> bool:
-    return source.table is not None and source.table.holds == "annotations"
