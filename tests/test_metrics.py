@@ -169,3 +169,26 @@ def test_rejection_threshold_is_the_lowest_that_holds(max_error):
 
 def test_unreachable_error_rate_accepts_nothing():
     assert metrics.rejection_threshold([1, 0], [0.9, 0.9], max_error=0.1) == np.inf
+
+
+@pytest.mark.parametrize("metric", [metrics.hamming_loss, *RANKING])
+def test_frames_with_their_labels_in_another_order_are_refused(metric):
+    truth = pd.DataFrame(np.eye(3), columns=["a", "b", "c"])
+    with pytest.raises(ValueError, match="columns in the order"):
+        metric(truth, truth[["c", "a", "b"]])
+    assert (
+        metric(truth, truth.add_prefix("score_"))
+        == metric(truth, truth)
+        == metric(truth, np.eye(3))
+    )
+
+
+def test_a_frame_of_probabilities_must_follow_the_order_of_the_classes():
+    proba = pd.DataFrame({"well": [0.0, 1.0], "ill": [1.0, 0.0]})
+    with pytest.raises(ValueError, match="columns in the order"):
+        metrics.expected_calibration_error(["ill", "well"], proba)
+    assert metrics.expected_calibration_error(["ill", "well"], proba, labels=proba.columns) == 0
+
+
+def test_a_masked_label_is_unknown():
+    assert metrics.hamming_loss(np.ma.array([[1, 0, 1]], mask=[[0, 0, 1]]), [[1, 1, 0]]) == 0.5

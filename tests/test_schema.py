@@ -216,6 +216,62 @@ def test_rows_in_another_order_are_never_paired_by_position(make, frame):
             call([first.set_axis(ids), second.set_axis(ids)], pd.Series(y, ids)[::-1])
 
 
+@pytest.mark.parametrize("labels", [[0, 1, 2], [400, 450.5, 500], [("a", 1), ("a", 2), ("b", 1)]])
+def test_columns_without_names_are_refused_in_another_order(labels, frame, tmp_path):
+    X = frame[["g1", "g2", "g3"]].set_axis(pd.Index(labels), axis=1)
+    viewfuse.save(CISFClassifier((2, 1)).fit(X, y), tmp_path / "model")
+    model = viewfuse.load(tmp_path / "model")
+    for other in (X.iloc[:, ::-1], [X.iloc[:, [1, 0]], X.iloc[:, 2:]]):
+        with pytest.raises(ValueError, match="columns of fit in another order"):
+            model.predict(other)
+    for other in (X.to_numpy(), X.set_axis([7, 6, 5], axis=1), [X.iloc[:, :2], X.iloc[:, 2:]]):
+        assert_same(model, other, X)
+
+
+def test_views_of_one_nameless_column_are_refused_in_another_order(frame):
+    X = {name: frame[name].to_numpy() for name in ("g1", "g2")}
+    model = CISFClassifier().fit(X, y)
+    with pytest.raises(ValueError, match="the view 'g1' as its column 0"):
+        model.predict(frame[["g2", "g1"]])
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert_same(model, frame[["g1", "g2"]], X)
+
+
+@pytest.mark.parametrize("dtype", [int, np.float32, str])
+def test_a_masked_cell_is_blank(dtype):
+    X = np.ma.array([[1, -999], [2, 3]], mask=[[0, 1], [0, 0]]).astype(dtype)
+    for given in (X, [X], {"a": X[:, 0], "b": X[:, 1]}):
+        assert_array_equal(np.hstack(fit_schema(given)[1].matrices), [[1, np.nan], [2, 3]])
+    assert_array_equal(viewfuse.stack_views([X])[0], [[1, np.nan], [2, 3]])
+
+
+def test_digits_with_underscores_are_a_category():
+    schema, views = fit_schema(pd.DataFrame({"well": ["1_12", "11_2", "1_12"]}))
+    assert schema.levels == {0: ["11_2", "1_12"]}
+    assert_array_equal(views.matrices[0], [[0, 1], [1, 0], [0, 1]])
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, lambda v: pd.Series(v, dtype="string")])
+@pytest.mark.parametrize("blank", [np.nan, None])
+def test_a_blank_among_named_classes_is_refused(blank, form, make, frame):
+    classes = ["ill", "well", blank] * (N // 3)
+    with pytest.raises(ValueError, match="y contains NaN or None in row 2"):
+        make(views=VIEWS).fit(frame, form(classes))
+
+
+def test_masked_targets_and_blank_groups_are_refused(make, frame):
+    with pytest.raises(ValueError, match="y has masked cells"):
+        make(views=VIEWS).fit(frame, np.ma.masked_equal(y, 0))
+    with pytest.raises(ValueError, match="groups is blank in row 2"):
+        CISFClassifierCV(views=VIEWS).fit(frame, y, groups=["a", "b", np.nan] * (N // 3))
+
+
+def test_a_score_needs_a_known_label(frame):
+    model = CISFClassifier(views=VIEWS).fit(frame, np.eye(3)[y])
+    with pytest.raises(ValueError, match="nothing to score"):
+        model.score(frame, np.full((N, 3), np.nan))
+
+
 def test_an_array_beside_a_frame_leaves_its_names_in_force(make, frame):
     first, second = frame[["g1", "g2"]], frame[["g3"]].to_numpy()
     model = make().fit([first, second], y)

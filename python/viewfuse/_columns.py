@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ class Columns:
     names: list[str] | None = None
     cells: dict[int, np.ndarray] = field(default_factory=dict)  # text, dates and objects
     present: np.ndarray | None = None  # (N,), False in the empty rows of a missing sparse view
+    labels: list[str] | None = None  # a frame's column labels, if they are no names: numbers, say
 
     @classmethod
     def of(cls, table: Any, *, may_be_1d: bool = False) -> "Columns":
@@ -30,10 +31,9 @@ class Columns:
         if _is_a(table, "Series") and may_be_1d:
             table = table.to_frame()
         if _is_a(table, "DataFrame") and 0 not in table.shape:
-            return cls._of_frame(table)
-        values = table
-        if isinstance(table, list | tuple) and (values := np.array(table)).dtype.kind in "US":
-            values = np.array(table, dtype=object)  # or a NaN among words would become "nan"
+            columns = cls._of_frame(table)
+            return columns if columns.names else replace(columns, labels=[*map(str, table.columns)])
+        values = with_blanks_kept(table)
         if may_be_1d and np.ndim(values) == 1 and not sparse.issparse(values):
             values = np.asarray(values)[:, None]
         if not (type(values) is np.ndarray and values.ndim == 2 and values.size):
@@ -81,7 +81,7 @@ class Columns:
         rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for [rows, ...]
         cells = {j: column[rows] for j, column in self.cells.items()}
         present = None if self.present is None else self.present[rows]
-        return Columns(self.numbers[rows], self.names, cells, present)
+        return Columns(self.numbers[rows], self.names, cells, present, self.labels)
 
     def column(self, j: int) -> np.ndarray:
         if j in self.cells:
@@ -123,9 +123,27 @@ def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:
     if not is_view_list(views):
         raise ValueError("views must be a list of 2-D arrays, each samples by features.")
     checks = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": "allow-nan"}
-    checked = [check_array(view, input_name=f"view {i}", **checks) for i, view in enumerate(views)]
+    checked = [
+        check_array(with_blanks_kept(view), input_name=f"view {i}", **checks)
+        for i, view in enumerate(views)
+    ]
     check_same_samples({f"view{i}": view for i, view in enumerate(views)})
     return side_by_side(checked), tuple(view.shape[1] for view in checked)
+
+
+def with_blanks_kept(values: Any) -> Any:
+    """A list or a masked array as an array with NaN in its blank cells. Anything else as it is.
+
+    NumPy's own conversion drops a mask, and turns a NaN among words into the word "nan".
+    """
+    if isinstance(values, list | tuple):
+        array = np.array(values)
+        return np.array(values, dtype=object) if array.dtype.kind in "US" else array
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        is_number = values.dtype.kind in "biuf"
+        blankable = values.astype(np.result_type(values, np.nan) if is_number else object)
+        return np.ma.filled(blankable, np.nan)
+    return values
 
 
 def as_slice(positions: np.ndarray) -> slice | None:

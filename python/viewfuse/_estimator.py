@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from ._columns import index_of, is_reordered
+from ._columns import index_of, is_reordered, with_blanks_kept
 from ._messages import listing, warn
 from ._names import Selector, ViewSelectors, warn_of_spellings
 from ._schema import Schema, fit_schema, from_indicators, warn_of_suspects
@@ -72,6 +72,8 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
             else read_weights(sample_weight, len(labels))
         )
         is_known = ~np.isnan(labels)
+        if not is_known.any():
+            raise ValueError("Every label of y is unknown (NaN), so there is nothing to score.")
         is_right = ((predicted == labels) | ~is_known).all(axis=1)
         return float(np.average(is_right, weights=weight * is_known.any(axis=1)))
 
@@ -103,6 +105,7 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         options = {n: getattr(self, n) for n in ("view_sizes", "views", "categorical", "text")}
         schema, views = fit_schema(X, **options)
         check_same_order(X, **per_row)
+        _refuse_blank_classes(per_row.get("y"))
         self._adopt_schema(schema)
         self.label_names_ = _label_names(per_row.get("y"))
         self._held_out = self._provenance = None
@@ -124,17 +127,19 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         expects_names = self._provenance is None
         return self._schema.transform(X, type(self).__name__, expects_names=expects_names)
 
+    def _check_label_names(self, y: Any, name: str) -> None:
+        """A frame of labels must have the columns of the fit, in their order."""
+        fitted = self.label_names_
+        if fitted and (given := list(getattr(y, "columns", fitted))) != fitted:
+            raise ValueError(
+                f"{name} has the labels {listing(given)}, but fit had {listing(fitted)}."
+            )
+
     def _read_label_matrix(self, y: Any, name: str) -> np.ndarray:
         """Floats of 0, 1 and NaN, for the labels of the fit in their order."""
-        if (
-            self.label_names_
-            and (given := list(getattr(y, "columns", self.label_names_))) != self.label_names_
-        ):
-            raise ValueError(
-                f"{name} has the labels {listing(given)}, but fit had {listing(self.label_names_)}."
-            )
+        self._check_label_names(y, name)
         values = check_array(
-            y.toarray() if sparse.issparse(y) else y,
+            y.toarray() if sparse.issparse(y) else with_blanks_kept(y),
             dtype=np.float64,
             ensure_all_finite="allow-nan",
             input_name=name,
@@ -240,7 +245,7 @@ def group_codes(groups: Any, n_rows: int) -> np.ndarray:
     """Each row's group, as a number from 0."""
     import pandas as pd
 
-    values = np.ravel(groups)
+    values = np.ravel(with_blanks_kept(groups))
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but groups has {len(values)}.")
     codes = pd.factorize(values, sort=True)[0]
@@ -266,6 +271,26 @@ def check_same_order(X: Any, **per_row: Any) -> None:
         if not any(np.array_equal(ids, np.arange(len(other))) for ids in (index, other)):
             raise ValueError(f"{problem} Align them with .reindex(), or pass {name} as an array.")
         warn(f"{problem} One index only counts the rows, so they are paired by position.")
+
+
+def _refuse_blank_classes(y: Any) -> None:
+    """scikit-learn refuses NaN among numbers, but would learn a masked value or the word "nan"."""
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+        raise ValueError(
+            "y has masked cells. Leave out the rows that have no class. In a matrix of labels, "
+            "mark an unknown label with NaN."
+        )
+    if not (isinstance(y, list | tuple) or hasattr(y, "__array__")):
+        return
+    classes = np.asarray(with_blanks_kept(y))
+    if classes.dtype == object and classes.ndim and classes.size == len(classes):
+        import pandas as pd
+
+        if (is_blank := pd.isna(classes)).any():
+            raise ValueError(
+                f"y contains NaN or None in row {is_blank.argmax()}. Every row needs a class, so "
+                "leave out the rows that have none."
+            )
 
 
 def _label_names(y: Any) -> list[str] | None:

@@ -40,6 +40,7 @@ def hamming_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     """
     if np.ndim(y_true) != 2:
         return float(metrics.hamming_loss(y_true, y_pred))
+    _check_same_columns(getattr(y_true, "columns", ()), y_pred, "y_pred")
     truth, known = _indicators(y_true, "y_true")
     predicted, decided = _indicators(y_pred, "y_pred")
     _check_same_shape(truth, predicted, "y_pred")
@@ -208,6 +209,8 @@ def _indicators(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Which labels are on, and which are known."""
     if np.ndim(y) != 2:
         raise ValueError(f"{name} must be a matrix of samples by labels, got shape {np.shape(y)}.")
+    if isinstance(y, np.ma.MaskedArray):
+        y = y.astype(np.float64).filled(np.nan)
     y = check_array(
         y, accept_sparse=True, dtype=np.float64, ensure_all_finite="allow-nan", input_name=name
     )
@@ -224,6 +227,13 @@ def _check_same_shape(truth: np.ndarray, other: np.ndarray, name: str) -> None:
         raise ValueError(f"y_true has shape {truth.shape}, but {name} has shape {other.shape}.")
 
 
+def _check_same_columns(labels: Any, table: Any, name: str) -> None:
+    """Columns pair by position, so a frame must not have these labels in another order."""
+    expected, given = list(labels), list(getattr(table, "columns", ()))
+    if given != expected and set(given) == set(expected):
+        raise ValueError(f"{name} has its columns in the order {given}, but {expected} is needed.")
+
+
 def _is_rankable(truth: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.logical_and(truth.any(axis=1), (known & ~truth).any(axis=1))
 
@@ -234,6 +244,7 @@ def _unknown_last(score: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _rankable_rows(y_true: ArrayLike, y_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    _check_same_columns(getattr(y_true, "columns", ()), y_score, "y_score")
     truth, known = _indicators(y_true, "y_true")
     score = check_array(y_score, ensure_2d=False, input_name="y_score")
     _check_same_shape(truth, score, "y_score")
@@ -288,6 +299,7 @@ def _top_answers(
             f"y_proba is for {proba.shape[1]} classes, but {len(classes)} are known. "
             "Name each column's class with labels=, for example labels=model.classes_."
         )
+    _check_same_columns(classes.tolist(), y_proba, "y_proba")
     if unknown := set(truth.tolist()) - set(classes.tolist()):
         raise ValueError(f"y_true holds the class {unknown.pop()!r}, which is not in labels.")
     return classes[proba.argmax(axis=1)] == truth, proba.max(axis=1)

@@ -168,6 +168,8 @@ def _as_number(value: Any) -> float | None:
         if isinstance(value, _DATES):
             return pd.Timestamp(value).timestamp()
         return pd.Timedelta(value).total_seconds()
+    if isinstance(value, str) and "_" in value:  # Python would read the code "1_2" as 12
+        return None
     try:
         return float(value)
     except (TypeError, ValueError):

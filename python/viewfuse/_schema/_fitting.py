@@ -28,8 +28,10 @@ class _Input:
         widths = [table.shape[1] for table in self.tables]
         self.starts = np.cumsum([0, *widths])
         self.names: list[Any] = []
+        self.labels: list[Any] = []
         for table in self.tables:
             self.names += table.names or repeat(None, table.shape[1])
+            self.labels += table.labels or repeat(None, table.shape[1])
         if views is not None:
             self.views = self._select_views(views)
         else:
@@ -112,7 +114,7 @@ def fit_schema(
                     encoders[position] = guessed
                 dates += [position] * holds_dates(cells)
 
-    schema, tables = Schema(given.names, layouts, encoders, dates), []
+    schema, tables = Schema(given.names, layouts, encoders, dates, given.labels), []
     for view in layouts:
         table, j = given.locate(view.positions[0])
         tables.append(table.pick(view.positions - (view.positions[0] - j)))

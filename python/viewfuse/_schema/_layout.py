@@ -34,6 +34,9 @@ class Schema:
         The `Categories` or `Text` of an input column, by its position. The others are numbers.
     dates : list of int
         The input columns that `fit` has warned of as dates. Model files do not keep them.
+    labels : list of D labels, or None if no column has one
+        What a frame called a column that has no name, such as a number or a tuple, as text. Labels
+        pick no column. They only show when a later frame has the same columns in another order.
     view_names : list of str
     view_sizes, widths : tuple of int
         Each view's number of input columns, and of encoded columns.
@@ -45,8 +48,10 @@ class Schema:
         views: list[ViewLayout],
         encoders: dict[int, Categories | Text],
         dates: Sequence[int] = (),
+        labels: list[str | None] | None = None,
     ) -> None:
         self.names, self.views, self.encoders, self.dates = names, views, encoders, dates
+        self.labels = labels if labels and any(labels) else None
         self.view_names = [view.name for view in views]
         self.view_sizes = tuple(len(view.positions) for view in views)
         self._column_widths = np.ones(len(names), dtype=np.intp)
@@ -160,6 +165,9 @@ class Schema:
     def _match_table(self, table: Columns, owner: str, expects_names: bool) -> list[Columns | None]:
         if table.names and self.has_names and table.names != self.names:
             return self._match_by_name(table)
+        self._refuse_other_order(table, range(len(self.names)))
+        if table.names and not self.has_names:
+            self._refuse_misplaced_views(table.names)
         if table.names is None and self.has_names and expects_names:
             _warn_of_no_names(owner)
         if table.names and not any(self.names):
@@ -224,12 +232,36 @@ class Schema:
                 f"The view {view.name!r} has {table.shape[1]} columns, but the model's views have "
                 f"widths {self.view_sizes}, so {len(view.positions)} are expected."
             )
+        self._refuse_other_order(table, view.positions.tolist())
         return table
+
+    def _refuse_misplaced_views(self, names: list[str]) -> None:
+        """A view of one nameless column may come back as a frame's column, under its own name."""
+        for view in self.views:
+            at, *others = view.positions.tolist()
+            is_elsewhere = view.name in names and names[at : at + 1] != [view.name]
+            if is_elsewhere and not others and self.names[at] is None:
+                raise ValueError(
+                    f"X must have the view {view.name!r} as its column {at}, since fit saw no "
+                    "name for that column. Reorder the columns, or pass a dict of views."
+                )
+
+    def _refuse_other_order(self, table: Columns, positions: Sequence[int]) -> None:
+        """For a table that is matched to these input columns by position."""
+        if self.labels and table.labels:
+            fitted = [self.labels[j] for j in positions]
+            if fitted != table.labels and set(fitted) == set(table.labels):
+                raise ValueError(
+                    f"X has the columns of fit in another order: {listing(table.labels)}, where "
+                    f"fit had {listing(fitted)}. Reorder them. Only columns whose names are "
+                    "strings are matched by name."
+                )
 
     def to_state(self) -> dict[str, Any]:
         """JSON values and arrays for a model file. Every later release must read these keys."""
         return {
             "columns": self.names,
+            "labels": self.labels,
             "views": [vars(view) for view in self.views],
             "categories": [{"column": j, "levels": levels} for j, levels in self.levels.items()],
             "text": [
@@ -245,7 +277,8 @@ class Schema:
             **{item["column"]: Categories(item["levels"]) for item in state["categories"]},
             **{item["column"]: Text(item["words"], item["idf"]) for item in state["text"]},
         }
-        return cls(state["columns"], [ViewLayout(**view) for view in state["views"]], encoders)
+        views = [ViewLayout(**view) for view in state["views"]]
+        return cls(state["columns"], views, encoders, labels=state.get("labels"))
 
 
 def read_views(X: Mapping[Any, Any]) -> dict[str, Columns]:
