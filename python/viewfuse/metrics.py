@@ -210,7 +210,7 @@ def _indicators(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     if np.ndim(y) != 2:
         raise ValueError(f"{name} must be a matrix of samples by labels, got shape {np.shape(y)}.")
     if isinstance(y, np.ma.MaskedArray):
-        y = y.astype(np.float64).filled(np.nan)
+        y = np.ma.filled(y.astype(np.float64), np.nan)
     y = check_array(
         y, accept_sparse=True, dtype=np.float64, ensure_all_finite="allow-nan", input_name=name
     )
