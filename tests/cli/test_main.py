@@ -173,6 +173,21 @@ def test_the_demo(run):
     for worse in (missing, *noisy):
         assert worse["median_uncertainty"] > 2 * clean["median_uncertainty"]
     assert swapped["median_conflict"] > clean["median_conflict"]
+    bins = report["trusted"]["calibration"]["bins"]
+    assert sum(line["test_rows"] for line in bins) == report["test_rows"]
+    gaps = [line["test_rows"] * abs(line["mean_probability"] - line["accuracy"]) for line in bins]
+    assert sum(gaps) < 0.03 * report["test_rows"]
+    loose, _, strict = sets = report["trusted"]["sets"]["errors"]
+    assert all(abs(line["error_on_test_rows"] - line["error_asked_for"]) < 0.02 for line in sets)
+    assert loose["digits_per_set"] < strict["digits_per_set"] < 2
+    states = {line.pop("test_rows"): line for line in report["trusted"]["state_of_the_top_view"]}
+    usual = {
+        "clean": "ok",
+        "top missing": "missing",
+        "noise in top": "far",
+        "top reads zero": "stuck",
+    }
+    assert all(states[rows][state] > 0.8 * report["test_rows"] for rows, state in usual.items())
     assert report["trusted"]["backend"] == "cpp"
     assert all(line["average_precision"] > 0.9 for line in report["cisf"]["scores"])
 

@@ -1,6 +1,7 @@
 """viewfuse demo"""
 
 from argparse import Namespace
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from ...trusted import TrustedClassifier
 from .._data import labels_of
 from .._terminal import Report
 from .._training import fit, use_device
+
+_CONFIDENCE_EDGES = (0, 0.7, 0.9, 0.99, 1)
+_SET_ERRORS = (0.02, 0.01, 0.005)
+_STATES = ("ok", "missing", "stuck", "far", "conflict")
 
 
 def run(args: Namespace) -> Report:
@@ -46,11 +51,22 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
             "median_conflict": float(np.median(opinion.conflict)),
         }
 
+    def states(rows: str, views: list[np.ndarray]) -> Report:
+        found = model.check_views(views)["top"]
+        return {"test_rows": rows, **{state: int((found == state).sum()) for state in _STATES}}
+
     def noisy(*hit: int) -> list[np.ndarray]:
         return add_noise(test.views, view=hit, intensity=2, random_state=args.seed)[0]
 
     top, *others = test.views
-    shuffled = np.random.default_rng(args.seed).permutation(top)
+    cases = {
+        "clean": test.views,
+        "top missing": [np.full_like(top, np.nan), *others],
+        "top of another image": [np.random.default_rng(args.seed).permutation(top), *others],
+        "noise in top": noisy(0),
+        "noise in every view": noisy(0, 1, 2),
+        "top reads zero": [np.zeros_like(top), *others],
+    }
     return {
         "task": "tell the digit, with TrustedClassifier",
         # The digits are too few for "auto" to choose a GPU.
@@ -59,13 +75,40 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
             *clean.view_accuracy(),
             {"view": "fused", "accuracy": clean.score()["accuracy"]},
         ],
-        "trust": [
-            trust("clean", test.views),
-            trust("top missing", [np.full_like(top, np.nan), *others]),
-            trust("top of another image", [shuffled, *others]),
-            trust("noise in top", noisy(0)),
-            trust("noise in every view", noisy(0, 1, 2)),
-        ],
+        "calibration": _calibration(clean),
+        "sets": _sets(clean),
+        "trust": [trust(*case) for case in cases.items()],
+        "state_of_the_top_view": [states(*case) for case in cases.items()],
+    }
+
+
+def _calibration(answers: Answers) -> Report:
+    bins = []
+    for low, high in pairwise(_CONFIDENCE_EDGES):
+        if (inside := (answers.confidence > low) & (answers.confidence <= high)).any():
+            bins.append(
+                {
+                    "probability": f"{low:g} to {high:g}",
+                    "test_rows": int(inside.sum()),
+                    "mean_probability": float(answers.confidence[inside].mean()),
+                    "accuracy": float(answers.correct[inside].mean()),
+                }
+            )
+    return {"aim": "answers are right about as often as their probability says", "bins": bins}
+
+
+def _sets(answers: Answers) -> Report:
+    def measure(error: float) -> Report:
+        sets = answers.model.predict_set(answers.views, error=error)
+        return {
+            "error_asked_for": error,
+            "error_on_test_rows": 1 - answers.coverage(sets),
+            "digits_per_set": float(sets.sum(axis=1).mean()),
+        }
+
+    return {
+        "aim": "list the digits that cannot be ruled out, and miss about the share asked for",
+        "errors": list(map(measure, _SET_ERRORS)),
     }
 
 
