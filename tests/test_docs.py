@@ -172,3 +172,10 @@ def test_every_shell_command_is_run_somewhere():
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_has_every_public_name():
+    """A module's entry brings all of its `__all__`."""
+    text = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "api").glob("*.md"))
+    entries = re.findall(r"(?m)^::: viewfuse\.(\w+)$", text)
+    assert sorted(entries) == sorted([*viewfuse.__all__, *viewfuse._MODULES])
