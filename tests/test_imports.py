@@ -35,12 +35,13 @@ MAY_IMPORT = {
     "cisf": {"_core", "linalg", "metrics", *ESTIMATOR},
     "_estimator": {"_schema", *INPUT},
     **dict.fromkeys(["_schema", "datasets"], INPUT),
+    "metrics": {"_estimator"},
     "_columns": {"_views"},
     "linalg": {"_core"},
     "jax": {"numpy"},
     "numpy": {"_cpp"},
     "_cpp": {"_core"},
-    **dict.fromkeys(["_views", "kernels", "metrics", "plot", "reference"], frozenset()),
+    **dict.fromkeys(["_views", "kernels", "plot", "reference"], frozenset()),
     **dict.fromkeys(SHARED, frozenset()),
 }
 

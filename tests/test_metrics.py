@@ -26,6 +26,15 @@ def tied():
     return truth, rng.integers(4, size=truth.shape) / 4
 
 
+@pytest.mark.parametrize("metric", [*RANKING, metrics.hamming_loss])
+def test_a_weight_counts_as_that_many_copies_of_the_row(metric, tied):
+    truth, score = tied[0].astype(float), tied[1] > 0.3
+    truth[::3, 0], truth[:5] = np.nan, 0
+    copies = np.arange(len(truth)) % 4
+    expected = metric(truth.repeat(copies, axis=0), score.repeat(copies, axis=0).astype(int))
+    assert metric(truth, score.astype(int), sample_weight=copies) == pytest.approx(expected)
+
+
 def test_ranking_agrees_with_scikit_learn_under_ties(tied):
     assert metrics.ranking_loss(*tied) == pytest.approx(sk.label_ranking_loss(*tied))
     precision = sk.label_ranking_average_precision_score(*tied)

@@ -340,11 +340,19 @@ def test_a_cisf_search_takes_the_splits_of_all_rows_though_some_lack_a_view(fram
     assert search.best_score_ == plain.score(frame[60:], y[60:])
 
 
+def test_records_are_refused_with_the_way_to_pass_them(frame):
+    model, records = CISFClassifier(views=VIEWS).fit(frame, y), frame.to_dict("records")
+    for X in (records, records[0]):
+        with pytest.raises(ValueError, match=r"pd\.DataFrame"):
+            model.predict(X)
+
+
 def test_names_reach_the_table_and_the_plot_of_an_opinion(frame):
     model = TrustedClassifier(views=VIEWS, **SHORT).fit(frame, np.array(list("abc"))[y])
     frame.loc[0, ["g1", "g2", "g3"]] = np.nan
-    opinion = model.predict_opinion(frame)
+    opinion = model.predict_opinion(frame.set_axis(frame.index[::-1]))
     table = pickle.loads(pickle.dumps(opinion)).to_frame()
+    assert table.index.equals(frame.index[::-1])
     assert_array_equal(table["label"], model.predict(frame))
     assert_array_equal(table["probability_b"], opinion.probability[:, 1])
     assert_array_equal(table["uncertainty_rna"], opinion.view_uncertainty[:, 1])

@@ -33,6 +33,8 @@ class Columns:
         if _is_a(table, "DataFrame") and 0 not in table.shape:
             columns = cls._of_frame(table)
             return columns if columns.names else replace(columns, labels=[*map(str, table.columns)])
+        if isinstance(table, list) and table and isinstance(table[0], Mapping):
+            raise ValueError("X is a list of records. Pass pd.DataFrame(records) instead.")
         values = with_blanks_kept(table)
         if may_be_1d and np.ndim(values) == 1 and not sparse.issparse(values):
             values = np.asarray(values)[:, None]

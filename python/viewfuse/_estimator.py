@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags, check_array, check_consistent_length, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from ._columns import index_of, is_reordered, with_blanks_kept
@@ -128,12 +128,15 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         return self._schema.transform(X, type(self).__name__, expects_names=expects_names)
 
     def _check_label_names(self, y: Any, name: str) -> None:
-        """A frame of labels must have the columns of the fit, in their order."""
+        """Labels pair by position, so a frame must not have those of the fit in other places."""
         fitted = self.label_names_
         if fitted and (given := list(getattr(y, "columns", fitted))) != fitted:
-            raise ValueError(
-                f"{name} has the labels {listing(given)}, but fit had {listing(fitted)}."
-            )
+            problem = f"{name} has the labels {listing(given)}, but fit had {listing(fitted)}."
+            if any(
+                label in fitted and [label] != fitted[j : j + 1] for j, label in enumerate(given)
+            ):
+                raise ValueError(problem)
+            warn(f"{problem} They are paired by position.")
 
     def _read_label_matrix(self, y: Any, name: str) -> np.ndarray:
         """Floats of 0, 1 and NaN, for the labels of the fit in their order."""
@@ -148,12 +151,7 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"{name} has {values.shape[1]} labels, but fit had {len(self.classes_)}."
             )
-        if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
-            raise ValueError(
-                f"A matrix {name} must hold 0 or 1 for each label, but holds "
-                f"{values[is_other][0]:g}. For labels of -1 and +1, pass y > 0. An unknown label "
-                "is NaN."
-            )
+        check_label_values(values, name)
         return values
 
     def _adopt_schema(self, schema: Schema) -> None:
@@ -273,6 +271,14 @@ def check_same_order(X: Any, **per_row: Any) -> None:
         warn(f"{problem} One index only counts the rows, so they are paired by position.")
 
 
+def check_label_values(values: np.ndarray, name: str) -> None:
+    if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
+        raise ValueError(
+            f"A matrix {name} must hold 0 or 1 for each label, but holds {values[is_other][0]:g}. "
+            "For labels of -1 and +1, pass y > 0. An unknown label is NaN."
+        )
+
+
 def _refuse_blank_classes(y: Any) -> None:
     """scikit-learn refuses NaN among numbers, but would learn a masked value or the word "nan"."""
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
@@ -314,3 +320,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if weight.shape != (n_rows,):
         raise ValueError(f"sample_weight must have shape ({n_rows},), got {weight.shape}.")
     return weight
+
+
+def read_class_weights(class_weight: dict | str, classes: np.ndarray) -> np.ndarray:
+    """From a dict by class to one weight for each of `classes`."""
+    weights = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
+    return weights

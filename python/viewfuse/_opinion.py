@@ -47,21 +47,22 @@ class Opinion(Generic[Array]):
 
 
 class NamedOpinion(Opinion[Array]):
-    """An estimator's opinion, which also knows the names of its views and classes."""
+    """An estimator's opinion, which also knows the names of its rows, views and classes."""
 
-    __slots__ = ("classes", "view_names")  # so that vars() still gives the arrays alone
+    __slots__ = ("classes", "index", "view_names")  # so that vars() still gives the arrays alone
 
     classes: Any
+    index: Any  # of X, if pandas gave it one
     view_names: list[str]
 
     @classmethod
-    def of(cls, fields: dict[str, Array], view_names: list[str], classes: Any) -> Self:
+    def of(cls, fields: dict[str, Array], view_names: list[str], classes: Any, index: Any) -> Self:
         opinion = cls(**fields)
-        opinion.view_names, opinion.classes = view_names, classes
+        opinion.view_names, opinion.classes, opinion.index = view_names, classes, index
         return opinion
 
     def to_frame(self) -> Any:
-        """A DataFrame with one row per sample.
+        """A DataFrame with one row per sample, and the index of X if it had one.
 
         Its columns are label, confidence, uncertainty and conflict, then probability_CLASS for each
         class, and label_VIEW and uncertainty_VIEW for each view. A view without evidence, such as a
@@ -84,4 +85,5 @@ class NamedOpinion(Opinion[Array]):
             )
             columns[f"label_{name}"] = labels.where(arrays.view_uncertainty[:, i] < 1)
             columns[f"uncertainty_{name}"] = arrays.view_uncertainty[:, i]
-        return pd.DataFrame(columns)
+        frame = pd.DataFrame(columns)
+        return frame if self.index is None else frame.set_axis(self.index)

@@ -1,5 +1,6 @@
 """`Views`, the encoded input that the models read, and the forms that X can take."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -66,6 +67,17 @@ class Views:
     def __getitem__(self, rows: np.ndarray | slice) -> "Views":
         mask = None if self.mask is None else self.mask[rows]
         return Views([matrix[rows] for matrix in self.matrices], mask)
+
+    def fingerprint(self) -> str:
+        """A digest of the values. Model files hold one, so it must never change."""
+        digest = hashlib.sha256()
+        if self.mask is not None:
+            digest.update(np.ascontiguousarray(self.mask).data)
+        for view in self.matrices:
+            digest.update(np.ascontiguousarray(view.data if sparse.issparse(view) else view).data)
+            if sparse.issparse(view):
+                digest.update(view.indices.astype(np.int64))
+        return digest.hexdigest()
 
     def with_nan_rows(self) -> list[Matrix]:
         """The matrices with NaN throughout each missing row, for code that reads no mask."""
@@ -147,14 +159,13 @@ def _with_rows_emptied(matrix: Matrix, rows: np.ndarray) -> Matrix:
     return sparse.csr_array((matrix.data[kept], matrix.indices[kept], ends), shape=matrix.shape)
 
 
-def root_shares(view: Matrix, name: str) -> Matrix:
+def root_shares(view: Matrix, described: str) -> Matrix:
     """The square roots of each row's shares of its sum. A blank cell stays blank."""
     view = canonical(view)
     values = view.data if sparse.issparse(view) else view
     if (values < 0).any():
         raise ValueError(
-            f"scaling='sqrt' is for counts or shares, but the view {name!r} "
-            f"holds {np.nanmin(values):g}."
+            f"scaling='sqrt' is for counts or shares, but {described} holds {np.nanmin(values):g}."
         )
     if not sparse.issparse(view):
         totals = np.nansum(view, axis=1, keepdims=True)

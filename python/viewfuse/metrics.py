@@ -19,6 +19,8 @@ from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
+from ._estimator import read_weights
+
 __all__ = [
     "expected_calibration_error",
     "hamming_loss",
@@ -30,29 +32,35 @@ __all__ = [
 ]
 
 
-def hamming_loss(y_true: ArrayLike, y_pred: ArrayLike) -> float:
+def hamming_loss(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """Share of wrong label decisions, over all rows. Lower is better.
 
     Parameters
     ----------
     y_true, y_pred : (n_samples, n_labels) of 0/1 or -1/+1, or (n_samples,) classes
         A label that is NaN in the matrix `y_true` is unknown, and is skipped.
+    sample_weight : (n_samples,), optional
     """
     if np.ndim(y_true) != 2:
-        return float(metrics.hamming_loss(y_true, y_pred))
+        return float(metrics.hamming_loss(y_true, y_pred, sample_weight=sample_weight))
     _check_same_columns(getattr(y_true, "columns", ()), y_pred, "y_pred")
     truth, known = _indicators(y_true, "y_true")
     predicted, decided = _indicators(y_pred, "y_pred")
     _check_same_shape(truth, predicted, "y_pred")
     if not decided.all():
         raise ValueError("y_pred holds NaN, but only y_true may have unknown labels.")
-    if not known.any():
+    weights = _row_weights(sample_weight, len(truth))[:, None] * known
+    if not weights.any():
         message = "No label of y_true is known, so the Hamming loss is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
-    return _mean((truth != predicted)[known])
+    return _mean(truth != predicted, weights)
 
 
-def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
+def ranking_loss(
+    y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """Mean share of (true, false) label pairs that are out of order or tied. Lower is better.
 
     Parameters
@@ -60,14 +68,17 @@ def ranking_loss(y_true: ArrayLike, y_score: ArrayLike) -> float:
     y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
         Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
+    sample_weight : (n_samples,), optional
     """
-    truth, score = _rankable_rows(y_true, y_score)
+    truth, score, weights = _rankable_rows(y_true, y_score, sample_weight)
     n_pairs = truth.sum(axis=1) * np.sum(~truth & np.isfinite(score), axis=1)
     truth, rank, hits = _rank_labels(truth, score)
-    return _mean(np.sum(rank - hits, axis=1, where=truth) / n_pairs)
+    return _mean(np.sum(rank - hits, axis=1, where=truth) / n_pairs, weights)
 
 
-def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
+def one_error(
+    y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """Share of rows in which a false label has, or shares, the top score. Lower is better.
 
     Parameters
@@ -75,12 +86,15 @@ def one_error(y_true: ArrayLike, y_score: ArrayLike) -> float:
     y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
         Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
+    sample_weight : (n_samples,), optional
     """
-    truth, score = _rankable_rows(y_true, y_score)
-    return _mean(((score == score.max(axis=1, keepdims=True)) & ~truth).any(axis=1))
+    truth, score, weights = _rankable_rows(y_true, y_score, sample_weight)
+    return _mean(((score == score.max(axis=1, keepdims=True)) & ~truth).any(axis=1), weights)
 
 
-def label_coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
+def label_coverage(
+    y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """Mean number of steps down the ranking to the last true label. Lower is better.
 
     It counts from 0, as the multi-label papers do, and so is one less than scikit-learn's
@@ -91,13 +105,16 @@ def label_coverage(y_true: ArrayLike, y_score: ArrayLike) -> float:
     y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
         Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
+    sample_weight : (n_samples,), optional
     """
-    truth, score = _rankable_rows(y_true, y_score)
+    truth, score, weights = _rankable_rows(y_true, y_score, sample_weight)
     last_true = np.min(score, axis=1, where=truth, initial=np.inf, keepdims=True)
-    return _mean(np.sum(score >= last_true, axis=1) - 1)
+    return _mean(np.sum(score >= last_true, axis=1) - 1, weights)
 
 
-def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
+def ranking_average_precision(
+    y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """Mean share of true labels among those ranked at or above a true label. Higher is better.
 
     Parameters
@@ -105,8 +122,9 @@ def ranking_average_precision(y_true: ArrayLike, y_score: ArrayLike) -> float:
     y_true : (n_samples, n_labels) of 0/1 or -1/+1, with NaN for an unknown label
         Rows without both a true and a false label are left out.
     y_score : (n_samples, n_labels)
+    sample_weight : (n_samples,), optional
     """
-    return _average_precision(*_rankable_rows(y_true, y_score))
+    return _average_precision(*_rankable_rows(y_true, y_score, sample_weight))
 
 
 def expected_calibration_error(
@@ -243,16 +261,24 @@ def _unknown_last(score: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.where(known, score, -np.inf)
 
 
-def _rankable_rows(y_true: ArrayLike, y_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def _row_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
+    return np.ones(n_rows) if sample_weight is None else read_weights(sample_weight, n_rows)
+
+
+def _rankable_rows(
+    y_true: ArrayLike, y_score: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their truth, scores and weights."""
     _check_same_columns(getattr(y_true, "columns", ()), y_score, "y_score")
     truth, known = _indicators(y_true, "y_true")
     score = check_array(y_score, ensure_2d=False, input_name="y_score")
     _check_same_shape(truth, score, "y_score")
-    rankable = _is_rankable(truth, known)
+    weights = _row_weights(sample_weight, len(truth))
+    rankable = _is_rankable(truth, known) & (weights > 0)
     if not rankable.any():
         message = "No row has both a true and a false label, so the ranking metric is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
-    return truth[rankable], _unknown_last(score, known)[rankable]
+    return truth[rankable], _unknown_last(score, known)[rankable], weights[rankable]
 
 
 def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -270,15 +296,14 @@ def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.n
     return truth, n_labels - below, np.take_along_axis(true_from_here, below, 1)
 
 
-def _average_precision(
-    truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None
-) -> float:
+def _average_precision(truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None) -> float:
     truth, rank, hits = _rank_labels(truth, score)
     return _mean(np.mean(hits / rank, axis=1, where=truth), weights)
 
 
-def _mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
-    return float(np.average(values, weights=weights)) if len(values) else np.nan
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> float:
+    is_empty = not len(values) or (weights is not None and not weights.any())
+    return np.nan if is_empty else float(np.average(values, weights=weights))
 
 
 def _top_answers(

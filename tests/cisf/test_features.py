@@ -77,7 +77,7 @@ def test_sqrt_refuses_negative_values():
     model = CISFClassifier(scaling="sqrt").fit(counts, Y)
     counts[2][3, 1] = -2
     for call in (model.predict, lambda X: model.fit(X, Y)):
-        with pytest.raises(ValueError, match="'view2' holds -2"):
+        with pytest.raises(ValueError, match="view 3 of 3 holds -2"):
             call(counts)
     with pytest.raises(ValueError, match="scaling must be None or 'sqrt'"):
         CISFClassifier(scaling="log").fit(counts, Y)

@@ -163,6 +163,27 @@ def test_the_default_folds_take_gaps(cv, groups):
     assert CISFClassifierCV(param_grid={}, cv=cv).fit(views, Y, groups=groups).best_score_ > 0.7
 
 
+def test_partial_fit_invents_no_value_for_a_feature_that_it_has_not_seen():
+    views, Y = make_problem()
+    blank = [views[0].copy(), *views[1:]]
+    blank[0][:, 1] = np.nan
+    with pytest.raises(ValueError, match=r"column 1 .* blank throughout the first chunk"):
+        CISFClassifier().partial_fit(blank, Y)
+    later = CISFClassifier().partial_fit(views, Y).partial_fit(blank, Y)
+    blank[0][:, 1] = views[0][:, 1].mean()
+    assert_same_scores(later, CISFClassifier().partial_fit(views, Y).partial_fit(blank, Y), views)
+
+
+def test_partial_fit_refuses_labels_in_another_order():
+    views, Y = make_problem()
+    labels = pd.DataFrame(Y).add_prefix("label")
+    model = CISFClassifier().partial_fit(views, labels)
+    with pytest.raises(ValueError, match="but fit had 'label0'"):
+        model.partial_fit(views, labels.iloc[:, ::-1])
+    with pytest.warns(UserWarning, match="paired by position"):
+        model.partial_fit(views, labels.add_prefix("new_"))
+
+
 def test_partial_fit_names_the_gap_and_loses_nothing():
     views, Y = make_problem()
     gappy, unsure = hide_half(views, Y, 0)

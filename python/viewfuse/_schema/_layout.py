@@ -286,6 +286,11 @@ def read_views(X: Mapping[Any, Any]) -> dict[str, Columns]:
     given = {str(name): view for name, view in X.items() if view is not None}
     if not given:
         raise ValueError("X holds no view.")
+    if single := [name for name, view in given.items() if np.isscalar(view)]:
+        raise ValueError(
+            f"A dict X holds a table for each view, but {single[0]!r} is a single value. "
+            "To pass one sample, use pd.DataFrame([record])."
+        )
     tables = {name: Columns.of(view, may_be_1d=True) for name, view in given.items()}
     check_same_samples({n: v if hasattr(v, "shape") else tables[n] for n, v in given.items()})
     return tables

@@ -172,6 +172,7 @@ class BaseCISF(MultiViewClassifier):
         else:
             views = self._read(X)
             check_same_order(X, y=y)
+            self._check_label_names(y, "y")
         targets = read_targets(y, views.n_rows)
         if reset:
             self._set_label_code(LabelCode.of(targets, classes))

@@ -227,6 +227,7 @@ class CISFClassifier(BaseCISF):
             else:
                 rows, _ = self._read_rows(X, y, settings, reset=first, classes=classes)
                 self._refuse_gaps(rows)
+                self._refuse_unseen_features()
                 choose_form(_size(rows, settings), "statistics", n_scatters=3)
                 moments = rows.moments(settings)
             if not np.isfinite(moments.scatter.diagonal()).all():
@@ -243,6 +244,15 @@ class CISFClassifier(BaseCISF):
             raise ValueError(
                 f"partial_fit needs rows with every view and every label, but {gap}. Drop those "
                 "rows, or call fit, which takes gaps."
+            )
+
+    def _refuse_unseen_features(self) -> None:
+        """Zeros in place of their blanks would stay in the moments, whatever came later."""
+        if self._means and (is_unseen := np.concatenate(self._means.counts) == 0).any():
+            column = self._schema.describe(self._schema.input_columns[is_unseen.argmax()])
+            raise ValueError(
+                f"The column {column} is blank throughout the first chunk, so there is no mean to "
+                "fill it with. Start with a chunk that has values for it, or leave it out."
             )
 
     def _earlier_moments(self, settings: Settings, classes: Any) -> Moments:

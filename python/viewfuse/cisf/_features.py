@@ -19,7 +19,10 @@ _CONSTANT = 1e-12
 def scale_rows(views: Sequence[Matrix], row_scaling: str | None) -> list[Matrix]:
     """The steps that treat each row on its own, in a fit and in prediction alike."""
     if row_scaling == "sqrt":
-        return [root_shares(view.astype(np.float64), f"view{i}") for i, view in enumerate(views)]
+        return [
+            root_shares(view.astype(np.float64), f"view {i + 1} of {len(views)}")
+            for i, view in enumerate(views)
+        ]
     views = list(map(canonical, views))
     return [_to_unit_length(view) for view in views] if row_scaling else views
 

@@ -8,6 +8,8 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from .._estimator import check_label_values
+
 
 def require_targets(y: Any) -> None:
     if y is None:
@@ -33,12 +35,7 @@ def read_targets(y: Any, n_rows: int) -> Any:
         y = column_or_1d(y.toarray() if sparse.issparse(y) else y, warn=True)
         check_classification_targets(y)
         return y
-    values = y.data if sparse.issparse(y) else y
-    if (other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
-        raise ValueError(
-            f"A matrix y must hold 0 or 1 for each label, but holds {values[other][:1].item()!r}. "
-            "For labels of -1 and +1, pass y > 0. An unknown label is NaN."
-        )
+    check_label_values(y.data if sparse.issparse(y) else y, "y")
     return y
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from sklearn.utils import compute_class_weight
 
+from .._estimator import read_class_weights
 from .._views import Views
 from ._features import scale_rows
 from ._labels import LabelCode
@@ -76,10 +76,7 @@ class TrainingRows:
             totals = np.bincount(target, weights)
             factors = totals.sum() / (np.count_nonzero(totals) * totals[target])
         else:
-            by_class = compute_class_weight(class_weight, classes=classes, y=classes)
-            if not (np.isfinite(by_class) & (by_class >= 0)).all():
-                raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
-            factors = by_class[target]
+            factors = read_class_weights(class_weight, classes)[target]
         if not factors.any():
             raise ValueError("class_weight makes the weight of every row zero.")
         return replace(self, weights=weights * factors)[np.flatnonzero(factors)]

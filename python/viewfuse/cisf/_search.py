@@ -34,10 +34,10 @@ class CISFClassifierCV(BaseCISF):
     for all the candidates that differ only in the objective, and with a linear kernel the folds
     are merged from one pass over the rows.
 
+    It has the parameters and attributes of `CISFClassifier`, as well as those below.
+
     Parameters
     ----------
-    view_sizes, views, categorical, text
-        As in `CISFClassifier`.
     param_grid : dict or list of dicts, optional
         Values to try for any keyword of `CISFClassifier`; they replace those given here. By
         default alpha is 0.001, 0.01, 0.1 or 1, and gamma is 0.01, 0.05, 0.1 or 0.5.
@@ -48,8 +48,6 @@ class CISFClassifierCV(BaseCISF):
         As in scikit-learn. By default `viewfuse.metrics.ranking_average_precision` for a label
         matrix, and accuracy for classes. It is passed `sample_weight` if `fit` is. With unknown
         labels it must accept NaN in y, as the functions of `viewfuse.metrics` do.
-    **others
-        As in `CISFClassifier`.
 
     Attributes
     ----------
@@ -59,8 +57,6 @@ class CISFClassifierCV(BaseCISF):
     cv_results_ : dict
         The keys of `GridSearchCV` without its times, and "converged": whether a candidate did so
         on every fold. Only the final fit gives a `ConvergenceWarning`.
-    **others
-        As in `CISFClassifier`.
     """
 
     def __init__(

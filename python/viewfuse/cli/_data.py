@@ -1,6 +1,5 @@
 """Choose a Dataset's rows, and say what it holds."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 from scipy import sparse
 
 from .._columns import Columns
-from .._views import Views
 from ..datasets import Dataset
 from ..datasets._dataset import count_rows, has_label, has_view, take
 from ._terminal import Report, say
@@ -118,18 +116,6 @@ def indicated_levels(data: Dataset) -> dict[int, list[str]]:
     return {start + j: c.levels for start, view in views for j, c in view.items() if c.levels}
 
 
-def fingerprint(views: Views) -> str:
-    """A digest of the features, by which `evaluate` knows the rows that a model was fitted on."""
-    digest = hashlib.sha256()
-    if views.mask is not None:
-        digest.update(np.ascontiguousarray(views.mask).data)
-    for view in views.matrices:
-        digest.update(np.ascontiguousarray(view.data if sparse.issparse(view) else view).data)
-        if sparse.issparse(view):
-            digest.update(view.indices.astype(np.int64))
-    return digest.hexdigest()
-
-
 def was_fitted_on(model: Any, whole: Dataset, chosen: Dataset) -> bool:
     """Whether `viewfuse fit` trained the model on the chosen rows of the data, or on all of it."""
     suspects = [whole] if chosen is whole else [whole, chosen]
@@ -137,5 +123,5 @@ def was_fitted_on(model: Any, whole: Dataset, chosen: Dataset) -> bool:
         suspects.append(labelled)
     if chosen.test_mask is not None and not chosen.test_mask.all():
         suspects.append(take(chosen, np.flatnonzero(~chosen.test_mask)))
-    digests = (fingerprint(model._read(data.frames)) for data in suspects)
+    digests = (model._read(data.frames).fingerprint() for data in suspects)
     return bool(model._provenance) and model._provenance.fingerprint in digests

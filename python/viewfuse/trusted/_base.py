@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_consistent_length, check_random_state
 
 from .._estimator import MultiViewClassifier, check_same_order, group_codes, index_of_rows
-from .._messages import listing
+from .._messages import listing, warn
 from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
 from .._sklearn import Interval, StrOptions
 from .._views import Views, root_shares
@@ -71,6 +71,7 @@ class BaseTrusted(MultiViewClassifier):
 
     _least_feature_dropout, _auto_decay_factor = 0.0, 1.0
     _takes_roots: bool
+    _training_sample: str | None = None  # its fingerprint, which model files do not keep
     _true_scores: TrueScores | None
 
     _parameter_constraints: ClassVar[dict[str, list]] = {
@@ -115,6 +116,11 @@ class BaseTrusted(MultiViewClassifier):
         check_same_order(X, y=y, groups=groups)
         target = self._encode_targets(y, "y")
         check_consistent_length(views.matrices[0], target)
+        if _fingerprint_of_sample(views) == self._training_sample:
+            warn(
+                "These look like the rows that the model was fitted on. It is too sure of them, so "
+                "its sets and bounds will not hold. Calibrate it on new rows."
+            )
         return self._calibrate_on(views, target, groups)
 
     def check_views(self, X: Any) -> "pd.DataFrame":
@@ -195,6 +201,7 @@ class BaseTrusted(MultiViewClassifier):
             raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views.widths)}.")
         target = self._learn_targets(y)
         self._takes_roots = self.scaling == "sqrt"
+        self._training_sample = _fingerprint_of_sample(views)
         samples = self._as_samples(self._inputs(views), target, sample_weight, groups)
         self._note_labels(views, target if target.ndim == 1 else None)
         return samples
@@ -204,7 +211,8 @@ class BaseTrusted(MultiViewClassifier):
         views = self._read(X)
         if not self._takes_roots:
             return views
-        return Views(list(map(root_shares, views.matrices, self.view_names_)), views.mask)
+        described = (f"the view {name!r}" for name in self.view_names_)
+        return Views(list(map(root_shares, views.matrices, described)), views.mask)
 
     def _as_samples(self, views: Views, target: np.ndarray, *per_row: Any) -> Samples:
         return Samples.from_views(
@@ -312,6 +320,10 @@ class BaseTrusted(MultiViewClassifier):
         self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
         self.held_out_scores_ = state["held_out_scores"]
         self._true_scores = state["true_scores"] and TrueScores(**state["true_scores"])
+
+
+def _fingerprint_of_sample(views: Views) -> str:
+    return views[:: 1 + views.n_rows // 200].fingerprint()
 
 
 def _frame(values: np.ndarray, columns: list[str], X: Any) -> "pd.DataFrame":

@@ -28,6 +28,7 @@ FEWEST_VIEW_ROWS = 10
 # With fewer rows, the folds' networks are averaged, which helps most where it costs least. With
 # more, one set is trained on all rows, and predicts five times as fast.
 _ROWS_TO_REFIT = 1000
+_ROWS_TO_TRUST_THE_POOL = 1000  # with fewer, it would flatter the rows that it was learnt from
 # Halfway up the range of the "exp" activation, so that the linear member is a softmax regression.
 _LINEAR_BIAS = 5.0
 _MOST_LINEAR_OUTPUTS = 256  # with more, it would cost as much as all the networks
@@ -178,20 +179,18 @@ class LearntFusion:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (rows * labels, K) probabilities and (rows * labels,) uncertainties.
 
-        Where the rows are few, the pool would flatter those that it was learnt from. Each fold is
-        then answered by a pool that is learnt from the others.
+        Where the rows are few, each fold is answered by a pool that is learnt from the others.
         """
         n_folds = self.fold_of_row.max() + 1
-        is_small = may_refit and n_folds > 1 and independent_rows(self.rows) < _ROWS_TO_REFIT
+        is_small = independent_rows(self.rows) < _ROWS_TO_TRUST_THE_POOL
 
         def answer(fold: int) -> tuple[np.ndarray, np.ndarray]:
             pool, others = self.pool, np.flatnonzero(self.fold_of_row != fold)
-            if is_small:
+            if may_refit and is_small and n_folds > 1:
                 pool = self.learn(self.evidence.take(others), self.rows[others])
             pooled = pool.apply(self.evidence.take(np.flatnonzero(self.fold_of_row == fold)))
-            return np.exp(pooled.log_probability).T.reshape(
-                -1, self.rows.n_classes
-            ), pooled.uncertainty.T.ravel()
+            probability = np.exp(pooled.log_probability).T.reshape(-1, self.rows.n_classes)
+            return probability, pooled.uncertainty.T.ravel()
 
         probability, uncertainty = zip(*run_each(answer, range(n_folds), n_jobs), strict=True)
         return np.concatenate(probability), np.concatenate(uncertainty)

@@ -17,10 +17,7 @@ def held_out_folds(samples: Samples, seed: int) -> list[np.ndarray]:
     place, n_groups = _order_groups(samples, seed)
     if n_groups < 2:
         what = "one sample" if len(samples) == 1 else "one group"
-        raise ValueError(
-            f"Calibration holds some rows out, which it cannot do with only {what}. "
-            "Fit with calibration=None."
-        )
+        raise ValueError(f"Calibration holds some rows out, which it cannot do with only {what}.")
     enough_rows = max(
         int(_ENOUGH_ROWS / samples.n_labels**0.5), _ENOUGH_PER_CLASS * samples.n_classes
     )

@@ -32,14 +32,15 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
     Y is an (n_samples, n_labels) matrix of 0, 1 and NaN for unknown. A vector, or a single column,
     is taken for one class per row, and answered as `TrustedClassifier` would.
 
+    The parameters and attributes that are not listed below are those of `TrustedClassifier`, with
+    two differences. Unless `dropout` is 0, every view also loses at least a fifth of its inputs in
+    training, and `weight_decay="auto"` is about 4 / n_samples.
+
     Parameters
     ----------
     threshold : float in (0, 1), "micro" or "macro"
         The probability from which `predict` turns a label on. The two words choose it on the
         held-out rows: one threshold for the best micro F1, or one per label for the best macro F1.
-
-    The other parameters are those of `TrustedClassifier`. Unless `dropout` is 0, every view also
-    loses at least a fifth of its inputs in training. `weight_decay="auto"` is about 4 / n_samples.
 
     Attributes
     ----------
@@ -50,8 +51,6 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
     thresholds_ : (n_labels,)
     held_out_scores_ : dict
         As in `TrustedClassifier`, over all known labels of the held-out rows, without "macro_f1".
-
-    The other attributes are those of `TrustedClassifier`.
     """
 
     threshold: float | str

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._estimator import index_of_rows
 from .._opinion import NamedOpinion
 from ._base import BaseTrusted
 from ._guarantees import acceptance_threshold, set_thresholds
@@ -24,9 +25,8 @@ class OneClassPerRow(BaseTrusted):
 
     def predict_opinion(self, X: Any) -> NamedOpinion[np.ndarray]:
         """The fused opinion with its uncertainty, each view's own, and their conflict."""
-        return NamedOpinion.of(
-            self._predict_fields(X, OPINION_FIELDS), self.view_names_, self.classes_
-        )
+        fields = self._predict_fields(X, OPINION_FIELDS)
+        return NamedOpinion.of(fields, self.view_names_, self.classes_, index_of_rows(X))
 
     def predict_set(self, X: Any, *, error: float = 0.1, by_class: bool = False) -> np.ndarray:
         """For each sample, a set of classes that misses the true one at most `error` of the time.

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_consistent_length, compute_class_weight
+from sklearn.utils import check_consistent_length
 
-from .._estimator import group_codes, read_weights
+from .._estimator import group_codes, read_class_weights, read_weights
 from .._views import Matrix, Views, canonical
 
 UNKNOWN_LABEL = -100  # the loss's ignore_index
@@ -99,10 +99,7 @@ class Samples:
         elif class_weight == "balanced":
             by_row = 1 / np.bincount(kept.target, kept.weight)[kept.target]
         else:
-            by_class = compute_class_weight(class_weight, classes=classes, y=classes)
-            if not (np.isfinite(by_class) & (by_class >= 0)).all():
-                raise ValueError(f"class_weight must be finite and not negative: {class_weight}.")
-            by_row = by_class[kept.target]
+            by_row = read_class_weights(class_weight, classes)[kept.target]
         kept = replace(kept, weight=kept.weight * by_row)[by_row > 0]
         if len(kept) == 0:
             raise ValueError("The weight of every row is zero, so there is nothing to learn from.")

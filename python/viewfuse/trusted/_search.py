@@ -30,6 +30,9 @@ class TrustedClassifierCV(OneClassPerRow):
     of `GridSearchCV`, up to rounding. The fits share the CPU's threads, or train as stacks on a
     GPU. The best candidate is then fitted on all rows.
 
+    It has the parameters of `TrustedClassifier` and the attributes of its final fit, as well as
+    those below.
+
     Parameters
     ----------
     learning_rates, consistency_weights : lists of float
@@ -39,8 +42,6 @@ class TrustedClassifierCV(OneClassPerRow):
     scoring : str or callable, optional
         As in scikit-learn; accuracy by default. It is passed `sample_weight` if `fit` is.
 
-    The other parameters are those of `TrustedClassifier`.
-
     Attributes
     ----------
     best_params_ : dict
@@ -49,8 +50,6 @@ class TrustedClassifierCV(OneClassPerRow):
     cv_results_ : dict with one entry per candidate
         "params", "param_learning_rate", "param_consistency_weight", "split<i>_test_score",
         "mean_test_score", "std_test_score" and "rank_test_score". A fit that diverged scores NaN.
-
-    The other attributes are those of `TrustedClassifier`, from the final fit.
     """
 
     learning_rates: Sequence[float]

@@ -10,7 +10,7 @@ from ...datasets import Dataset
 from ...datasets._dataset import take
 from ...evaluation import make_splits
 from ...evaluation._answers import Answers
-from .._data import fingerprint, indicated_levels, labels_of, take_labelled
+from .._data import indicated_levels, labels_of, take_labelled
 from .._output import check_outputs
 from .._plots import check_plots, write_plots
 from .._reading import input_files, read, reading_flags
@@ -29,7 +29,7 @@ def run(args: Namespace) -> Report:
     share = 0.2 * (not fold_scores or bool(args.plots)) if args.holdout is None else args.holdout
     held_out, groups = _answer_held_out_rows(estimator, data, share, args)
 
-    digest, indicated = fingerprint(model._read(data.frames)), indicated_levels(data)
+    digest, indicated = model._read(data.frames).fingerprint(), indicated_levels(data)
     model._provenance = Provenance(reading_flags(args), digest, {} if args.text else indicated)
     report |= describe_model(model) | {"held_out": fold_scores}
     if held_out and (args.holdout or not fold_scores):
