@@ -168,13 +168,16 @@ void ViewBatch::transpose() {
 }
 
 void ViewBatch::round_to_pairs(int64_t count, const Bfloat16Kernels& kernels) {
-  const int64_t capacity = int64_t(present.size()), width = scaling_.width();
+  const int64_t capacity = whole_panels(int64_t(present.size())), width = scaling_.width();
+  const int64_t row_pairs = whole_panels(pairs_for(capacity));
+  const auto transposing = kernels.pair_rows_and_transpose;
   if (!paired_rows) {
     paired_columns.emplace(capacity, pairs_for(width));
-    paired_rows.emplace(pairs_for(capacity), width);
+    paired_rows =
+        transposing ? RowBuffer(whole_panels(width), row_pairs) : RowBuffer(row_pairs, width);
   }
   kernels.pair_columns(dense, count, panels_for(width), *paired_columns);
-  kernels.pair_rows(dense, count, panels_for(width), *paired_rows);
+  (transposing ? transposing : kernels.pair_rows)(dense, count, panels_for(width), *paired_rows);
 }
 
 Batch make_batch(const std::vector<ViewScaling>& scaling, int64_t capacity,

@@ -5,7 +5,23 @@
 
 #include "evidential/evidential.h"
 
+#ifdef VIEWFUSE_HAS_BFLOAT16
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 namespace viewfuse::network {
+
+#ifdef VIEWFUSE_HAS_BFLOAT16
+// Linux lets a process use AMX once it has asked, since the registers enlarge its signal frames.
+static bool request_amx() {
+  constexpr int kRequestPermission = 0x1023, kTileData = 18, kAmxBfloat16 = 1 << 22;
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx & kAmxBfloat16) &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+#endif
 
 const KernelTable& kernels_for(const std::string& instruction_set) {
   const auto& runnable = evidential::instruction_sets();
@@ -21,12 +37,15 @@ const KernelTable& kernels_for(const std::string& instruction_set) {
 
 const Bfloat16Kernels* bfloat16_kernels_for([[maybe_unused]] const std::string& instruction_set) {
 #if defined(VIEWFUSE_AVX512_ON_AVX2)
-  if (instruction_set == "avx512") return &bfloat16_kernels;
-#elif defined(VIEWFUSE_X86)
-  // Intel's processors have the instruction too, but are reported to run it slower than float32:
-  // https://github.com/libxsmm/tpp-mlir/pull/1025
-  const bool is_faster = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
-  if (instruction_set == "avx512" && is_faster) return &bfloat16_kernels;
+  // Both builds imitate their instructions, so the test drivers can run both.
+  if (instruction_set != "portable")
+    return instruction_set == "avx2" ? &bfloat16_kernels : &amx_kernels;
+#elif defined(VIEWFUSE_HAS_BFLOAT16)
+  if (instruction_set != "avx512" || !__builtin_cpu_supports("avx512bf16")) return nullptr;
+  static const bool has_amx = request_amx();
+  if (has_amx) return &amx_kernels;
+  // Without AMX, Intel's processors multiply no faster in bfloat16 than in float32.
+  if (__builtin_cpu_is("amd")) return &bfloat16_kernels;
 #endif
   return nullptr;
 }

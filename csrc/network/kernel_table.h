@@ -106,10 +106,13 @@ struct KernelTable {
 
 // Products of bfloat16 numbers, which are summed in float32. One instruction takes two terms of
 // each sum, so both factors come in pairs along the sum, each pair in the place of one float.
+// AMX works on squares of kPanel x kPanel pairs, so every matrix needs room for whole squares.
 struct Bfloat16Kernels {
-  // Round whole panels to pairs of neighbouring columns, or of rows. A last, odd row pairs with 0.
+  // Round whole panels to pairs of neighbouring columns, or of rows. Zeros fill the last square.
   void (*pair_columns)(Rows from, int64_t rows, int64_t panels, Rows out);
   void (*pair_rows)(Rows from, int64_t rows, int64_t panels, Rows out);
+  // Null unless `descend` takes its `a` in this form.
+  void (*pair_rows_and_transpose)(Rows from, int64_t rows, int64_t panels, Rows out);
   // As in KernelTable, with the columns of `a` and the rows of w in pairs.
   void (*multiply)(Rows a, int64_t rows, Panels w, Rows start, Rows out);
   // As in KernelTable, with the rows of `a` and b in pairs. It also rounds the new weights.
@@ -117,6 +120,6 @@ struct Bfloat16Kernels {
 };
 
 extern const KernelTable portable_kernels, avx2_kernels, avx512_kernels;
-extern const Bfloat16Kernels bfloat16_kernels;
+extern const Bfloat16Kernels bfloat16_kernels, amx_kernels;
 
 }  // namespace viewfuse::network

@@ -13,6 +13,8 @@ inline int64_t panels_for(int64_t columns) { return (columns + kPanel - 1) / kPa
 
 inline int64_t pairs_for(int64_t count) { return (count + 1) / 2; }
 
+inline int64_t whole_panels(int64_t count) { return panels_for(count) * kPanel; }
+
 // Zeros that start on a cache line.
 class Floats {
  public:
@@ -96,7 +98,8 @@ class Weights {
     }
   }
   Panels pairs() const {
-    return {pairs_.data(), pairs_for(rows_), panels_, kPanel, (pairs_for(rows_) | 1) * kPanel};
+    const int64_t rows = pairs_for(rows_);
+    return {pairs_.data(), rows, panels_, kPanel, (whole_panels(rows) | 1) * kPanel};
   }
 
  private:

@@ -48,7 +48,7 @@ Trainer::Trainer(RawViews raw, std::vector<ViewScaling> scaling,
     if (sizes.back() != classes_ * recipe_.labels) {
       throw std::invalid_argument("Every network needs one output for each label and class.");
     }
-    passes_.emplace_back(sizes, recipe_.largest_batch);
+    passes_.emplace_back(sizes, whole_panels(recipe_.largest_batch));
     widest_layer_ = std::max(widest_layer_, *std::max_element(sizes.begin(), sizes.end()));
     unit_noise_.push_back(noise_read);
     noise_read += network.hidden_units();
@@ -78,7 +78,7 @@ Totals Trainer::train(const Epoch& epoch, int64_t first, int64_t end, int thread
   const int64_t count = int64_t(networks_.size());
   threads = int(std::clamp<int64_t>(threads, 1, count));
   while (int(scratch_.size()) < threads)
-    scratch_.emplace_back(recipe_.largest_batch, widest_layer_);
+    scratch_.emplace_back(whole_panels(recipe_.largest_batch), widest_layer_);
   Totals totals;
   totals.network_errors.resize(count), totals.network_counts.resize(count);
 

@@ -255,14 +255,18 @@ void check_bfloat16_products(const std::string& build, int64_t rows, int64_t inp
   Weights exact(values.data(), inputs, outputs, Weights::Layout::kPanelsOfOutputs);
   Weights paired(values.data(), inputs, outputs, Weights::Layout::kPanelsOfOutputs);
   exact.add_moments(), paired.add_moments(), paired.add_pairs(bfloat16);
-  const RowBuffer a(rows, inputs), a_columns(rows, pairs_for(inputs));
-  const RowBuffer a_rows(pairs_for(rows), inputs), b_rows(pairs_for(rows), outputs);
-  const RowBuffer b(rows, outputs), expected(rows, outputs), found(rows, outputs);
+  const auto transposing = bfloat16.pair_rows_and_transpose;
+  const int64_t room = whole_panels(rows), row_pairs = whole_panels(pairs_for(rows));
+  const RowBuffer a(rows, inputs), a_columns(room, pairs_for(inputs));
+  const RowBuffer a_rows =
+      transposing ? RowBuffer(whole_panels(inputs), row_pairs) : RowBuffer(row_pairs, inputs);
+  const RowBuffer b(rows, outputs), b_rows(row_pairs, outputs);
+  const RowBuffer expected(room, outputs), found(room, outputs);
   for (int64_t i = 0; i < rows; ++i) {
     std::generate_n(a[i], inputs, draw), std::generate_n(b[i], outputs, draw);
   }
   bfloat16.pair_columns(a, rows, panels_for(inputs), a_columns);
-  bfloat16.pair_rows(a, rows, panels_for(inputs), a_rows);
+  (transposing ? transposing : bfloat16.pair_rows)(a, rows, panels_for(inputs), a_rows);
   bfloat16.pair_rows(b, rows, panels_for(outputs), b_rows);
 
   const auto require_same_product = [&](Panels pairs, const char* what) {
@@ -279,7 +283,7 @@ void check_bfloat16_products(const std::string& build, int64_t rows, int64_t inp
   bfloat16.descend(a_rows, b_rows, pairs_for(rows), paired.trainable(), step);
   std::vector<float> moved(values.size());
   exact.copy_to(values.data()), paired.copy_to(moved.data());
-  require(largest_gap(moved, values) < 1e-6, "bfloat16 descends as float32");
+  require(largest_gap(moved, values) < 1e-4, "bfloat16 descends as float32");
   bfloat16.multiply(a_columns, rows, paired.pairs(), {}, expected);
   paired.add_pairs(bfloat16);
   require_same_product(paired.pairs(), "a step rounds the new weights");
@@ -322,7 +326,7 @@ int main() {
   for (const std::string& build : evidential::instruction_sets()) {
     if (!bfloat16_kernels_for(build)) continue;
     for (const int64_t inputs : {1, 6, 17, 301}) {
-      for (const int64_t rows : {1, 8, 13}) check_bfloat16_products(build, rows, inputs, 150);
+      for (const int64_t rows : {1, 13, 50}) check_bfloat16_products(build, rows, inputs, 140);
     }
   }
   check_refusals(data);

@@ -42,13 +42,28 @@ inline void pair_columns(Rows from, int64_t rows, int64_t panels, Rows out) {
   }
 }
 
+// Rows i and i + 1 from column j. Past the last row, they are zeros.
+VIEWFUSE_INLINE Vec pair_of_rows(Rows from, int64_t rows, int64_t i, int64_t j) {
+  return pair(i < rows ? load(row_of(from, i) + j) : kZero,
+              i + 1 < rows ? load(row_of(from, i + 1) + j) : kZero);
+}
+
 inline void pair_rows(Rows from, int64_t rows, int64_t panels, Rows out) {
-  for (int64_t i = 0; i < rows; i += 2) {
+  for (int64_t i = 0; i < rows || i % (2 * kPanel) != 0; i += 2) {
     for (int64_t j = 0; j < panels * kPanel; j += kLanes) {
-      const Vec second = i + 1 < rows ? load(row_of(from, i + 1) + j) : kZero;
-      store(row_of(out, i / 2) + j, pair(load(row_of(from, i) + j), second));
+      store(row_of(out, i / 2) + j, pair_of_rows(from, rows, i, j));
     }
   }
+}
+
+// x / (sqrt(square) + epsilon). Beside products of 8 bits, estimates of 14 bits lose nothing.
+VIEWFUSE_INLINE Vec over_root(Vec x, Vec square, float epsilon) {
+#ifdef __AVX512BF16__
+  const Vec root = square * Vec(_mm512_maskz_rsqrt14_ps(0xffff, square + 1e-36f));
+  return x * Vec(_mm512_maskz_rcp14_ps(0xffff, root + epsilon));
+#else
+  return x / (sqrt(square) + epsilon);
+#endif
 }
 
 }  // namespace

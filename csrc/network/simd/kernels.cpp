@@ -1,13 +1,19 @@
 // One build of the kernels. CMake sets its name and vector width.
 #include "network/simd/products.h"
-#ifndef VIEWFUSE_BFLOAT16
+#if defined(VIEWFUSE_AMX)
+#include "network/simd/amx.h"
+#elif !defined(VIEWFUSE_BFLOAT16)
 #include "network/simd/rows.h"
 #endif
 
 namespace viewfuse::network {
 
-#ifdef VIEWFUSE_BFLOAT16
-const Bfloat16Kernels VIEWFUSE_TABLE = {pair_columns, pair_rows, multiply<true>, descend<true>};
+#if defined(VIEWFUSE_AMX)
+const Bfloat16Kernels VIEWFUSE_TABLE = {pair_columns, pair_rows, pair_rows_and_transpose,
+                                        multiply_on_amx, descend_on_amx};
+#elif defined(VIEWFUSE_BFLOAT16)
+const Bfloat16Kernels VIEWFUSE_TABLE = {pair_columns, pair_rows, nullptr, multiply<true>,
+                                        descend<true>};
 #else
 const KernelTable VIEWFUSE_TABLE = {
     multiply<false>,

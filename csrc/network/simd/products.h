@@ -178,7 +178,7 @@ VIEWFUSE_INLINE Vec adam(const Trainable& w, int64_t at, Vec gradient, const Ada
   const Vec square = float(kBeta2) * load(w.square + at) + float(1 - kBeta2) * gradient * gradient;
   store(w.mean + at, mean);
   store(w.square + at, square);
-  const Vec moved = weight - step.rate * (mean / (sqrt(square) + step.epsilon));
+  const Vec moved = weight - step.rate * over_root(mean, square, step.epsilon);
   store(w.weights.data + at, moved);
   return moved;
 }
