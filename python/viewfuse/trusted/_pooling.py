@@ -13,6 +13,7 @@ is missing or stuck, and falls if it is far from the training data or the others
 
 Every task has L labels of K classes here: a classifier has one label, and a label set two classes
 per label. Rows come last in the arrays, since NumPy is slow to reduce a short last axis.
+`take` keeps them last in memory too, which indexing does not.
 """
 
 from collections.abc import Callable
@@ -53,7 +54,7 @@ class Evidence(NamedTuple):
         return self.nearness > 0
 
     def take(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(*(values[..., rows] for values in self))
+        return Evidence(*(values.take(rows, axis=-1) for values in self))
 
 
 class Pooled(NamedTuple):
@@ -157,7 +158,7 @@ class _Targets(NamedTuple):
         return float(loss), (np.exp(logs) - self.probability) * self.weight
 
     def take(self, rows: np.ndarray) -> "_Targets":
-        return _Targets(*(values[..., rows] for values in self))
+        return _Targets(*(values.take(rows, axis=-1) for values in self))
 
 
 def base_rates(target: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
@@ -198,8 +199,8 @@ def fit_pool(
         *[evidence.present[view_was_trained].all(0)] * (n_members - n_views),
     ]
     members = [
-        _fit_member(log_alpha[..., rows], targets.take(rows), prior)
-        for log_alpha, rows in zip(evidence.log_alpha, usable, strict=True)
+        _fit_member(log_alpha.take(rows, axis=-1), targets.take(rows), prior)
+        for log_alpha, rows in zip(evidence.log_alpha, map(np.flatnonzero, usable), strict=True)
     ]
     scale, bias, information, per_row = map(np.array, zip(*members, strict=True))
     label_shares = targets.weight.sum(1) / max(targets.weight.sum(), 1e-30)
