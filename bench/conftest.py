@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from bench.turns import Contender, take_turns
 from tests.real_data import data_root, real_data  # noqa: F401
+from viewfuse._core import training_products
 from viewfuse._cpp import INSTRUCTION_SET
 
 
@@ -30,6 +31,7 @@ def pytest_benchmark_update_machine_info(config, machine_info):
         "threads": config.getoption("threads"),
         "cores": os.cpu_count(),
         "instruction_set": INSTRUCTION_SET,
+        "training_products": training_products(INSTRUCTION_SET),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("torch", "numpy", "scipy", "scikit-learn")},

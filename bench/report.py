@@ -85,7 +85,8 @@ def section(run):
     parts = [
         f"## {setup['threads']} thread{'s' * (setup['threads'] > 1)}",
         f"{machine['cpu']['brand_raw']}, {setup['cores']} cores, {setup['instruction_set']} "
-        f"kernels. GPU: {setup['gpu'] or 'none'}. {versions}.",
+        f"kernels, training in {setup['training_products']}. "
+        f"GPU: {setup['gpu'] or 'none'}. {versions}.",
     ]
     for job, cases in sorted(read_jobs(run).items()):
         parts += [f"### {job}", table(cases)]

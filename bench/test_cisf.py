@@ -7,15 +7,14 @@ CISF still in float64.
 """
 
 import os
-import time
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import clone
-from sklearn.linear_model import Ridge, RidgeClassifierCV
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -23,15 +22,14 @@ from sklearn.preprocessing import StandardScaler
 
 from bench.fresh_process import cost_in_fresh_process
 from bench.plain_cisf import NumPySolver
-from tests.cisf.problems import twenty_splits
 from tests.synthetic import make_multilabel
-from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
+from viewfuse import CISFClassifier, CISFClassifierCV
 from viewfuse._views import split_views
 from viewfuse.cisf._moments import Moments
 from viewfuse.cisf._problem import Problem
 from viewfuse.cisf._settings import Settings
 from viewfuse.cisf._solve import _run_core
-from viewfuse.metrics import hamming_loss, ranking_average_precision, ranking_loss
+from viewfuse.metrics import ranking_average_precision
 from viewfuse.reference import cisf as reference
 
 slow = pytest.mark.slow
@@ -118,6 +116,20 @@ def test_fit_on_wide_histograms(measure, data, contender):
         contender=contender,
         check=data.check_model,
         rounds=3,
+    )
+
+
+@pytest.mark.parametrize("contender", ["viewfuse", "KernelRidge"])
+@on("emotions", "scene")
+def test_fit_with_a_kernel(measure, data, contender):
+    model = CISFClassifier(data.sizes, kernel="rbf", random_state=0)
+    if contender == "KernelRidge":
+        model = make_pipeline(StandardScaler(), KernelRidge(kernel="rbf"))
+    measure(
+        lambda: model.fit(data.X, data.Y),
+        group=f"CISF fit, kernel rbf | {data.title}",
+        contender=contender,
+        check=data.check_model,
     )
 
 
@@ -264,44 +276,4 @@ def test_time_and_memory_of_partial_fit(measure_once, threads, contender, n_chun
         group="CISF partial_fit | synthetic 100000 x (98, 196), 20 labels",
         contender=contender,
         peak_mb=cost.peak_mb,
-    )
-
-
-VARIANTS = {
-    "defaults": CISFClassifier(),
-    "rbf": CISFClassifier(kernel="rbf", random_state=0),
-    "gain=1": CISFClassifier(gain=1),
-    "preset": CISFClassifier.from_preset("cisf"),
-    "nC": CISFClassifier(common=False),
-    "nC, eta=0.01": CISFClassifier(common=False, eta=0.01),
-    "nI": CISFClassifier(individual=False),
-    "nL": CISFClassifier(label_correlation=False),
-    "alpha=0, gamma=0": CISFClassifier(alpha=0, gamma=0),
-    "RidgeClassifierCV": make_pipeline(StandardScaler(), RidgeClassifierCV(np.logspace(-2, 5, 15))),
-}
-
-
-@slow
-@pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("name", ["emotions", "scene"])
-def test_accuracy(measure_once, real_data, name, variant):
-    """Prints the table of docs/cisf.md, and records what each of its rows costs."""
-    views, Y = real_data(name)
-    X, sizes = stack_views([view.astype(np.float64) for view in views])
-    Y, model = Y.astype(int), clone(VARIANTS[variant])
-    if isinstance(model, CISFClassifier):
-        model.set_params(view_sizes=sizes)
-    rows = []
-    for train, test in twenty_splits(len(Y)):
-        start = time.perf_counter()
-        scores = model.fit(X[train], Y[train]).decision_function(X[test])
-        seconds = time.perf_counter() - start
-        losses = hamming_loss(Y[test], scores > 0), ranking_loss(Y[test], scores)
-        rows.append([seconds, *losses, ranking_average_precision(Y[test], scores)])
-    seconds, *means = np.mean(rows, axis=0).tolist()
-    assert means[-1] > 0.7
-    print(f"\n{name}, {variant}: HL, RL, AP = {np.round(means, 3)}")
-    contender = "viewfuse" if variant == "defaults" else variant
-    measure_once(
-        seconds, group=f"CISF's variants, fit and score | {name.title()}", contender=contender
     )

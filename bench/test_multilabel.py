@@ -66,7 +66,6 @@ def plain_fit(X, Y):
     return predict
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("contender", ["viewfuse", "plain loop"])
 def test_one_model_of_many_labels(measure, threads, contender):
     views, Y = make_multilabel(ROWS + 200, SIZES, LABELS)

@@ -108,9 +108,8 @@ def test_peak_of_the_processor(measure):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("contender", ["viewfuse", "twice the threads", "plain loop's one model"])
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", EACH_SHAPE)
 def test_default_fit(measure, threads, shape, contender):
     """With its folds, its linear member and its calibration."""
     views, y, check = problem(*SHAPES[shape])

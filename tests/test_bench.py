@@ -53,6 +53,7 @@ def test_ratios_are_to_the_fastest_form_of_each_rival(tmp_path):
         "large": {"viewfuse": 2, "eager: loop": 40, "eager: broadcast": 16},
     }
     setup = {"threads": 1, "cores": 2, "instruction_set": "avx2", "gpu": None, "versions": {}}
+    setup["training_products"] = "float32"
     run = {
         "machine_info": {"cpu": {"brand_raw": "A processor"}, "viewfuse": setup},
         "benchmarks": [

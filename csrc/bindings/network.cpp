@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "bindings/views.h"
+#include "network/dispatch.h"
 #include "network/predictor.h"
 #include "network/trainer.h"
 
@@ -282,6 +283,10 @@ class Prediction {
 }  // namespace
 
 void bind_network(py::module_& module) {
+  module.def("training_products", [](const std::string& instruction_set) {
+    const Bfloat16Kernels* kernels = bfloat16_kernels_for(instruction_set);
+    return kernels ? kernels->name : "float32";
+  });
   py::class_<BorrowedViews>(module, "RawViews").def(py::init<py::sequence, py::object>());
   py::class_<BoundTrainer>(module, "Trainer")
       .def(py::init<const BorrowedViews&, py::handle, std::string>())

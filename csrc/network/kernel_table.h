@@ -108,6 +108,7 @@ struct KernelTable {
 // each sum, so both factors come in pairs along the sum, each pair in the place of one float.
 // AMX works on squares of kPanel x kPanel pairs, so every matrix needs room for whole squares.
 struct Bfloat16Kernels {
+  const char* name;
   // Round whole panels to pairs of neighbouring columns, or of rows. Zeros fill the last square.
   void (*pair_columns)(Rows from, int64_t rows, int64_t panels, Rows out);
   void (*pair_rows)(Rows from, int64_t rows, int64_t panels, Rows out);

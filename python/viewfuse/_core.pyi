@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 
 def instruction_sets() -> list[str]: ...
+def training_products(instruction_set: str, /) -> str: ...
 def evidential_loss(
     batch: tuple,
     target: int,

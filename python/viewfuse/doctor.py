@@ -94,6 +94,7 @@ def _describe_cpu(has_torch: bool) -> Row:
         "platform": platform.platform(),
         "simd_path": _cpp.INSTRUCTION_SET,
         "simd_paths_available": list(_core.instruction_sets()),
+        "training_products": _core.training_products(_cpp.INSTRUCTION_SET),
         "threads": count_threads(None),
     }
     if has_torch:

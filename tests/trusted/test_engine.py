@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.trusted.jobs import job_of, weights_of, word_counts
-from viewfuse import TrustedClassifier
+from viewfuse import TrustedClassifier, _core, _cpp
 from viewfuse._views import Views
 from viewfuse.trusted import _torch
 from viewfuse.trusted._job import Progress
@@ -77,15 +77,16 @@ def test_both_trainers_give_the_same_weights(small, instruction_set, settings):
     assert_trainers_agree(job_of(model, untidy_views(small), small.y, weight))
 
 
-@pytest.mark.parametrize("scaling", ["capped", "minmax", None])
-def test_bfloat16_stays_near_float32_and_spares_features_with_an_offset(small, scaling):
+@pytest.mark.parametrize("scaling", ["capped", "standard", "minmax", None])
+def test_bfloat16_stays_near_float32_and_spares_other_scalings(small, scaling):
     model = small.model(view_sizes=None, scaling=scaling, hidden_layer_sizes=(70,), max_epochs=2)
     job = job_of(model, untidy_views(small), small.y)
     in_float32 = replace(job, recipe=replace(job.recipe, allows_bfloat16=False))
     trained = train([job, in_float32], device="cpu", n_jobs=1)
     start, found, expected = (weights_of(own.networks) for own in (job, *trained))
     gap = np.linalg.norm(found - expected) / np.linalg.norm(expected - start)
-    assert gap < 0.2 if scaling == "capped" else gap == 0
+    has_bfloat16 = _core.training_products(_cpp.INSTRUCTION_SET) != "float32"
+    assert 0 < gap < 0.2 if has_bfloat16 and scaling == "capped" else gap == 0
 
 
 @pytest.mark.parametrize("hidden", [(), (20,)])

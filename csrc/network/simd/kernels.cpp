@@ -9,11 +9,11 @@
 namespace viewfuse::network {
 
 #if defined(VIEWFUSE_AMX)
-const Bfloat16Kernels VIEWFUSE_TABLE = {pair_columns, pair_rows, pair_rows_and_transpose,
-                                        multiply_on_amx, descend_on_amx};
+const Bfloat16Kernels VIEWFUSE_TABLE = {"bfloat16 on AMX",       pair_columns,    pair_rows,
+                                        pair_rows_and_transpose, multiply_on_amx, descend_on_amx};
 #elif defined(VIEWFUSE_BFLOAT16)
-const Bfloat16Kernels VIEWFUSE_TABLE = {pair_columns, pair_rows, nullptr, multiply<true>,
-                                        descend<true>};
+const Bfloat16Kernels VIEWFUSE_TABLE = {"bfloat16", pair_columns,   pair_rows,
+                                        nullptr,    multiply<true>, descend<true>};
 #else
 const KernelTable VIEWFUSE_TABLE = {
     multiply<false>,

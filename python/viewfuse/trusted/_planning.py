@@ -100,8 +100,8 @@ class Plan:
             n_epochs=settings.max_epochs or self._default_epochs(n_batches),
             patience=settings.n_iter_no_change if settings.early_stopping else None,
             seed=self.seed,
-            # Its 8 bits resolve a feature around its mean, but not beside a large offset.
-            allows_bfloat16=settings.scaling not in (None, "minmax"),
+            # Its 8 bits suit features that are centred and bounded. The presets' are not.
+            allows_bfloat16=settings.scaling in ("capped", "sqrt"),
         )
         return Job(
             networks=networks,
