@@ -77,7 +77,9 @@ class Logistic(Rival):
                 self.loss_, self.held_out_, best = loss, held_out, step
             if step - best == PATIENCE:
                 break
-        self.model_ = make_pipeline(scaler, plain).set_params(**{name: penalties[best]}).fit(X, y)
+        # From a cold start with a large C, the default tolerance stops far from the optimum.
+        final = make_pipeline(scaler, plain.set_params(tol=1e-6))
+        self.model_ = final.set_params(**{name: penalties[best]}).fit(X, y)
 
 
 class Forest(Rival):
