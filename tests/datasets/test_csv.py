@@ -243,3 +243,10 @@ def test_numbers_are_those_of_pandas_in_every_block(write, monkeypatch):
 def test_a_rival_separator_is_named(write):
     with pytest.warns(UserWarning, match="fits as well.*sep="):
         load(write("1;2|3\n4;5|6\n7;8|9\n"), views=[":"], categorical=":", labels=False)
+
+
+def test_ids_with_more_digits_than_a_float_holds(frame, write):
+    frame["id"] = [str(10**18 + i) for i in range(12)]
+    data = load(write(frame))
+    assert data.ids.tolist() == frame["id"].tolist()
+    assert data.feature_names == [["mean tempo", "beats", "pitch"]]

@@ -95,12 +95,15 @@ class Table:
         """How many different values a column has, without blanks."""
         if j in self.text or j in self.first_bad_row:
             return len(set(self.written(j)) - BLANKS)
-        return len(self.distinct(j))
+        values = self.distinct(j)
+        if np.abs(values).max(initial=0) >= 2**53:  # ids this long can round to the same float
+            return max(len(values), len(set(self.written(j)) - BLANKS))
+        return len(values)
 
     def is_unique(self, j: int) -> bool:
         if j in self.text or j in self.first_bad_row:
             return len(set(self.written(j))) == len(self)
-        return len(self.distinct(j)) == len(self)
+        return self.count_values(j) == len(self)
 
     def is_whole(self, j: int) -> bool:
         return j not in self.text and is_whole(self.distinct(j))
