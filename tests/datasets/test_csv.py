@@ -250,3 +250,20 @@ def test_ids_with_more_digits_than_a_float_holds(frame, write):
     data = load(write(frame))
     assert data.ids.tolist() == frame["id"].tolist()
     assert data.feature_names == [["mean tempo", "beats", "pitch"]]
+
+
+NUMBERED_GENES = ",a,b,c\n7157,5,2,0\n672,1,2,1\n1956,5,9,2\n4609,0,3,3\n"
+
+
+@pytest.mark.parametrize("corner", ["", "id", "gene", "Wavelength"])
+def test_features_in_rows_may_be_named_by_numbers(corner, write):
+    data = load(write(corner + NUMBERED_GENES), transpose=True, labels=False)
+    assert data.ids.tolist() == ["a", "b", "c"]
+    assert data.feature_names == [["7157", "672", "1956", "4609"]]
+    assert data.views[0].tolist() == [[5, 1, 5, 0], [2, 2, 9, 3], [0, 1, 2, 3]]
+
+
+def test_a_sample_that_could_name_the_features_gets_a_warning(write):
+    with pytest.warns(UserWarning, match="'z', is read as a sample"):
+        data = load(write("z" + NUMBERED_GENES), transpose=True, labels=False)
+    assert data.ids.tolist() == ["z", "a", "b", "c"]

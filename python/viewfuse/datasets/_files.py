@@ -86,9 +86,7 @@ def parse(given: Path, hints: Hints, *, transpose: bool = False) -> list[Table] 
     def table(rows: Rows, row_noun: str) -> list[Table]:
         if not transpose:
             return [table_of_rows(rows, row_noun)]
-        found = table_of_rows(transposed(rows), "Once transposed, row")
-        found.is_transposed = True
-        return [found]
+        return [table_of_rows(transposed(rows), "Once transposed, row", is_transposed=True)]
 
     with naming(path), _opened(path) as stream:
         head, size = stream.read(1024), _count_bytes(stream)

@@ -12,6 +12,10 @@ _SUBJECT = re.compile(
     r"(subj(ect)?|patient|participant|person|individual|donor|volunteer|user|speaker|infant"
     r"|animal|mouse)[-.]?(id|no|nr|num(ber)?|code|name)?"
 )
+_FEATURE = re.compile(
+    r"(entrez(gene)?|gene|probe(set)?|transcript|protein|otu|feature|variable|wavelength"
+    r"|wavenumber|m/?z)s?[-.]?(no|nr|num(ber)?|code|name)?"
+)
 
 
 def words(name: str) -> list[str]:
@@ -40,3 +44,8 @@ def means_id(name: str) -> bool:
 def means_subject(name: str) -> bool:
     """``subject``, ``PatientNo``, ``donor_id`` and their like."""
     return bool(_SUBJECT.fullmatch(key(name)))
+
+
+def means_features(name: str) -> bool:
+    """``gene``, ``wavelength`` and their like, above the first column of features in rows."""
+    return bool(_FEATURE.fullmatch(key(name)))

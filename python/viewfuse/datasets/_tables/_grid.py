@@ -18,9 +18,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._messages import listing
+from ..._messages import listing, warn
 from .._limits import check_size
-from .._meanings import means_id, means_labels
+from .._meanings import means_features, means_id, means_labels
 from ._table import BLANKS, Table
 
 Row: TypeAlias = tuple[int, list[str]]  # the number of its first line, and its cells
@@ -40,9 +40,12 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER_LIKE.fullmatch(cell)) and not _DATE.fullmatch(cell)
 
 
-def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
+def table_of_rows(rows: Rows, row_noun: str = "Line", *, is_transposed: bool = False) -> Table:
     sample, width = _sample(rows)
     header, skipped = _find_header([cells for _, cells in sample], width)
+    is_numbered = is_transposed and not skipped and _numbers_features([row for _, row in sample])
+    if is_numbered:
+        header, skipped = sample[0][1], 1
     if skipped == len(sample):
         raise ValueError("It has a header but no rows of data.")
     width = len(header or ()) or width
@@ -58,7 +61,7 @@ def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
         if not np.isnan(numbers[:, kept - 1]).all():
             break
         kept -= 1  # a separator at the end of every row
-    has_header = not all(name.isdecimal() or not name for name in names[:kept])
+    has_header = is_numbered or not all(name.isdecimal() or not name for name in names[:kept])
     return Table(
         names=names[:kept] if has_header else [str(j) for j in range(kept)],
         has_header=has_header,
@@ -69,6 +72,7 @@ def table_of_rows(rows: Rows, row_noun: str = "Line") -> Table:
         first_bad_row=first_bad_row,
         blank_rows=tuple(body.blank_rows),
         may_lack_a_column=header is None and kept < width,
+        is_transposed=is_transposed,
     )
 
 
@@ -287,6 +291,23 @@ def _is_numeric_header(row: list[str], below: list[list[str]]) -> bool:
             f"The first row, {','.join(row[:8])}, could be a header or data. "
             "Give the columns names that are not numbers."
         )
+    return False
+
+
+def _numbers_features(sample: list[list[str]]) -> bool:
+    """Does the first row of a transposed table name the features, though it holds numbers?"""
+    (corner, *names), *below = sample
+    has_ids = all(row[0] not in BLANKS and not is_number(row[0]) for row in below)
+    if means_features(corner) or (not corner and has_ids):
+        return bool(below)
+    if corner not in BLANKS and not is_number(corner) and len(names) > 3:
+        values = pd.Index([_to_number(name, decimal_comma=False) for name in names])
+        is_sorted = values.is_monotonic_increasing or values.is_monotonic_decreasing
+        if values.is_unique and (is_sorted or all(map(str.isdecimal, names))):
+            warn(
+                f"The first column, {corner!r}, is read as a sample, but its numbers could name "
+                "the features. If they do, rename it 'id'."
+            )
     return False
 
 
