@@ -72,6 +72,7 @@ def test_a_spoilt_cell_is_named(cell, row, header, frame, write):
     [
         ("a\tb\n1,234\t5\n2,500\t6\n", "'1,234', which is not a plain number"),
         ("a;b\n1.234;5,5\n2.500;6,5\n", "'5,5', which is not.*one kind of decimal mark"),
+        ("a;b\n950;5,5\n32.000;6,5\n", "Line 3, column 'a', holds '32.000'.*thousands"),
         ("a,b\nkg,cm\n1.5,2.5\n3.5,4.5\n", "Line 2 has no numbers, but holds 'kg'"),
         ("a,b,c\n1.5,2.5,3.5\n4.5,5.5,6.5\n7.5,8", "Line 4 has 2 cells"),
         ("a,b\n1.5,2.5\n1.5,2.5,3.5\n4.5,5.5\n", "Line 3 has 3 cells"),

@@ -30,6 +30,7 @@ Rows: TypeAlias = Callable[[], Iterable[Row]]  # each call starts again
 _NUMBER_LIKE = re.compile(r"[(+\-\u2212$€£]*[.,]?\d([ \xa0\u202f.,']?\d)*\.?([eE][+-]?\d+)?[)\-%]?")
 _DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}")
 _MAY_MARK_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_WHOLE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.000")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS = 100, 12
 _BLOCK_CELLS = 2**14
@@ -369,10 +370,18 @@ def _plain_numbers(cells: np.ndarray) -> np.ndarray:
 def _read_odd_numbers(
     body: _Body, columns: list[int], decimal_comma: bool, numbers: np.ndarray
 ) -> dict[int, int]:
-    """Read these columns into `numbers` cell by cell, and return the first bad row of each."""
+    """Read these columns into `numbers` cell by cell, and return the first bad row of each.
+
+    Beside decimal commas, a cell such as 32.000 is bad in any column, since it may well be 32000.
+    """
     first_bad_row: dict[int, int] = {}
-    start = 0
+    start, others = 0, np.setdiff1d(np.arange(body.width), columns)
     for block in body.blocks():
+        if decimal_comma and ".000" in "".join(block[:, others].ravel().tolist()):
+            is_bad = _for_each(_WHOLE_THOUSANDS.fullmatch, _text(block[:, others]), bool)
+            is_bad &= ~np.isnan(numbers[start : start + len(block), others])  # not among words
+            for k in np.flatnonzero(is_bad.any(axis=0)):
+                first_bad_row.setdefault(int(others[k]), start + int(is_bad[:, k].argmax()))
         cells = _text(block[:, columns])
         values = _for_each(lambda cell: _to_number(cell, decimal_comma), cells)
         numbers[start : start + len(block), columns] = values
