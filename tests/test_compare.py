@@ -194,6 +194,7 @@ def test_a_trusted_model_gives_its_probabilities():
         ({"cv": make_splits(Y), "groups": np.arange(120) // 4}, "groups .* in two parts"),
         ({"scoring": "roc_auc"}, "scoring must be a dict"),
         ({"X": {"a": X, "b": None}}, "but 'b' cannot be"),
+        ({"X": {"a": X, "b": pd.DataFrame({"w": ["x", "y"] * 60})}}, "'b' holds more than"),
         ({"random_state": None}, "must be an integer"),
         ({"scoring": {"accuracy": "accuracy"}}, "scored already"),
     ],
@@ -201,3 +202,11 @@ def test_a_trusted_model_gives_its_probabilities():
 def test_bad_input(bad, message):
     with pytest.raises(ValueError, match=message):
         compare(**{"models": {"ridge": RidgeClassifier()}, "X": VIEWS, "y": Y} | bad)
+
+
+def test_frames_with_and_without_column_names_are_joined():
+    frames = [pd.DataFrame(VIEWS[0]), pd.DataFrame(VIEWS[1], columns=list("abc"))]
+    tables = [compare({"a": RidgeClassifier()}, views, Y, cv=2) for views in (frames, VIEWS)]
+    assert runs_of(tables[0], "clean", "accuracy", "a") == pytest.approx(
+        runs_of(tables[1], "clean", "accuracy", "a")
+    )

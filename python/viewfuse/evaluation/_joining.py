@@ -42,6 +42,22 @@ def input_for(model: Any, X: Any) -> Any:
     frames = [view for view in views.values() if isinstance(view, pd.DataFrame)]
     names = [name for frame in frames for name in frame.columns]
     if len(frames) < len(views) or len(set(names)) < len(names):
+        _refuse_words(model, views)
         return stack_views(list(views.values()))[0]
     check_same_samples(views)
-    return pd.concat([frame.reset_index(drop=True) for frame in frames], axis=1)
+    joined = pd.concat([frame.reset_index(drop=True) for frame in frames], axis=1)
+    is_mixed = len({isinstance(name, str) for name in names}) > 1  # scikit-learn refuses those
+    return joined.rename(columns=str) if is_mixed else joined
+
+
+def _refuse_words(model: Any, views: dict[Any, Any]) -> None:
+    for name, view in views.items():
+        if isinstance(view, pd.DataFrame):
+            try:
+                view.select_dtypes(exclude=["number", "bool"]).dropna().astype(float)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{type(model).__name__} needs the views joined, but the view {name!r} holds "
+                    "more than numbers. Give every view as a DataFrame, and no two columns the "
+                    "same name."
+                ) from error
