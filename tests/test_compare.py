@@ -195,6 +195,11 @@ def test_a_trusted_model_gives_its_probabilities():
         ({"scoring": "roc_auc"}, "scoring must be a dict"),
         ({"X": {"a": X, "b": None}}, "but 'b' cannot be"),
         ({"X": {"a": X, "b": pd.DataFrame({"w": ["x", "y"] * 60})}}, "'b' holds more than"),
+        ({"y": np.array([*Y[1:].astype(str), np.nan], dtype=object)}, "no class in row 119"),
+        (
+            {"cv": [(np.arange(1, 120), [0])], "corruptions": {"a": add_conflict}},
+            "'a' failed on the test rows of split 0: y holds only one class",
+        ),
         ({"random_state": None}, "must be an integer"),
         ({"scoring": {"accuracy": "accuracy"}}, "scored already"),
     ],

@@ -80,6 +80,11 @@ def compare(
         raise ValueError(f"random_state must be an integer, got {random_state!r}.")
     check_same_order(X, y=y, groups=groups)
     labels = as_array(y)
+    if labels.ndim == 1 and (is_blank := pd.isna(labels)).any():
+        raise ValueError(
+            f"y has no class in row {is_blank.argmax()}. Leave out such rows, as "
+            "`Dataset.labelled` does."
+        )
     for view in (named_views(X) or {"X": X}).values():
         if view is not None and (n_rows := np.shape(view)[0]) != len(labels):
             raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
@@ -140,7 +145,12 @@ def run_trials(
         seed, truth = random_state + run, y[split.test]
         tests = {CLEAN: take_rows(X, split.test)}
         for name, corruption in (corruptions or {}).items():
-            tests[name] = _corrupt(take_rows(X, split.test), truth, corruption, seed)
+            try:
+                tests[name] = _corrupt(take_rows(X, split.test), truth, corruption, seed)
+            except ValueError as error:
+                raise ValueError(
+                    f"The corruption {name!r} failed on the test rows of split {run}: {error}"
+                ) from error
         for name, estimator in models.items():
             seeded, start = _with_seed(estimator, seed), perf_counter()
             model = fit(seeded, split)
