@@ -215,3 +215,15 @@ def test_frames_with_and_without_column_names_are_joined():
     assert runs_of(tables[0], "clean", "accuracy", "a") == pytest.approx(
         runs_of(tables[1], "clean", "accuracy", "a")
     )
+
+
+def test_labels_of_a_nullable_type_score_as_plain_ones():
+    views, Y = make_multilabel(60, (4, 3), 3)
+    models = {"ridge": RidgeClassifier()}
+    plain, nullable = (
+        compare(models, views, pd.DataFrame(Y).astype(kind), cv=2).drop("fit_time", level="score")
+        for kind in (int, "Int64")
+    )
+    pd.testing.assert_frame_equal(plain, nullable)
+    with pytest.raises(ValueError, match="Pass each table whole"):
+        friedman_test([plain.loc["clean"]] * 2)

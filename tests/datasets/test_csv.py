@@ -268,3 +268,10 @@ def test_a_sample_that_could_name_the_features_gets_a_warning(write):
     with pytest.warns(UserWarning, match="'z', is read as a sample"):
         data = load(write("z" + NUMBERED_GENES), transpose=True, labels=False)
     assert data.ids.tolist() == ["z", "a", "b", "c"]
+
+
+@pytest.mark.parametrize("last", ["0.5", "?"])
+def test_tiny_numbers_that_are_written_out(last, write):
+    cells = ["0.000000000000000000012345", "-0.00000000000000123456789", "0.0000000000", last]
+    data = load(write("p,q\n" + "".join(f"{cell},1.5\n" for cell in cells)), labels=False)
+    assert data.views[0][:3, 0].tolist() == [1.2345e-20, -1.23456789e-15, 0]

@@ -51,12 +51,11 @@ def add_noise(
     noisy = _draw_rows(np.shape(views[0])[0], fraction, rng)
     result = list(views)
     for i in chosen:
-        matrix = check_array(
-            views[i].toarray() if sparse.issparse(views[i]) else views[i],
-            dtype=[np.float64, np.float32],
-            ensure_all_finite="allow-nan",
-            copy=True,
-        )
+        given = views[i].toarray() if sparse.issparse(views[i]) else views[i]
+        try:
+            matrix = check_array(given, dtype=FLOATS, ensure_all_finite="allow-nan", copy=True)
+        except ValueError as error:
+            raise ValueError(f"Noise needs numbers, which view {i} is not: {error}") from error
         deviation = np.ma.masked_invalid(matrix).std(axis=0, dtype=np.float64).filled(0)
         matrix[noisy] += intensity * deviation * rng.standard_normal((noisy.sum(), len(deviation)))
         result[i] = matrix
@@ -156,7 +155,9 @@ def drop_views(
 
 def _check_views(views: Any) -> None:
     if not isinstance(views, list | tuple) or {np.ndim(matrix) for matrix in views} != {2}:
-        raise ValueError("views must be a list of 2-D arrays, each samples by features.")
+        raise ValueError(
+            "views must be a list of 2-D arrays, each samples by features, as `Dataset.views` is."
+        )
     check_consistent_length(*views)
 
 

@@ -28,7 +28,10 @@ def score(model: Any, X: Any, y: Any) -> dict[str, float]:
 
 
 def as_array(y: Any) -> np.ndarray:
-    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+    labels = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if labels.dtype == object and labels.ndim == 2 and labels.shape[1] > 1 and hasattr(y, "iloc"):
+        return y.to_numpy(float, na_value=np.nan)  # from pandas' nullable types
+    return labels
 
 
 def answers_of(model: Any, X: Any, y: np.ndarray) -> "Answers | ForeignAnswers":

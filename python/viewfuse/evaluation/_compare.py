@@ -158,12 +158,13 @@ def run_trials(
 
 
 def _with_seed(estimator: Any, seed: int) -> Any:
+    copy = clone(estimator)
     unset = [
         name
-        for name, value in estimator.get_params().items()
+        for name, value in copy.get_params().items()
         if name.split("__")[-1] == "random_state" and value is None
     ]
-    return clone(estimator).set_params(**dict.fromkeys(unset, seed))
+    return copy.set_params(**dict.fromkeys(unset, seed))
 
 
 def _corrupt(X: Any, y: np.ndarray, corruption: Corruption, seed: int) -> Any:

@@ -77,6 +77,8 @@ def friedman_test(tables: Iterable[pd.DataFrame] | Mapping[str, pd.DataFrame]) -
     tables = list(tables.values() if isinstance(tables, Mapping) else tables)
     if len(tables) < 2:
         raise ValueError(f"Friedman's test needs the tables of 2 or more sets, got {len(tables)}.")
+    if any(list(table.index.names) != _LEVELS for table in tables):
+        raise ValueError("Pass each table whole, as compare returns it, and pick from the result.")
     models = tables[0].index.unique("model")
     if any(set(table.index.unique("model")) != set(models) for table in tables):
         raise ValueError("Every table must hold the same models.")

@@ -357,14 +357,17 @@ def _read_cells(body: _Body) -> tuple[np.ndarray, set[int], dict[int, int]]:
 
 def _plain_numbers(cells: np.ndarray) -> np.ndarray:
     """NaN for any other cell. Both of pandas' ways round alike, but the first is much quicker."""
-    lines = io.StringIO("\n".join(["0", *cells.ravel().tolist(), ""]))  # the 0 fixes the width
+    text = "\n".join(["0", *cells.ravel().tolist(), ""])  # the 0 fixes the width
+    options = {"header": None, "skip_blank_lines": False, "quoting": csv.QUOTE_NONE}
     try:
-        column = pd.read_csv(
-            lines, header=None, dtype=float, skip_blank_lines=False, quoting=csv.QUOTE_NONE
-        )
-        return column.to_numpy()[1:].reshape(cells.shape)
+        numbers = pd.read_csv(io.StringIO(text), dtype=float, **options).to_numpy()[1:]
+        numbers = numbers.reshape(cells.shape)
     except ValueError:
-        return pd.to_numeric(cells.ravel(), errors="coerce").reshape(cells.shape)
+        numbers = pd.to_numeric(cells.ravel(), errors="coerce").reshape(cells.shape)
+    if ".00000000" in text:  # pandas reads 17 digits, and counts leading zeros among them
+        numbers, is_tiny = numbers.astype(float), np.abs(numbers) < 1e-8
+        numbers[is_tiny] = cells[is_tiny].astype(float)
+    return numbers
 
 
 def _read_odd_numbers(
