@@ -317,7 +317,8 @@ def _read_cells(body: _Body) -> tuple[np.ndarray, set[int], dict[int, int]]:
 
     A cell is odd if it is filled, but is no plain number.
     """
-    parts, kept_parts, n_rows, totals = [], [], 0, Counter[str]()
+    parts: list[np.ndarray] = []
+    kept_parts, n_rows, totals = [], 0, Counter[str]()
     n_filled, n_odd, n_words, n_decimal_commas, n_fractions = np.zeros((5, body.width), dtype=int)
     for block in body.blocks():
         check_size(8 * body.width * (n_rows := n_rows + len(block)))

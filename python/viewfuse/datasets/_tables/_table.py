@@ -153,7 +153,7 @@ class Table:
         is_sparse = sparse.issparse(self.numbers)
         indicators = [i for i, (_, value) in enumerate(features) if value is not None]
         check_size(8 * len(self) * len(indicators if is_sparse else features))
-        columns = [j for j, _ in features]
+        columns = np.array([j for j, _ in features], dtype=np.intp)
         # Unlike [:, columns], np.ix_ gives a dense matrix in row order.
         where = np.s_[:, columns] if is_sparse else np.ix_(np.arange(len(self)), columns)
         matrix: Matrix = self.numbers[where]
