@@ -7,7 +7,12 @@ import re
 from importlib import import_module
 from pathlib import Path
 
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
 import viewfuse
+from tests.synthetic import make_multiclass, make_multilabel
 from tests.test_docs import ROOT
 from viewfuse.cli._arguments import _build_parser
 
@@ -56,3 +61,19 @@ def test_every_name_is_documented():
     page = (ROOT / "docs" / "api.md").read_text("utf-8")
     assert [path for path in EXPORTS if not re.search(rf"`{path.split('.')[-1]}\b", page)] == []
     assert [path for path, value in EXPORTS.items() if not value.__doc__] == []
+
+
+@pytest.mark.parametrize("name", [name for name in viewfuse.__all__ if "Classifier" in name])
+def test_a_subclass_may_have_parameters_of_its_own(name):
+    parent = getattr(viewfuse, name)
+    settings = {"max_epochs": 2, "hidden_layer_sizes": (4,)} if "Trusted" in name else {}
+
+    class Seeded(parent):
+        def __init__(self, seed=0):
+            super().__init__(random_state=seed, **settings)
+            self.seed = seed
+
+    make = make_multilabel if "MultiLabel" in name else make_multiclass
+    views, y = make(60, (3, 4), 3)
+    found = clone(Seeded(seed=5)).fit(views, y).predict(views)
+    assert_array_equal(found, parent(random_state=5, **settings).fit(views, y).predict(views))

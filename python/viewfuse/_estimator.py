@@ -86,9 +86,10 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Call it with the constructor's `locals()`."""
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
+        """Call it with the constructor's `locals()`. A subclass may have other parameters."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:
