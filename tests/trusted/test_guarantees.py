@@ -23,10 +23,12 @@ def model(fitted):
     return copy(fitted[0])
 
 
-def test_calibrating_on_the_training_rows_warns(model):
+def test_calibrating_on_the_training_rows_warns(model, tmp_path):
     X, y = weak_views(20_600, frequencies=(0.6, 0.3, 0.1), signal=0.25)
-    with pytest.warns(UserWarning, match="rows that the model was fitted on"):
-        model.calibrate(X[:600], y[:600])
+    viewfuse.save(model, tmp_path / "model.vf")
+    for each in (model, viewfuse.load(tmp_path / "model.vf")):
+        with pytest.warns(UserWarning, match="rows that the model was fitted on"):
+            each.calibrate(X[:600], y[:600])
 
 
 def test_sets_from_the_folds_cover_about_as_often_as_asked(fitted):

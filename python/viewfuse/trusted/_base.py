@@ -71,7 +71,7 @@ class BaseTrusted(MultiViewClassifier):
 
     _least_feature_dropout, _auto_decay_factor = 0.0, 1.0
     _takes_roots: bool
-    _training_sample: str | None = None  # its fingerprint, which model files do not keep
+    _training_sample: str | None  # its fingerprint; None if the model file had none
     _true_scores: TrueScores | None
 
     _parameter_constraints: ClassVar[dict[str, list]] = {
@@ -304,6 +304,7 @@ class BaseTrusted(MultiViewClassifier):
             "n_epochs": self.n_epochs_,
             "held_out_scores": self.held_out_scores_,
             "true_scores": self._true_scores and self._true_scores._asdict(),
+            "training_sample": self._training_sample,
         }
 
     def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
@@ -320,6 +321,7 @@ class BaseTrusted(MultiViewClassifier):
         self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
         self.held_out_scores_ = state["held_out_scores"]
         self._true_scores = state["true_scores"] and TrueScores(**state["true_scores"])
+        self._training_sample = state.get("training_sample")
 
 
 def _fingerprint_of_sample(views: Views) -> str:
