@@ -115,8 +115,9 @@ def test_the_engine_runs_without_the_gil(small, monkeypatch):
 
 
 ENDLESS = """
-import threading, numpy as np, viewfuse
+import signal, threading, numpy as np, viewfuse
 from viewfuse import _core
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 X = np.random.default_rng(0).random((300, 8))
 y = X[:, 0] > 0.5
 model = viewfuse.TrustedClassifier((4, 4), max_epochs=2, device="cpu", n_jobs={n_jobs}).fit(X, y)
@@ -151,7 +152,6 @@ def test_ctrl_c_stops_the_engine(n_jobs, predicts):
         [sys.executable, "-W", "ignore", "-c", ENDLESS.format(n_jobs=n_jobs, predicts=predicts)],
         stdout=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             assert process.stdout.readline() == "started\n"
