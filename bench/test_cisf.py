@@ -24,7 +24,7 @@ from bench.fresh_process import cost_in_fresh_process
 from bench.plain_cisf import NumPySolver
 from tests.synthetic import make_multilabel
 from viewfuse import CISFClassifier, CISFClassifierCV
-from viewfuse._views import split_views
+from viewfuse._data.views import split_views
 from viewfuse.cisf._moments import Moments
 from viewfuse.cisf._problem import Problem
 from viewfuse.cisf._settings import Settings

@@ -279,7 +279,7 @@ def test_a_pickled_array_is_not_opened(saved):
 @pytest.mark.parametrize(
     ("edit", "unknown"),
     [
-        (lambda document: document.update(format_version=3), "format version 3"),
+        (lambda document: document.update(format_version=4), "format version 4"),
         (lambda document: document.update(estimator="Later"), "the estimator 'Later'"),
         (lambda document: document["parameters"].update(later=1), "the parameter 'later'"),
         (lambda document: document["parameters"].update(eta={"$later": 1}), "later"),

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import viewfuse
 from viewfuse import CISFClassifier, CISFClassifierCV, TrustedClassifier, TrustedClassifierCV
-from viewfuse._schema import fit_schema
+from viewfuse._data.fitting import fit_schema
 
 N = 90
 VIEWS = {"clinic": ["age", "sex", "site"], "rna": "g*"}

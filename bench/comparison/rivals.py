@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bench.experiments.common import logistic_grid
-from viewfuse._estimator import make_folds
-from viewfuse._views import split_views
+from viewfuse._data.folds import make_folds
+from viewfuse._data.views import split_views
 from viewfuse.evaluation._scores import LEAST_PROBABILITY, log_loss
 
 INVERSE_PENALTIES = np.logspace(-4, 3, 15)

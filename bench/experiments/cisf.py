@@ -22,7 +22,7 @@ from bench.experiments.common import (
     read_data,
 )
 from viewfuse import CISFClassifier, plot, stack_views
-from viewfuse._views import side_by_side, split_views
+from viewfuse._data.views import side_by_side, split_views
 from viewfuse.cisf._features import scale_rows
 from viewfuse.evaluation import compare, make_splits
 from viewfuse.metrics import ranking_average_precision

@@ -26,10 +26,10 @@ std::vector<Element> vector_of(py::handle owner, const char* name) {
   return {array.data(), array.data() + array.size()};
 }
 
-// An option's number in its enum is its position in viewfuse._options.CHOICES.
+// An option's number in its enum is its position in viewfuse._evidential.options.CHOICES.
 template <class Enum>
 Enum choice(py::handle owner, const char* name) {
-  const py::object choices = py::module_::import("viewfuse._options").attr("CHOICES")[name];
+  const py::object choices = py::module_::import("viewfuse._evidential.options").attr("CHOICES")[name];
   return Enum(choices.attr("index")(owner.attr(name)).cast<int>());
 }
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CISFClassifier",
@@ -21,13 +21,13 @@ __all__ = [
 _HOMES = {
     "CISFClassifier": "cisf",
     "CISFClassifierCV": "cisf",
-    "Opinion": "_opinion",
+    "Opinion": "_evidential.opinion",
     "TrustedClassifier": "trusted",
     "TrustedClassifierCV": "trusted",
     "TrustedMultiLabelClassifier": "trusted",
     "load": "_model_file",
     "save": "_model_file",
-    "stack_views": "_columns",
+    "stack_views": "_data.columns",
 }
 _MODULES = (
     "datasets",
@@ -44,9 +44,9 @@ _MODULES = (
 
 if TYPE_CHECKING:
     from . import datasets, evaluation, jax, linalg, metrics, nn, numpy, onnx, ops, plot  # noqa: F401
-    from ._columns import stack_views
+    from ._data.columns import stack_views
+    from ._evidential.opinion import Opinion
     from ._model_file import load, save
-    from ._opinion import Opinion
     from .cisf import CISFClassifier, CISFClassifierCV
     from .trusted import TrustedClassifier, TrustedClassifierCV, TrustedMultiLabelClassifier
 else:

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from . import __version__, _core, _cpp
+from . import __version__, _core
+from ._common.threads import count_threads
+from ._evidential import cpp
 from .numpy import trusted_loss_and_grad
 from .trusted import TrustedClassifier
 from .trusted._job import Job, Progress
-from .trusted._threads import count_threads
 
 __all__ = ["examine"]
 
@@ -92,9 +93,9 @@ def _versions() -> Row:
 def _describe_cpu(has_torch: bool) -> Row:
     found = {
         "platform": platform.platform(),
-        "simd_path": _cpp.INSTRUCTION_SET,
+        "simd_path": cpp.INSTRUCTION_SET,
         "simd_paths_available": list(_core.instruction_sets()),
-        "training_products": _core.training_products(_cpp.INSTRUCTION_SET),
+        "training_products": _core.training_products(cpp.INSTRUCTION_SET),
         "threads": count_threads(None),
     }
     if has_torch:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._extras import needs_extra
-from ._options import (
+from ._common.extras import needs_extra
+from ._evidential.options import (
     WEIGHT_NAMES,
     Activation,
     Consistency,

@@ -19,7 +19,7 @@ from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from ._estimator import read_weights
+from ._data.rows import read_weights
 
 __all__ = [
     "expected_calibration_error",

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _cpp
-from ._options import (
+from ._evidential import cpp
+from ._evidential.options import (
     WEIGHT_NAMES,
     Activation,
     Consistency,
@@ -97,7 +97,7 @@ def _row_losses(
     losses = np.empty(rows, dtype)
     gradient = np.empty(evidence.shape if with_gradient else 0, dtype)
     weight_gradient = np.empty((rows, len(WEIGHT_NAMES)), dtype)
-    batch = _cpp.describe_batch(
+    batch = cpp.describe_batch(
         evidence.ctypes.data,
         dtype.name,
         evidence.shape,
@@ -107,7 +107,7 @@ def _row_losses(
         options.fusion,
         n_threads or os.cpu_count() or 1,
     )
-    _cpp.run_loss(
+    cpp.run_loss(
         batch,
         target.ctypes.data,
         [(0, 0, w) if isinstance(w, float) else (w.ctypes.data, 1, 0.0) for w in numbers],

@@ -8,9 +8,9 @@ from typing import Literal
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from ._extras import needs_extra
+from ._common.extras import needs_extra
+from ._data.schema import Schema
 from ._model_file import replacing
-from ._schema import Schema
 from .trusted._base import BaseTrusted
 from .trusted._model import OPINION_FIELDS
 from .trusted._torch import TrustedModule

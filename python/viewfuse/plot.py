@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._extras import needs_extra
-from ._opinion import Opinion
+from ._common.extras import needs_extra
+from ._evidential.opinion import Opinion
 
 with needs_extra("plot"):
     from matplotlib import pyplot

@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tests.cisf.problems import assert_same_scores, make_problem
 from viewfuse import CISFClassifier
-from viewfuse._views import Views
+from viewfuse._data.views import Views
 from viewfuse.cisf import _kernel
 from viewfuse.cisf._settings import Settings
 

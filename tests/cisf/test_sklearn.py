@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.cisf.problems import assert_same_scores, make_problem
 from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
+from viewfuse._estimator import restore_content, to_content
 from viewfuse._model_file._values import decode, encode
 
 GRID = {"gamma": np.array([0.05, 0.2]), "max_iter": np.array([200])}
@@ -87,9 +88,9 @@ def through_saved_state(model):
     """What a model file does: JSON for the structure, with plain arrays set aside."""
     arrays = {}
 
-    document = json.dumps(encode(model._to_content(), arrays), allow_nan=False)
+    document = json.dumps(encode(to_content(model), arrays), allow_nan=False)
     restored = clone(model)
-    restored._restore_content(decode(json.loads(document), arrays), 2)
+    restore_content(restored, decode(json.loads(document), arrays))
     return restored
 
 

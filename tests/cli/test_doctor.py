@@ -10,7 +10,8 @@ import pytest
 import torch
 
 from tests.trusted.pretend_device import PretendGpu
-from viewfuse import __version__, _cpp, doctor
+from viewfuse import __version__, doctor
+from viewfuse._evidential import cpp
 from viewfuse.ops import _cpp_backend
 from viewfuse.trusted._torch import _step
 
@@ -34,7 +35,7 @@ def test_the_report(run):
     report = run("doctor --json").json
     assert (report["passed"], report["problems"], failed(report)) == (True, [], [])
     assert report["versions"]["viewfuse"] == __version__
-    assert report["cpu"]["simd_path"] == _cpp.INSTRUCTION_SET
+    assert report["cpu"]["simd_path"] == cpp.INSTRUCTION_SET
     assert len(report["checks"]) == 4 + 2 * torch.cuda.is_available()
     for row in report["timings"]:
         assert row["speed_up"] == pytest.approx(row["eager_pytorch_ms"] / row["viewfuse_ms"])
@@ -59,13 +60,13 @@ def test_without_torch():
 @pytest.mark.usefixtures("_no_gpu")
 @pytest.mark.parametrize("factor", [1.01, np.nan])
 def test_a_wrong_loss_is_reported(monkeypatch, factor):
-    run_loss = _cpp.run_loss
+    run_loss = cpp.run_loss
 
     def wrong(batch, target, weights, *more, **outputs):
         weights = [(address, stride, factor * value) for address, stride, value in weights]
         return run_loss(batch, target, weights, *more, **outputs)
 
-    monkeypatch.setattr(_cpp, "run_loss", wrong)
+    monkeypatch.setattr(cpp, "run_loss", wrong)
     report = doctor.examine()
     assert not report["passed"]
     assert failed(report)[:2] == [

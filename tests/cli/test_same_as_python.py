@@ -89,23 +89,6 @@ def test_a_third_value_of_a_two_valued_nominal_is_blank(row, run, songs):
     )
 
 
-def test_a_model_of_nominal_features_takes_the_indicators_of_a_dataset(run, songs):
-    sky = np.random.default_rng(0).choice(["sun", "rain", "fog", "?"], 150)
-    columns = sky, songs["a"], np.where(songs["b"] > 1, "yes", "no"), songs["genre"]
-    Path("a.arff").write_text(
-        "@relation a\n@attribute sky {sun,rain,fog}\n@attribute a numeric\n"
-        "@attribute sung {yes,no}\n@attribute genre {folk,jazz,rock}\n@data\n"
-        + "\n".join(map("{},{},{},{}".format, *columns))
-    )
-    run("fit a.arff -o m --method cisf --view-sizes 4,1")
-    model, data = viewfuse.load("m"), viewfuse.datasets.load("a.arff", view_sizes=(4, 1))
-    expected = viewfuse.CISFClassifier().fit(data.frames, data.y).decision_function(data.frames)
-    for X in (data.frames, data.views, np.hstack(data.views)):
-        assert_allclose(model.decision_function(X), expected)
-    with pytest.raises(ValueError, match=r"'sky' .* not their indicators"):
-        model.predict(np.ones((1, 5)))
-
-
 def test_a_model_that_picks_columns_by_position_is_not_given_others(refused, songs):
     X = songs[list("abcde")].to_numpy()
     model = viewfuse.CISFClassifier(views={"p": [3, 4], "q": [0, 1, 2]}).fit(X, songs["genre"])

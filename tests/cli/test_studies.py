@@ -186,7 +186,7 @@ def test_a_missing_sparse_view_is_never_written_out(run, songs, monkeypatch):
         return spread_rows(view, *places)
 
     monkeypatch.setattr(_dataset, "spread_rows", only_if_dense)
-    monkeypatch.setattr("viewfuse._views.spread_rows", only_if_dense)
+    monkeypatch.setattr("viewfuse._data.views.spread_rows", only_if_dense)
     report = run(f"fit songs.csv words.mat --id id -o m.vf --json {QUICK}").json
     assert report["views"][1]["missing_rows"] == 50
     assert len(run("predict m.vf songs.csv words.mat").table) == 150

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from viewfuse._schema import fit_schema
+from viewfuse._data.fitting import fit_schema
 from viewfuse.datasets import load
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*holds the labels, and its other columns")

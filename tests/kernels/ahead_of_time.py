@@ -70,7 +70,7 @@ def launch(shape, *, dtype="float32", masked=False, skip=0, weights=None, **opti
     """Without weights, the opinion's kernels. A weight "rows" is a tensor."""
     import torch
 
-    from viewfuse._options import LossOptions
+    from viewfuse._evidential.options import LossOptions
     from viewfuse.kernels import _launch as kernels
 
     rows, views, classes = shape

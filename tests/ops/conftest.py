@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.ops.backends import BACKENDS, HAS_GPU, Backend
-from viewfuse import _cpp
+from viewfuse._evidential import cpp
 
 # Without it, deterministic mode refuses a matrix product on a GPU.
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -15,7 +15,7 @@ def backend(request, monkeypatch):
     """Each implementation that this machine can run: every C++ build, Triton, the reference."""
     name, _, instruction_set = request.param.partition("-")
     if instruction_set:
-        monkeypatch.setattr(_cpp, "INSTRUCTION_SET", instruction_set)
+        monkeypatch.setattr(cpp, "INSTRUCTION_SET", instruction_set)
     if name == "triton" and not HAS_GPU:
         from tests.ops import interpreter
 

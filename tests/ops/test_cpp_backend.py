@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from tests.ops.backends import Backend, random_batch
-from viewfuse import _cpp, ops
+from viewfuse import ops
+from viewfuse._evidential import cpp
 
 CPP = Backend("cpp")
 
@@ -117,6 +118,6 @@ def test_offsets_past_2_to_the_31():
 
 
 def test_an_instruction_set_that_is_absent_is_refused(monkeypatch):
-    monkeypatch.setattr(_cpp, "INSTRUCTION_SET", "mmx")
+    monkeypatch.setattr(cpp, "INSTRUCTION_SET", "mmx")
     with pytest.raises(ValueError, match="cannot run the mmx kernels"):
         ops.accumulate_evidence(torch.ones(1, 2, 3))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.synthetic import make_multiclass
-from viewfuse import TrustedClassifier, _core, _cpp, stack_views
+from viewfuse import TrustedClassifier, _core, stack_views
+from viewfuse._evidential import cpp
 from viewfuse.datasets._demo import digit_views
 from viewfuse.trusted import _training
 
@@ -37,7 +38,7 @@ def trainer(request, use_torch):
 
 @pytest.fixture(params=_core.instruction_sets())
 def instruction_set(request, monkeypatch):
-    monkeypatch.setattr(_cpp, "INSTRUCTION_SET", request.param)
+    monkeypatch.setattr(cpp, "INSTRUCTION_SET", request.param)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from bench.comparison.measure import measure, table_of
 from bench.comparison.sets import DataSet
 from viewfuse import TrustedClassifier
-from viewfuse._views import Views
+from viewfuse._data.views import Views
 from viewfuse.metrics import expected_calibration_error
 from viewfuse.trusted import _calibration, _folds, _pooling
 from viewfuse.trusted._samples import Samples

@@ -158,7 +158,7 @@ def test_bad_data_names_its_cause_and_loses_no_model(small):
     expected = model.fit(small.views, y).predict_proba(X)
     for cause, arguments in {
         "infinity": (X + np.inf, y),
-        "inconsistent numbers of samples": (X, y[1:] + 5),
+        "X has 150 rows, but y has 149": (X, y[1:] + 5),
         "one row per sample": ([X, X[1:]], y),
         "Every view is missing": (X * np.nan, y),
         "At most 32 views": ([X] * 33, y),

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.trusted.jobs import job_of, weights_of, word_counts
-from viewfuse import TrustedClassifier, _core, _cpp
-from viewfuse._views import Views
+from viewfuse import TrustedClassifier, _core
+from viewfuse._data.views import Views
+from viewfuse._evidential import cpp
 from viewfuse.trusted import _torch
 from viewfuse.trusted._job import Progress
 from viewfuse.trusted._model import OPINION_FIELDS, Layer
@@ -85,7 +86,7 @@ def test_bfloat16_stays_near_float32_and_spares_other_scalings(small, scaling):
     trained = train([job, in_float32], device="cpu", n_jobs=1)
     start, found, expected = (weights_of(own.networks) for own in (job, *trained))
     gap = np.linalg.norm(found - expected) / np.linalg.norm(expected - start)
-    has_bfloat16 = _core.training_products(_cpp.INSTRUCTION_SET) != "float32"
+    has_bfloat16 = _core.training_products(cpp.INSTRUCTION_SET) != "float32"
     assert 0 < gap < 0.2 if has_bfloat16 and scaling == "capped" else gap == 0
 
 

@@ -15,8 +15,8 @@ from numpy.testing import assert_array_equal, assert_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from viewfuse import TrustedClassifier, TrustedClassifierCV, _core
+from viewfuse._common.threads import count_threads
 from viewfuse.trusted import _model, _training
-from viewfuse.trusted._threads import count_threads
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import brier_score_loss
 
 from viewfuse import TrustedClassifier
-from viewfuse._views import Views
+from viewfuse._data.views import Views
 from viewfuse.trusted._folds import hold_out
 from viewfuse.trusted._samples import Samples
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ._replace import replacing
+from .._common.replace import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DOCUMENT = "viewfuse.json"
 
 Arrays = dict[str, np.ndarray]

@@ -5,9 +5,10 @@ from importlib import import_module
 from os import PathLike
 from typing import Any
 
+from .._estimator import restore_content, to_content
+from . import _version1, _version2
 from ._archive import Arrays, NewerFile, read_archive, write_archive
 from ._values import CannotSave, NotSaved, decode, encode
-from ._version1 import upgrade
 
 _HOMES = {
     "CISFClassifier": "viewfuse.cisf",
@@ -33,7 +34,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     name = type(model).__name__
     if name not in _HOMES or type(model) is not _estimator_class(name):
         raise TypeError(f"save(model, path) takes one of {', '.join(_HOMES)}, but got a {name}.")
-    content = model._to_content()
+    content = to_content(model)
     arrays: Arrays = {}
     parameters = {}
     for key, value in model.get_params(deep=False).items():
@@ -62,12 +63,13 @@ def load(path: str | PathLike[str]) -> Any:
         if document["estimator"] not in _HOMES:
             raise NewerFile(f"the estimator {document['estimator']!r}")
         content = decode(document, arrays)
+        for older in (_version1, _version2)[document["format_version"] - 1 :]:
+            content = older.upgrade(content)
         model = _estimator_class(content["estimator"])()
         if unknown := sorted(set(content["parameters"]) - set(model.get_params(deep=False))):
             raise NewerFile(f"the parameter {unknown[0]!r}")
         model.set_params(**content["parameters"])
-        version = document["format_version"]
-        model._restore_content(upgrade(content) if version == 1 else content, version)
+        restore_content(model, content)
     return model
 
 

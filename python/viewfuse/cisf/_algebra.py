@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._views import Matrix
+from .._data.views import Matrix
 
 
 def matmul(a: Matrix, b: Matrix) -> np.ndarray:

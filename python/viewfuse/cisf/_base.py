@@ -8,12 +8,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimator import MultiViewClassifier, check_same_order, read_weights
-from .._messages import listing, warn
-from .._views import Views, count_nan, may_have_nan
+from .._common.messages import listing, warn
+from .._data.rows import check_same_order, read_weights
+from .._data.views import Views, count_nan, may_have_nan
+from .._estimator import MultiViewClassifier
+from .._targets import Classes, LabelSets
 from ._blanks import FeatureMeans
 from ._labels import LabelCode, read_targets
-from ._model import Model, with_row_scaling
+from ._model import Model
 from ._plan import Size, choose_form
 from ._problem import Problem
 from ._rows import TrainingRows
@@ -23,7 +25,6 @@ from ._solve import solve
 
 class BaseCISF(MultiViewClassifier):
     _means: FeatureMeans | None  # some fits on Dask arrays, and some version 1 files, have none
-    _multilabel: bool
     _model: Model | None
 
     @classmethod
@@ -150,10 +151,10 @@ class BaseCISF(MultiViewClassifier):
         self._model = model
 
     def _label_code(self) -> LabelCode:
-        return LabelCode(self.classes_, self._multilabel)
+        return LabelCode(self.classes_, not self._target.is_exclusive)
 
     def _set_label_code(self, code: LabelCode) -> None:
-        self.classes_, self._multilabel = code.classes, code.multilabel
+        self._adopt_target((LabelSets if code.multilabel else Classes)(code.classes, None))
 
     def _read_rows(
         self,
@@ -172,17 +173,16 @@ class BaseCISF(MultiViewClassifier):
         else:
             views = self._read(X)
             check_same_order(X, y=y)
-            self._check_label_names(y, "y")
-        targets = read_targets(y, views.n_rows)
+            if isinstance(self._target, LabelSets):
+                self._target.check_names(y, "y")
         if reset:
-            self._set_label_code(LabelCode.of(targets, classes))
+            self._fit_target(y, views, classes)
+        targets = read_targets(y, views.n_rows)
         code = self._label_code()
         # This refuses a problem that would not fit in memory, before the labels are made dense.
         choose_form(Size.of(views.matrices, code.n_columns, settings), settings.form)
         weights = None if sample_weight is None else read_weights(sample_weight, views.n_rows)
         rows = TrainingRows(views, code, *code.encode(targets), weights)
-        if reset:
-            self._note_labels(views, None if code.multilabel else code.class_numbers(rows.labels))
         is_kept = rows.can_teach()
         if not is_kept.all():
             rows = rows[np.flatnonzero(is_kept)]
@@ -213,18 +213,9 @@ class BaseCISF(MultiViewClassifier):
         """JSON values and arrays for a model file. Every later release must read these keys."""
         return {
             "model": self._model and self._model.to_state(),
-            "multilabel": self._multilabel,
             "means": self._means and vars(self._means),
         }
 
-    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        self._multilabel = state["multilabel"]
-        model = state["model"]
-        self._model = model and Model.from_state(model if version > 1 else with_row_scaling(model))
-        if version > 1:
-            self._means = state["means"] and FeatureMeans(**state["means"])
-        elif "feature_means" in state:
-            n_rows = state["moments"]["count"] if state.get("moments") else 1
-            self._means = FeatureMeans.over(state["feature_means"], n_rows)
-        else:
-            self._means = None
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        self._model = state["model"] and Model.from_state(state["model"])
+        self._means = state["means"] and FeatureMeans(**state["means"])

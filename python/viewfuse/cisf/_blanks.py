@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._views import Matrix, Views, may_have_nan
+from .._data.views import Matrix, Views, may_have_nan
 from ._moments import Moments
 
 

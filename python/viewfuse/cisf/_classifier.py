@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._messages import listing
-from .._names import Selector, ViewSelectors
+from .._common.messages import listing
+from .._data.names import Selector, ViewSelectors
 from ._base import BaseCISF
 from ._blanks import FeatureMeans
 from ._dask import DaskRows, holds_dask
-from ._model import Model, with_row_scaling
+from ._model import Model
 from ._moments import Moments
 from ._plan import Size, choose_form
 from ._problem import Problem
@@ -264,7 +264,7 @@ class CISFClassifier(BaseCISF):
             )
         if settings.row_scaling != self._row_scaling:
             raise ValueError("scaling and unit_length cannot change between calls to partial_fit.")
-        named = classes is not None and not self._multilabel
+        named = classes is not None and self._target.is_exclusive
         if named and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
         return self._moments
@@ -301,10 +301,10 @@ class CISFClassifier(BaseCISF):
             "row_scaling": self._row_scaling,
         }
 
-    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        super()._restore_fitted_state(state, version)
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        super()._restore_fitted_state(state)
         self._moments = state["moments"] and Moments.from_state(state["moments"])
-        self._row_scaling = (state if version > 1 else with_row_scaling(state))["row_scaling"]
+        self._row_scaling = state["row_scaling"]
         if self._means is None and self._moments and not self._row_scaling:
             self._means = FeatureMeans.of_moments(self._moments)
         if self._model is None:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from .._columns import as_slice
-from .._extras import needs_extra
-from .._schema import Schema
-from .._views import count_nan, is_view_dict, is_view_list, may_have_nan
+from .._common.extras import needs_extra
+from .._data.columns import as_slice
+from .._data.schema import Schema
+from .._data.views import count_nan, is_view_dict, is_view_list, may_have_nan
 from ._features import scale_rows
 from ._labels import LabelCode, read_targets, require_targets
 from ._moments import Moments

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from .._views import Matrix, canonical, root_shares
+from .._data.views import Matrix, canonical, root_shares
 from ._algebra import row_blocks
 
 # A feature is constant if its deviation is below this share of its mean.

@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from .._estimator import Fold
+from .._data.folds import Fold
 from ._moments import Moments
 from ._plan import Size, choose_form, memory_limit
 from ._problem import Problem

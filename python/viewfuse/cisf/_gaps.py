@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._views import Matrix
+from .._data.views import Matrix
 from ._algebra import matmul
 from ._moments import Moments
 from ._rows import TrainingRows, as_counts

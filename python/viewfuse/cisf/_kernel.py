@@ -10,7 +10,7 @@ from scipy.linalg import lapack, solve_triangular
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import row_norms
 
-from .._views import Matrix, Views
+from .._data.views import Matrix, Views
 from ._algebra import matmul, row_blocks
 from ._features import Scaling, column_statistics, feature_scale
 from ._settings import Settings

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from .._estimator import check_label_values
+from .._targets.label_sets import check_label_values
 
 
 def require_targets(y: Any) -> None:

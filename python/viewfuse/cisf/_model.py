@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._views import Matrix, Views
+from .._data.views import Matrix, Views
 from ._algebra import matmul, row_blocks
 from ._features import scale_rows
 from ._kernel import Kernel, with_joined_view
@@ -94,9 +94,3 @@ class Model:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         return replace(cls(**state), kernel=state["kernel"] and Kernel.from_state(state["kernel"]))
-
-
-def with_row_scaling(state: dict[str, Any]) -> dict[str, Any]:
-    """Files of version 1 have the flag "unit_length" in place of "row_scaling"."""
-    others = {key: value for key, value in state.items() if key != "unit_length"}
-    return others | {"row_scaling": "unit_length" if state["unit_length"] else None}

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._views import Matrix, spans
+from .._data.views import Matrix, spans
 from ._algebra import matmul, row_blocks
 from ._features import Scaling, column_statistics, times_rows
 

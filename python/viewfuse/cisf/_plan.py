@@ -10,7 +10,7 @@ from typing import Self
 
 from scipy import sparse
 
-from .._views import Matrix
+from .._data.views import Matrix
 from ._kernel import BLOCK_ROWS
 from ._settings import Settings
 

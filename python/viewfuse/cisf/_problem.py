@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import block_diag, lapack
 
-from .._views import Matrix
+from .._data.views import Matrix
 from ._algebra import matmul, row_blocks
 from ._features import take_columns, varying_columns
 from ._gaps import Presence, whiten_with_gaps

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from .._estimator import read_class_weights
-from .._views import Views
+from .._data.rows import read_class_weights
+from .._data.views import Views
 from ._features import scale_rows
 from ._labels import LabelCode
 from ._moments import Moments

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._estimator import Fold, make_folds
-from .._names import Selector, ViewSelectors
-from .._views import take_rows
+from .._data.folds import Fold, make_folds
+from .._data.names import Selector, ViewSelectors
+from .._data.views import take_rows
 from ._base import BaseCISF
 from ._classifier import CISFClassifier
 from ._dask import holds_dask
@@ -112,7 +112,7 @@ class CISFClassifierCV(BaseCISF):
             )
             self._warn_of_unseen_views(rows)
             y = read_targets(y, len(is_kept))
-            if self._multilabel:
+            if not self._target.is_exclusive:
                 labels, known = rows.code.encode(y)
                 y = labels.astype(int) if known.all() else np.where(known, labels, np.nan)
             splits = self._splits(rows, is_kept, y, groups)
@@ -146,7 +146,7 @@ class CISFClassifierCV(BaseCISF):
         else:
             renumbered, first_view = is_kept.cumsum() - 1, rows.views.matrices[0]
             # scikit-learn's splitters refuse NaN in y.
-            plain_y = (y == 1).astype(int) if self._multilabel else y
+            plain_y = (y == 1).astype(int) if not self._target.is_exclusive else y
             given = make_folds(self.cv, plain_y, groups, first_view if is_kept.all() else None)
             splits = [Fold(*(renumbered[part[is_kept[part]]] for part in fold)) for fold in given]
         if any(len(train) < 2 or len(test) < 1 for train, test in splits):
@@ -164,7 +164,7 @@ class CISFClassifierCV(BaseCISF):
 
         from ..metrics import _average_precision, _is_rankable, _unknown_last
 
-        if self.scoring is None and self._multilabel:
+        if self.scoring is None and not self._target.is_exclusive:
             # Checking these rows again for each candidate would cost as much as a small solve.
             ranked = rows[test[_is_rankable(rows.labels[test], rows.known[test])]]
             return lambda model, _: _average_precision(
@@ -186,8 +186,8 @@ class CISFClassifierCV(BaseCISF):
         layout = {name: getattr(self, name) for name in ("views", "categorical", "text")}
         fitted = CISFClassifier(self.view_sizes, **layout, **vars(settings))
         fitted._adopt_schema(self._schema)
-        fitted._set_label_code(self._label_code())
-        for name in ("label_names_", "_means", "_held_out", "_provenance"):
+        fitted._adopt_target(self._target)
+        for name in ("_means", "reading_"):
             setattr(fitted, name, getattr(self, name))
         fitted._model, fitted._moments, fitted._row_scaling = model, None, model.row_scaling
         return fitted
@@ -203,8 +203,8 @@ class CISFClassifierCV(BaseCISF):
             "converged": results["converged"],
         }
 
-    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        super()._restore_fitted_state(state, version)
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        super()._restore_fitted_state(state)
         self._record_search(state["candidates"], state["test_scores"], converged=state["converged"])
 
 

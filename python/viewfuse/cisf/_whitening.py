@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
 
 from .. import _core
-from .._views import Matrix
+from .._data.views import Matrix
 from ._algebra import matmul, row_blocks
 from ._features import Scaling, column_statistics, feature_scale, times_rows
 from ._moments import Moments

@@ -2,13 +2,13 @@
 
 import argparse
 import ast
-import csv
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
+from ._reading_flags import add_column_kinds, add_reading_flags
 from ._terminal import say
 
 
@@ -48,17 +48,39 @@ def _build_parser() -> argparse.ArgumentParser:
 
     command("demo", "train both methods on built-in data", _running)
     command(
-        "info", "show how data files are read, or what a model file holds", _info, _reading, _kinds
+        "info",
+        "show how data files are read, or what a model file holds",
+        _info,
+        add_reading_flags,
+        add_column_kinds,
     )
-    command("fit", "fit a model and save it", _fit, _reading, _kinds, _estimator, _running)
-    command("predict", "write a saved model's answers as CSV", _predict, _reading, _device)
+    command(
+        "fit",
+        "fit a model and save it",
+        _fit,
+        add_reading_flags,
+        add_column_kinds,
+        _estimator,
+        _running,
+    )
+    command("predict", "write a saved model's answers as CSV", _predict, add_reading_flags, _device)
     command(
         "evaluate",
         "score a saved model, or fit and score a method on the papers' splits",
-        *(_evaluate, _reading, _kinds, _estimator, _running),
+        *(_evaluate, add_reading_flags, add_column_kinds, _estimator, _running),
     )
-    command("explain", "write how far each view and column moved each answer", _explain, _reading)
-    command("calibrate", "base a model's sets and error bounds on fresh rows", _calibrate, _reading)
+    command(
+        "explain",
+        "write how far each view and column moved each answer",
+        _explain,
+        add_reading_flags,
+    )
+    command(
+        "calibrate",
+        "base a model's sets and error bounds on fresh rows",
+        _calibrate,
+        add_reading_flags,
+    )
     command("doctor", "check and time this installation, and its GPU if it has one")
     return parser
 
@@ -133,61 +155,6 @@ def _evaluate(parser: Any) -> None:
     )
     group.add_argument("--splits", type=Path, metavar="CSV", help="use these splits")
     group.add_argument("--save-splits", type=Path, metavar="CSV", help="write the splits")
-
-
-def _reading(parser: Any) -> None:
-    group = parser.add_argument_group(
-        "reading, for files that leave a doubt",
-        "COLUMNS lists keys or columns with commas: names, patterns (mfcc*), positions from 0 "
-        "(-1) or slices (-6:).",
-    )
-    group.add_argument(
-        "--view",
-        dest="views",
-        type=_view,
-        action="append",
-        metavar="[NAME=]COLUMNS",
-        help="one view; repeat it for each",
-    )
-    group.add_argument(
-        "--view-sizes", type=_sizes, metavar="N,N", help="cut one matrix into views of these widths"
-    )
-    labels = group.add_mutually_exclusive_group()
-    labels.add_argument(
-        "--labels",
-        type=_columns,
-        metavar="[FILE:]COLUMNS",
-        help="the labels, or a Mulan XML file. A FILE that is named here gives no features",
-    )
-    labels.add_argument(
-        "--no-labels", dest="labels", action="store_const", const=False, help="there are no labels"
-    )
-    group.add_argument("--id", metavar="COLUMN", help="the ids, on which several files join")
-    group.add_argument(
-        "--groups", metavar="COLUMN", help="each row's subject; no split or fold parts a subject"
-    )
-    group.add_argument(
-        "--transpose",
-        nargs="?",
-        const=True,
-        action="append",
-        metavar="FILE",
-        help="a file that has its features in rows; repeat it for each, or give it alone for all",
-    )
-    group.add_argument(
-        "--label-separator", metavar="TEXT", help="what separates the labels within one cell"
-    )
-    group.add_argument("--sep", metavar="CHARACTER", help="what separates the columns, or 'tab'")
-    group.add_argument(
-        "--keep-na", action="store_true", help="NA and null are classes or categories, not blanks"
-    )
-
-
-def _kinds(parser: Any) -> None:
-    group = parser.add_argument_group("columns that are not measurements, by name or pattern")
-    options = {"type": _column_list, "action": "extend", "metavar": "COLUMNS"}
-    group.add_argument("--categorical", help="categories, as words or as numbers", **options)
-    group.add_argument("--text", help="free text; each column becomes a view", **options)
 
 
 def _estimator(parser: Any) -> None:
@@ -273,32 +240,10 @@ def _number(kind: type, low: float, high: float) -> Callable[[str], Any]:
     return read
 
 
-def _sizes(text: str) -> list[int]:
-    return [_number(int, 1, 2**31)(size) for size in text.split(",")]
-
-
 def _device_name(text: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", text):
         raise argparse.ArgumentTypeError(f"expected auto, cpu, cuda or cuda:N, got {text!r}")
     return text
-
-
-def _column_list(text: str) -> list[str]:
-    """Read as a line of CSV, so that quotes keep a comma inside a name."""
-    names = [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
-    if not names:
-        raise argparse.ArgumentTypeError("expected a key or a column")
-    return names
-
-
-def _columns(text: str) -> str | list[str]:
-    names = _column_list(text)
-    return names[0] if len(names) == 1 else names
-
-
-def _view(text: str) -> list[Any]:
-    named = re.fullmatch(r'([^=",]+)=(.+)', text)
-    return [named[1], _columns(named[2])] if named else [None, _columns(text)]
 
 
 def _setting(text: str) -> tuple[str, Any]:

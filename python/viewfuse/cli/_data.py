@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._columns import Columns
+from .._data.columns import Columns
 from ..datasets import Dataset
 from ..datasets._dataset import count_rows, has_label, has_view, take
 from ._terminal import Report, say
@@ -109,13 +109,6 @@ def _describe_labels(y: np.ndarray, names: list[str] | None) -> Report:
     }
 
 
-def indicated_levels(data: Dataset) -> dict[int, list[str]]:
-    """The levels of the columns that `views` holds as indicators, by position across the views."""
-    starts = np.cumsum([0, *(frame.shape[1] for frame in data.frames.values())]).tolist()
-    views = zip(starts, data.word_columns or (), strict=False)
-    return {start + j: c.levels for start, view in views for j, c in view.items() if c.levels}
-
-
 def was_fitted_on(model: Any, whole: Dataset, chosen: Dataset) -> bool:
     """Whether `viewfuse fit` trained the model on the chosen rows of the data, or on all of it."""
     suspects = [whole] if chosen is whole else [whole, chosen]
@@ -124,4 +117,4 @@ def was_fitted_on(model: Any, whole: Dataset, chosen: Dataset) -> bool:
     if chosen.test_mask is not None and not chosen.test_mask.all():
         suspects.append(take(chosen, np.flatnonzero(~chosen.test_mask)))
     digests = (model._read(data.frames).fingerprint() for data in suspects)
-    return bool(model._provenance) and model._provenance.fingerprint in digests
+    return bool(model.reading_) and model.reading_["fingerprint"] in digests

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._extras import needs_extra
+from .._common.extras import needs_extra
 from .._model_file import replacing
 from ._terminal import Report, printable
 

@@ -10,8 +10,8 @@ import numpy as np
 
 import viewfuse
 
+from .._data.views import Views
 from .._model_file import replacing
-from .._views import Views
 from ..datasets import add_noise
 from ..evaluation._answers import Answers, is_multilabel, is_trusted
 from ._terminal import printable

@@ -72,7 +72,7 @@ def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset
 
 def _flags_of_fit(model: Any, given: dict[str, Any], with_labels: bool) -> dict[str, Any]:
     """With names in place of the positions that could point elsewhere in another file."""
-    flags, names = dict(model._provenance.flags if model._provenance else {}), names_of(model)
+    flags, names = dict(model.reading_["flags"] if model.reading_ else {}), names_of(model)
     if names["feature_names"] and not with_labels:  # no column needs to be told apart
         flags.pop("groups", None)
     if "labels" in flags and names["feature_names"] and names["label_names"]:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._columns import Columns
-from .._names import made_distinct
-from .._views import Matrix, Views, side_by_side, spans, spread_rows
+from .._data.columns import Columns
+from .._data.names import made_distinct
+from .._data.views import Matrix, Views, side_by_side, spans, spread_rows
 from ._labels import integers_if_known
 from ._limits import check_size
 

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .._messages import listing
+from .._common.messages import listing
 from ._arrays._parse import Arrays, parse_hdf5, parse_mat, parse_npz
 from ._hints import Hints
 from ._limits import check_size, damage

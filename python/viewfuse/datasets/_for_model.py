@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from os import PathLike
 from typing import Any
 
-from .._messages import listing, warn
-from .._names import key
+from .._common.messages import listing, warn
+from .._data.names import key
 from ._dataset import Dataset, changed, cut_views, stored_views
 from ._files import naming
 from ._hints import Hints, Labels

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from .._names import Selector, ViewSelectors, named_selectors
+from .._data.names import Selector, ViewSelectors, named_selectors
 
 Labels: TypeAlias = Selector | Literal[False] | None
 Transpose: TypeAlias = bool | str | PathLike[str] | Sequence[str | PathLike[str]] | None

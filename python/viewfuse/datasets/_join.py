@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._messages import listing
-from .._names import key
+from .._common.messages import listing
+from .._data.names import key
 from ._dataset import Dataset, changed, count_rows, spread, stored_views
 from ._labels import integers_if_known
 from ._sources import Source

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._columns import Columns
-from .._messages import listing, warn
-from .._names import Selector, ViewSelectors, warn_of_spellings
+from .._common.messages import listing, warn
+from .._data.columns import Columns
+from .._data.names import Selector, ViewSelectors, warn_of_spellings
 from ._arrays._layout import read_arrays
 from ._dataset import Dataset, changed, cut_views
 from ._files import naming

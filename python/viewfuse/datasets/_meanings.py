@@ -2,7 +2,7 @@
 
 import re
 
-from .._names import key
+from .._data.names import key
 
 _LABEL = re.compile(
     r"(true|real|all|class|data|gt)?(labels?|class(es)?|targets?|(ground|gnd)?truth|gt|gnd|y)"

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, check_random_state
 
-from .._columns import Columns
-from .._views import FLOATS, spread_rows, take_rows
+from .._data.columns import Columns
+from .._data.views import FLOATS, spread_rows, take_rows
 
 
 def add_noise(

@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._messages import listing
-from .._names import NoSuchName, Selector
+from .._common.messages import listing
+from .._data.names import NoSuchName, Selector
 from ._arrays._keys import has_keys, split_parts
 from ._arrays._parse import Arrays
 from ._files import parse, split_path

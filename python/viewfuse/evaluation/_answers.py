@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._estimator import MultiViewClassifier, check_same_order
-from .._messages import warn
-from .._opinion import Opinion
-from .._views import Views
+from .._common.messages import warn
+from .._data.rows import check_same_order
+from .._data.views import Views
+from .._estimator import MultiViewClassifier
+from .._evidential.opinion import Opinion
 from ._joining import input_for
 from ._scores import class_scores, label_set_scores
 
@@ -44,7 +45,7 @@ def is_trusted(model: Any) -> bool:
 
 
 def is_multilabel(model: Any) -> bool:
-    return getattr(model, "_multilabel", False)
+    return getattr(model, "target_type_", None) == "labels"
 
 
 @dataclass(frozen=True)

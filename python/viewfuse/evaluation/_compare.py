@@ -11,8 +11,8 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
-from .._estimator import check_same_order
-from .._views import is_view_dict, take_rows
+from .._data.rows import check_same_order
+from .._data.views import is_view_dict, take_rows
 from ._answers import answers_of, as_array
 from ._fitting import fit_on_split
 from ._joining import input_for, named_views

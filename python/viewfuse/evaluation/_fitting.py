@@ -10,8 +10,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 import viewfuse
 
-from .._estimator import Fold, MultiViewClassifier, check_same_order, make_folds
-from .._views import take_rows
+from .._data.folds import Fold, make_folds
+from .._data.rows import check_same_order
+from .._data.views import take_rows
+from .._estimator import MultiViewClassifier
 from ._answers import as_array, is_trusted
 from ._joining import input_for, warn_of_lost_views
 from ._splits import Split

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._columns import check_same_samples, stack_views
+from .._common.messages import listing, warn
+from .._data.columns import check_same_samples, stack_views
+from .._data.views import is_view_dict, is_view_list
 from .._estimator import MultiViewClassifier
-from .._messages import listing, warn
-from .._views import is_view_dict, is_view_list
 
 
 def named_views(X: Any) -> dict[Any, Any] | None:

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import train_test_split
 
-from .._estimator import group_codes, make_folds
-from .._messages import listing
+from .._common.messages import listing
+from .._data.folds import make_folds
+from .._data.rows import group_codes
 
 NO_ROWS = np.empty(0, dtype=np.intp)
 

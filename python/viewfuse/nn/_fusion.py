@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
-from .._opinion import Opinion
-from .._options import MAX_VIEWS, Activation, check_choice, check_shapes
+from .._evidential.opinion import Opinion
+from .._evidential.options import MAX_VIEWS, Activation, check_choice, check_shapes
 
 if TYPE_CHECKING:
     from ..trusted._model import Model

@@ -6,8 +6,8 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from .. import ops
-from .._opinion import Opinion
-from .._options import (
+from .._evidential.opinion import Opinion
+from .._evidential.options import (
     WEIGHT_NAMES,
     Activation,
     Backend,
@@ -18,7 +18,7 @@ from .._options import (
     Reduction,
     check_choice,
 )
-from .._presets import preset
+from .._evidential.presets import preset
 
 
 class TrustedLoss(nn.Module):

@@ -8,7 +8,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from .._options import check_choice
+from .._evidential.options import check_choice
 from . import _cpp_backend, _probe
 from . import _torch_internals as internals
 

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .. import _core, _cpp
-from .._options import WEIGHT_NAMES, LossOptions
+from .. import _core
+from .._evidential import cpp
+from .._evidential.options import WEIGHT_NAMES, LossOptions
 from ._inputs import Weights, result_dtype
 from ._thread_pool import pool_address
 
@@ -38,7 +39,7 @@ def loss_forward(
     weight_gradient = None
     if with_weight_gradient:
         weight_gradient = evidence.new_empty((rows, len(WEIGHT_NAMES)), dtype=dtype)
-    total, count = _cpp.run_loss(
+    total, count = cpp.run_loss(
         _batch(evidence, mask, options.activation, options.fusion),
         _address(target),
         [_row_values(weight) for weight in weights],
@@ -67,7 +68,7 @@ def loss_backward(
     if count is not None:
         upstream = upstream / count.clamp(min=1)
     gradient = evidence.new_empty(evidence.shape)
-    _cpp.run_loss(
+    cpp.run_loss(
         _batch(evidence, mask, options.activation, options.fusion),
         _address(target),
         [_row_values(weight) for weight in weights],
@@ -105,7 +106,7 @@ def opinion_backward(
 
 
 def _batch(evidence: Tensor, mask: Tensor | None, activation: str | None, fusion: str) -> tuple:
-    return _cpp.describe_batch(
+    return cpp.describe_batch(
         evidence.data_ptr(),
         str(evidence.dtype).removeprefix("torch."),
         evidence.shape,
@@ -122,7 +123,7 @@ def _address(tensor: Tensor | None) -> int:
     return 0 if tensor is None else tensor.data_ptr()
 
 
-def _row_values(values: Tensor | float) -> _cpp.RowValues:
+def _row_values(values: Tensor | float) -> cpp.RowValues:
     if not isinstance(values, Tensor):
         return 0, 0, values
     return values.data_ptr(), values.stride(0) if values.dim() else 0, 0.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._options import WEIGHT_NAMES, check_shapes
+from .._evidential.options import WEIGHT_NAMES, check_shapes
 
 Weights = tuple[Tensor | float, ...]  # in the order of WEIGHT_NAMES
 

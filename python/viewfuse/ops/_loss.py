@@ -6,7 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._options import Activation, Backend, Consistency, Fusion, Loss, LossOptions, Reduction
+from .._evidential.options import (
+    Activation,
+    Backend,
+    Consistency,
+    Fusion,
+    Loss,
+    LossOptions,
+    Reduction,
+)
 from . import _reference_backend as reference
 from ._backend import can_inspect, choose_backend
 from ._inputs import Weights, check_inputs

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._options import WEIGHT_NAMES, LossOptions
+from .._evidential.options import WEIGHT_NAMES, LossOptions
 from . import _reference_backend as reference
 from . import _torch_internals as internals
 from ._backend import LIBRARY, is_plain_eager, launchers

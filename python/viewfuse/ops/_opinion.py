@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._opinion import Opinion
-from .._options import Activation, Backend, Fusion, check_choice
+from .._evidential.opinion import Opinion
+from .._evidential.options import Activation, Backend, Fusion, check_choice
 from . import _reference_backend as reference
 from ._backend import can_inspect, choose_backend
 from ._inputs import check_inputs

@@ -7,7 +7,7 @@ from threading import Lock
 import torch
 from torch import Tensor
 
-from .._options import LossOptions
+from .._evidential.options import LossOptions
 from ..reference import evidential
 
 _CAPTURING = "a CUDA graph is being captured before their first use"

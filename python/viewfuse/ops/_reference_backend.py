@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._options import LossOptions
+from .._evidential.options import LossOptions
 from ..reference import evidential
 from ._backend import can_inspect
 from ._inputs import Weights, result_dtype

@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_consistent_length, check_random_state
 
-from .._estimator import MultiViewClassifier, check_same_order, group_codes, index_of_rows
-from .._messages import listing, warn
-from .._options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
-from .._sklearn import Interval, StrOptions
-from .._views import Views, root_shares
+from .._common.messages import listing, warn
+from .._common.sklearn import Interval, StrOptions
+from .._common.threads import one_blas_thread
+from .._data.rows import check_same_order, group_codes, index_of_rows
+from .._data.views import Views, root_shares
+from .._estimator import MultiViewClassifier
+from .._evidential.options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
 from ._calibration import CalibratedPlan
 from ._device import Device, check_device, choose_gpu_if_large, cost_of_prediction
 from ._diagnosis import warn_of_faults
 from ._folds import hold_out
-from ._guarantees import HeldOut, TrueScores, one_row_per_group
+from ._guarantees import HeldOut, HeldOutAnswers, TrueScores, one_row_per_group
 from ._inspection import Explanation, explain, view_states
 from ._job import Job, Progress
 from ._model import Model
 from ._planning import Candidate, Fitted, Plan
 from ._samples import Samples
-from ._state import model_from_state, model_to_state, upgrade_version_1
-from ._threads import one_blas_thread
+from ._state import model_from_state, model_to_state
 from ._training import train
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ class BaseTrusted(MultiViewClassifier):
             Its DataFrames `views` and `features` have one row per sample. Each row of either adds
             up to `log_odds` less `base_log_odds`.
         """
-        views, names = self._inputs(X), self._output_names()
+        views, names = self._inputs(X), self._target.output_names
         known = {name: k for own in (self.classes_, names) for k, name in enumerate(own.tolist())}
         if label is not None and label not in known:
             raise ValueError(f"label={label!r} is not one of {listing(names)}.")
@@ -166,16 +167,9 @@ class BaseTrusted(MultiViewClassifier):
             base_log_odds=found.base_log_odds,
         )
 
-    def _learn_targets(self, y: Any) -> np.ndarray:
-        """Set `classes_`, and return what `_encode_targets` would."""
-        raise NotImplementedError
-
     def _encode_targets(self, y: Any, name: str) -> np.ndarray:
-        """As `Samples.target`."""
-        raise NotImplementedError
-
-    def _output_names(self) -> np.ndarray:
-        return self.classes_
+        codes = self._target.encode(y, name)
+        return codes[:, 0] if self._target.is_exclusive else codes
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -192,18 +186,14 @@ class BaseTrusted(MultiViewClassifier):
     def _read_training_data(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> Samples:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
         views = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
         if len(views.widths) > MAX_VIEWS:
             raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views.widths)}.")
-        target = self._learn_targets(y)
+        codes = self._fit_target(y, views)
+        target = codes[:, 0] if self._target.is_exclusive else codes
         self._takes_roots = self.scaling == "sqrt"
         self._training_sample = _fingerprint_of_sample(views)
         samples = self._as_samples(self._inputs(views), target, sample_weight, groups)
-        self._note_labels(views, target if target.ndim == 1 else None)
         return samples
 
     def _inputs(self, X: Any) -> Views:
@@ -303,20 +293,13 @@ class BaseTrusted(MultiViewClassifier):
             "history": dict(self.history_),
             "n_epochs": self.n_epochs_,
             "held_out_scores": self.held_out_scores_,
+            "held_out": self._held_out and self._held_out._asdict(),
             "true_scores": self._true_scores and self._true_scores._asdict(),
             "training_sample": self._training_sample,
         }
 
-    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        if version == 1:
-            self.calibration, self.compact_wide_views = None, False
-            model = upgrade_version_1(state["model"], self._schema.widths)
-            state = state | {
-                "model": model,
-                "takes_roots": False,
-                "held_out_scores": None,
-                "true_scores": None,
-            }
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        self._held_out = state["held_out"] and HeldOutAnswers(**state["held_out"])
         self._model, self._takes_roots = model_from_state(state["model"]), state["takes_roots"]
         self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
         self.held_out_scores_ = state["held_out_scores"]

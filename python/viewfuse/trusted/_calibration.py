@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._messages import warn
-from .._options import LossOptions
+from .._common.messages import warn
+from .._common.threads import run_each
+from .._evidential.options import LossOptions
 from ._discount import Discount, fit_discount_on_folds
 from ._folds import held_out_folds, independent_rows
 from ._job import Job, Penalties, Progress
@@ -19,7 +20,6 @@ from ._pooling import Evidence, Pool, base_rates, fit_pool
 from ._samples import Samples
 from ._scaling import Scaler
 from ._scores import score_held_out
-from ._threads import run_each
 
 if TYPE_CHECKING:
     from ._base import BaseTrusted

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._names import Selector, ViewSelectors
-from .._options import Activation, Consistency, Fusion, Loss
-from .._presets import preset
+from .._data.names import Selector, ViewSelectors
+from .._evidential.options import Activation, Consistency, Fusion, Loss
+from .._evidential.presets import preset
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
 from ._device import Device
 from ._one_class import OneClassPerRow

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from scipy import sparse
 
-from .._messages import warn
-from .._views import Views
+from .._common.messages import warn
+from .._common.threads import count_threads
+from .._data.views import Views
 from ._job import Job, Progress
 from ._model import Model, Network
-from ._threads import count_threads
 
 Device: TypeAlias = Any  # "auto", "cpu", "cuda" or "cuda:N", or a torch.device
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._messages import warn
+from .._common.messages import warn
 from ._calibration import FEWEST_VIEW_ROWS
 from ._folds import independent_rows
 from ._model import Model

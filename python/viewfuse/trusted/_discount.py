@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._views import Matrix
+from .._data.views import Matrix
 from ._samples import Samples, row_blocks
 from ._scaling import Scaler
 

@@ -4,13 +4,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._estimator import HeldOutAnswers
-from .._messages import listing, warn
+from .._common.messages import listing, warn
 
 _NO_ANSWERS = (
     "{} needs answers on held-out rows, and this model has none. Call calibrate(X, y) on rows that "
     "it was not fitted on, or fit with calibration='cv'."
 )
+
+
+class HeldOutAnswers(NamedTuple):
+    """On rows that the model which gave them was not fitted on."""
+
+    confidence: np.ndarray
+    correct: np.ndarray
+    independent: np.ndarray | None = None  # one row of each group; None if the rows have no groups
 
 
 class TrueScores(NamedTuple):

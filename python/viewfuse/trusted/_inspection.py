@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from .._views import Views, spans
+from .._data.views import Views, spans
 from ._model import Model, Network
 from ._pooling import Evidence, Pool, Pooled
 from ._samples import row_blocks

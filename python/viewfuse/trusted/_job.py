@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._options import LossOptions
+from .._evidential.options import LossOptions
 from ._model import Network
 from ._samples import Samples
 from ._scaling import Scaler

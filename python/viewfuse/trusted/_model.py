@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core, _cpp
-from .._opinion import Opinion
-from .._options import Activation, Fusion
-from .._views import Views, canonical
+from .. import _core
+from .._common.threads import CALL_PRODUCTS, run_each
+from .._data.views import Views, canonical
+from .._evidential import cpp
+from .._evidential.opinion import Opinion
+from .._evidential.options import Activation, Fusion
 from ._discount import Discount
 from ._pooling import Pool
 from ._scaling import Scaler
-from ._threads import CALL_PRODUCTS, run_each
 
 OPINION_FIELDS = tuple(field.name for field in fields(Opinion))
 _FEW_ROWS = 96  # the engine answers this many at a time
@@ -106,7 +107,7 @@ class Model:
 
     @cached_property
     def _engine(self) -> Any:
-        return _core.Predictor(self, _cpp.INSTRUCTION_SET)
+        return _core.Predictor(self, cpp.INSTRUCTION_SET)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

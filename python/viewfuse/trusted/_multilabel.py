@@ -7,16 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from .._messages import listing, warn
-from .._names import Selector, ViewSelectors
-from .._opinion import Opinion
-from .._sklearn import Interval, StrOptions
+from .._common.messages import listing, warn
+from .._common.sklearn import Interval, StrOptions
+from .._data.names import Selector, ViewSelectors
+from .._evidential.opinion import Opinion
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
 from ._device import Device
 from ._model import OPINION_FIELDS, by_row_and_label
 from ._one_class import OneClassPerRow
 from ._planning import Candidate, Fitted
-from ._samples import UNKNOWN_LABEL
 
 # A label that is on in fewer held-out rows shares the threshold that is best for all labels.
 _FEWEST_TO_TUNE = 5
@@ -174,30 +173,16 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
     def _multilabel(self) -> bool:
         return hasattr(self, "_model") and self._model.n_labels > 1
 
-    def _learn_targets(self, y: Any) -> np.ndarray:
-        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
-        self._has_label_matrix = len(shape) == 2 and shape[1] > 1
-        if not self._has_label_matrix:
-            return super()._learn_targets(y)
-        self.classes_ = np.arange(shape[1])
-        target = self._encode_targets(y, "y")
-        if (is_unknown := (target < 0).all(axis=0)).all():
+    def _fit_target(self, y: Any, views: Any, classes: Any = None) -> np.ndarray:
+        codes = super()._fit_target(y, views)
+        if (is_unknown := (codes < 0).all(axis=0)).all():
             raise ValueError("Every label is unknown (NaN) in every row.")
         if is_unknown.any():
             warn(
-                f"The labels {listing(self._output_names()[is_unknown])} are unknown in every row. "
-                "They get the mean frequency of the others, and a high uncertainty."
+                f"The labels {listing(self._target.output_names[is_unknown])} are unknown in every "
+                "row. They get the mean frequency of the others, and a high uncertainty."
             )
-        return target
-
-    def _encode_targets(self, y: Any, name: str) -> np.ndarray:
-        if not self._has_label_matrix:
-            return super()._encode_targets(y, name)
-        return np.nan_to_num(self._read_label_matrix(y, name), nan=UNKNOWN_LABEL).astype(np.int8)
-
-    def _output_names(self) -> np.ndarray:
-        is_named = self._has_label_matrix and self.label_names_
-        return np.array(self.label_names_, dtype=object) if is_named else self.classes_
+        return codes
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
@@ -214,9 +199,9 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
     def _fitted_state(self) -> dict[str, Any]:
         return super()._fitted_state() | {"thresholds": self.thresholds_}
 
-    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        super()._restore_fitted_state(state, version)
-        self.thresholds_, self._has_label_matrix = state["thresholds"], self._multilabel
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        super()._restore_fitted_state(state)
+        self.thresholds_ = state["thresholds"]
 
 
 def _best_thresholds(probability: np.ndarray, target: np.ndarray, *, per_label: bool) -> np.ndarray:

@@ -3,11 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
-from .._estimator import index_of_rows
-from .._opinion import NamedOpinion
+from .._data.rows import index_of_rows
+from .._evidential.opinion import NamedOpinion
 from ._base import BaseTrusted
 from ._guarantees import acceptance_threshold, set_thresholds
 from ._model import OPINION_FIELDS
@@ -47,7 +45,7 @@ class OneClassPerRow(BaseTrusted):
         """
         probability = self.predict_proba(X)
         return probability >= set_thresholds(
-            self._true_scores, error, self._output_names() if by_class else None
+            self._true_scores, error, self._target.output_names if by_class else None
         )
 
     def accept(self, X: Any, *, max_error: float, confidence: float | None = 0.9) -> np.ndarray:
@@ -59,21 +57,3 @@ class OneClassPerRow(BaseTrusted):
         """
         top = self.predict_proba(X).max(axis=1).astype(np.float64)
         return top >= acceptance_threshold(self._held_out, max_error, confidence)
-
-    def _learn_targets(self, y: Any) -> np.ndarray:
-        self.classes_, target = np.unique(_check_labels(y), return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError("y has only one class, but a classifier needs at least 2.")
-        return target
-
-    def _encode_targets(self, y: Any, name: str) -> np.ndarray:
-        labels = _check_labels(y)
-        if unknown := set(labels.tolist()) - set(self.classes_.tolist()):
-            raise ValueError(f"{name} holds the class {unknown.pop()!r}, which fit did not see.")
-        return np.searchsorted(self.classes_, labels)
-
-
-def _check_labels(y: Any) -> np.ndarray:
-    labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-    check_classification_targets(labels)
-    return labels

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._views import Views
+from .._common.threads import one_blas_thread
+from .._data.views import Views
 from ._calibration import LearntFusion, fit_discounts
 from ._discount import RANK, Discount
 from ._folds import held_out_folds
@@ -14,7 +15,6 @@ from ._model import Model
 from ._pooling import Pool
 from ._samples import Samples
 from ._scaling import Scaler, fit_scaler
-from ._threads import one_blas_thread
 
 
 def fit_model(

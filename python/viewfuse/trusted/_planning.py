@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._options import MAX_VIEWS, LossOptions
+from .._common.threads import run_each
+from .._evidential.options import MAX_VIEWS, LossOptions
 from ._discount import Discount, fit_discount
 from ._job import Job, Penalties, Progress, Recipe
 from ._model import Agreement, Layer, Model, Network
 from ._pooling import base_rates
 from ._samples import Samples
 from ._scaling import Scaler, fit_scaler
-from ._threads import run_each
 
 if TYPE_CHECKING:
     from ._base import BaseTrusted

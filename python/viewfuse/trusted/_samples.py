@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_consistent_length
 
-from .._estimator import group_codes, read_class_weights, read_weights
-from .._views import Matrix, Views, canonical
+from .._data.rows import group_codes, read_class_weights, read_weights
+from .._data.views import Matrix, Views, canonical
 
 UNKNOWN_LABEL = -100  # the loss's ignore_index
 _BLOCK_VALUES = 2**20

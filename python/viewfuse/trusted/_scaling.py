@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._views import Matrix
+from .._data.views import Matrix
 from ._samples import Samples, row_blocks, stored_per_row
 
 # Far beyond any sane input, and far below where a sum of squares overflows float32.

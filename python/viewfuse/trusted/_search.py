@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from .._estimator import make_folds
-from .._names import Selector, ViewSelectors
-from .._options import Activation, Consistency, Fusion, Loss
-from .._presets import preset
-from .._views import take_rows
+from .._data.folds import make_folds
+from .._data.names import Selector, ViewSelectors
+from .._data.views import take_rows
+from .._evidential.options import Activation, Consistency, Fusion, Loss
+from .._evidential.presets import preset
 from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
 from ._device import Device
 from ._one_class import OneClassPerRow
@@ -172,8 +172,8 @@ class TrustedClassifierCV(OneClassPerRow):
         state, results = super()._fitted_state(), self.cv_results_
         return state | {"candidates": results["params"], "split_scores": self._split_scores()}
 
-    def _restore_fitted_state(self, state: dict[str, Any], version: int) -> None:
-        super()._restore_fitted_state(state, version)
+    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
+        super()._restore_fitted_state(state)
         self._record_search(state["candidates"], state["split_scores"])
 
 

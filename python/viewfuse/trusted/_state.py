@@ -4,13 +4,9 @@ Model files hold these keys, and the fields of the classes that make up a model,
 its meaning in every later release.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from .._options import check_choice
-from .._views import spans
+from .._evidential.options import check_choice
 from ._discount import Discount
 from ._model import Agreement, Layer, Model, Network
 from ._pooling import Pool
@@ -51,29 +47,3 @@ def model_from_state(state: dict[str, Any]) -> Model:
         pool=state["pool"] and Pool(**state["pool"]),
         n_labels=state["n_labels"],
     )
-
-
-def upgrade_version_1(state: dict[str, Any], widths: Sequence[int]) -> dict[str, Any]:
-    """Version 1 had one scaler for all views, and stacked the networks' later layers."""
-
-    def network(index: int) -> dict[str, Any]:
-        later = [np.ascontiguousarray(stack[index].T) for stack in state["later_weights"]]
-        pairs = zip([state["first_weights"][index], *later], state["biases"], strict=True)
-        return {
-            "views": range(index, index + 1) if index < len(widths) else range(len(widths)),
-            "layers": [{"weights": w, "biases": stack[index, 0]} for w, stack in pairs],
-            "layer_norm": state["layer_norm"],
-        }
-
-    scaler = state["scaler"]
-    return state | {
-        "scalers": [{name: scaler[name][span] for name in scaler} for span in spans(widths)],
-        "view_was_trained": state["learned_views"],
-        "pool": None,
-        "n_labels": 1,
-        "members": [[network(index)] for index in range(len(state["first_weights"]))],
-        "discounts": [
-            own | {name: float(own[name]) for name in ("precision", "steepness")}
-            for own in state["discounts"]
-        ],
-    }

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from .. import _core, _cpp
-from .._messages import warn
+from .. import _core
+from .._common.messages import warn
+from .._common.threads import CALL_PRODUCTS, count_threads, run_tasks
+from .._evidential import cpp
 from ._device import Device, choose_gpu, cost_of_fit, names_a_gpu
 from ._job import Job, Progress, Totals
 from ._model import Layer, Network, raw_views
-from ._threads import CALL_PRODUCTS, count_threads, run_tasks
 
 _TURN_SECONDS = 0.03
 # A row costs about this many multiplications' time, however small its networks are.
@@ -60,7 +61,7 @@ class _EngineFit:
     def _run(self) -> Iterator[None]:
         """Yields after each call of the engine."""
         progress, job = self._progress, self._progress.job
-        engine = _core.Trainer(raw_views(job.training.views), job, _cpp.INSTRUCTION_SET)
+        engine = _core.Trainer(raw_views(job.training.views), job, cpp.INSTRUCTION_SET)
         n_batches, step_cost = job.recipe.n_batches, job.products_per_step
         steps = max(1, int(CALL_PRODUCTS / (step_cost + _ROW_OVERHEAD * job.largest_batch)))
         most_threads = max(1, int(step_cost / _PRODUCTS_PER_THREAD))

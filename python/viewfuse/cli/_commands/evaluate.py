@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from tqdm import tqdm
 
-from ..._messages import listing
+from ..._common.messages import listing
 from ..._model_file import is_model_file, load
 from ...datasets import Dataset
 from ...datasets._dataset import count_rows, take

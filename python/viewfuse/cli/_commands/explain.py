@@ -7,7 +7,7 @@ import numpy as np
 
 import viewfuse
 
-from ..._messages import listing
+from ..._common.messages import listing
 from ..._model_file import load
 from ...datasets._dataset import take
 from ...evaluation._answers import is_trusted

@@ -3,14 +3,13 @@
 from argparse import Namespace
 from typing import Any
 
-from ..._estimator import Provenance
-from ..._messages import warn
+from ..._common.messages import warn
 from ..._model_file import save
 from ...datasets import Dataset
 from ...datasets._dataset import take
 from ...evaluation import make_splits
 from ...evaluation._answers import Answers
-from .._data import indicated_levels, labels_of, take_labelled
+from .._data import labels_of, take_labelled
 from .._output import check_outputs
 from .._plots import check_plots, write_plots
 from .._reading import input_files, read, reading_flags
@@ -29,8 +28,8 @@ def run(args: Namespace) -> Report:
     share = 0.2 * (not fold_scores or bool(args.plots)) if args.holdout is None else args.holdout
     held_out, groups = _answer_held_out_rows(estimator, data, share, args)
 
-    digest, indicated = model._read(data.frames).fingerprint(), indicated_levels(data)
-    model._provenance = Provenance(reading_flags(args), digest, {} if args.text else indicated)
+    digest = model._read(data.frames).fingerprint()
+    model.reading_ = {"flags": reading_flags(args), "fingerprint": digest}
     report |= describe_model(model) | {"held_out": fold_scores}
     if held_out and (args.holdout or not fold_scores):
         report["held_out"] = {"rows": len(held_out.y), **held_out.score()}

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from ..._columns import Columns
+from ..._data.columns import Columns
 from ..._model_file import is_model_file, load
 from ...datasets._dataset import has_label, has_view
 from ...evaluation._answers import is_multilabel
@@ -27,7 +27,7 @@ def run(args: Namespace) -> Report:
 
 
 def _describe_saved(model: Any) -> Report:
-    names, held_out = names_of(model), model._held_out
+    names, held_out = names_of(model), getattr(model, "_held_out", None)
     views = zip(model.view_names_, model.view_sizes_, strict=True)
     return describe_model(model) | {
         "views": [{"name": name, "features": size} for name, size in views],

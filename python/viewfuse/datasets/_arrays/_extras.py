@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..._names import key
+from ..._data.names import key
 from .._dataset import Dataset, changed, count_rows, cut_views
 from .._hints import Hints
 from .._labels import is_binary, is_whole

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..._names import NoSuchName, Selector, key, select
+from ..._data.names import NoSuchName, Selector, key, select
 from .._meanings import means_id, means_labels, series, words
 from ._parse import Arrays
 

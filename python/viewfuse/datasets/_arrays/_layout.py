@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._messages import listing
-from ..._views import Matrix
+from ..._common.messages import listing
+from ..._data.views import Matrix
 from .._dataset import Dataset, changed
 from .._hints import Hints
 from .._limits import MAX_ARRAYS, check_size

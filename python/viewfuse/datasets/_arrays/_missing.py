@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._messages import warn
-from ..._views import Matrix
+from ..._common.messages import warn
+from ..._data.views import Matrix
 from .._dataset import Dataset, spread_view
 from .._labels import is_binary
 from .._meanings import series

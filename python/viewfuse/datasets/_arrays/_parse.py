@@ -16,7 +16,7 @@ import numpy as np
 from scipy import io as scipy_io
 from scipy import sparse
 
-from ..._messages import listing
+from ..._common.messages import listing
 from .._limits import check_size, damage
 
 Arrays: TypeAlias = dict[str, Any]

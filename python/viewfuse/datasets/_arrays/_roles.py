@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._messages import listing
-from ..._names import key
+from ..._common.messages import listing
+from ..._data.names import key
 from .._labels import is_binary, is_one_hot, is_whole, looks_like_classes, same_labels
 from .._meanings import series, words
 from . import _keys as keys

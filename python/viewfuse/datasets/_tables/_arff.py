@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._messages import listing, warn
-from ..._names import key
-from ..._views import Matrix
+from ..._common.messages import listing, warn
+from ..._data.names import key
+from ..._data.views import Matrix
 from .._hints import Hints
 from .._limits import check_size
 from .._meanings import means_id, words

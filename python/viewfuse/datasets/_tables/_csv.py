@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeAlias
 
-from ..._messages import warn
+from ..._common.messages import warn
 from .._meanings import means_labels
 from ._grid import Rows, is_number
 

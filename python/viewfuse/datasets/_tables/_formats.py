@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._extras import needs_extra
-from ..._messages import listing, warn
-from ..._names import select
-from ..._views import Matrix
+from ..._common.extras import needs_extra
+from ..._common.messages import listing, warn
+from ..._data.names import select
+from ..._data.views import Matrix
 from .._hints import Hints
 from .._limits import check_size, damage
 from ._grid import Rows

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._messages import listing, warn
+from ..._common.messages import listing, warn
 from .._limits import check_size
 from .._meanings import means_features, means_id, means_labels
 from ._table import BLANKS, Table

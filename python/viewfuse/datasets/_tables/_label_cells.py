@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._messages import listing, warn
+from ..._common.messages import listing, warn
 from .._hints import Hints
 from .._labels import classes_from_text, integers_if_known, with_unknown
 from .._limits import check_size

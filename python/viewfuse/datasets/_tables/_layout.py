@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..._messages import listing, warn
-from ..._names import NoSuchName, Selector, key, view_name
+from ..._common.messages import listing, warn
+from ..._data.names import NoSuchName, Selector, key, view_name
 from .._dataset import Dataset
 from .._hints import Hints
 from ._arff import read_label_names

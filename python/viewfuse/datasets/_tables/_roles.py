@@ -6,8 +6,8 @@ from itertools import combinations, takewhile
 
 import numpy as np
 
-from ..._messages import listing, warn
-from ..._names import key
+from ..._common.messages import listing, warn
+from ..._data.names import key
 from .._meanings import means_id, means_labels, means_subject, series, words
 from ._table import BLANKS, MOST_INDICATORS, Table
 

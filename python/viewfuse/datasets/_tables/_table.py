@@ -10,8 +10,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ..._names import Selector, select
-from ..._views import Matrix
+from ..._data.names import Selector, select
+from ..._data.views import Matrix
 from .._dataset import WordColumn
 from .._labels import is_binary, is_whole, looks_like_classes
 from .._limits import check_size

@@ -6,7 +6,7 @@ from threading import Lock
 
 import torch
 
-from ..._messages import warn
+from ..._common.messages import warn
 
 # Compiling kernels and allocating libraries' workspaces cannot be captured.
 _EAGER_CALLS = 3

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ... import ops
-from ..._opinion import Opinion
-from ..._views import spans
+from ..._data.views import spans
+from ..._evidential.opinion import Opinion
 from ...reference import fusion
 from .._model import Model
 from .._scaling import Scaler

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..._views import Views
+from ..._data.views import Views
 from ...reference.fusion import root_shares
 from .._device import BLOCK_VALUES
 from .._model import OPINION_FIELDS, Model, by_row_and_label

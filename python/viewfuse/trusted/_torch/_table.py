@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..._views import Views, side_by_side
+from ..._data.views import Views, side_by_side
 
 
 class Table:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from .._messages import warn
-from .._views import Views, spans
-from ._layout import Schema
+from .._common.messages import warn
+from .schema import Schema
+from .views import Views, spans
 
 _FEWEST_ROWS = 50  # in fewer, an honest column can look like any of these
 _SAMPLE_ROWS = 32
@@ -18,8 +18,8 @@ _ROWS_PER_VALUE = 5
 _MOST_WARNINGS = 3  # of each kind
 
 
-def warn_of_suspects(schema: Schema, views: Views, target: np.ndarray | None) -> None:
-    """`target` holds each row's class index, or is None for label sets. Skips sparse views."""
+def warn_of_suspects(schema: Schema, views: Views, target: np.ndarray) -> None:
+    """`target` holds each row's stratum, such as its class. Sparse views are skipped."""
     if views.n_rows < _FEWEST_ROWS:
         return
     inputs, levels = schema.input_columns, schema.levels
@@ -36,8 +36,7 @@ def warn_of_suspects(schema: Schema, views: Views, target: np.ndarray | None) ->
             rows = rows[views.present[:, i]]
         if len(rows) >= _FEWEST_ROWS:
             running += [positions[j] for j in _running(matrix, rows) if positions[j] not in levels]
-            if target is not None:
-                telling += [positions[j] for j in _telling(matrix, rows, target)]
+            telling += [positions[j] for j in _telling(matrix, rows, target)]
     for position in [j for j in running if j not in schema.dates][:_MOST_WARNINGS]:
         warn(
             f"The column {schema.describe(position)} looks like a running number or a time. New "

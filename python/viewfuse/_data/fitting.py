@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._columns import Columns
-from .._messages import listing, warn
-from .._names import made_distinct, named_selectors, select, view_name
-from .._views import Views, is_view_dict, is_view_list, spans
-from ._encoders import Categories, Text, holds_categories, holds_dates
-from ._layout import Schema, ViewLayout, describe_column, read_views
+from .._common.messages import listing, warn
+from .columns import Columns
+from .encoders import Categories, Text, holds_categories, holds_dates
+from .names import made_distinct, named_selectors, select, view_name
+from .schema import Schema, ViewLayout, describe_column, read_views
+from .views import Views, is_view_dict, is_view_list, spans
 
 _FEW_ROWS = 20  # in fewer, a category may well have a value per row
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import indexable
 
-from ._sklearn import safe_indexing
+from .._common.sklearn import safe_indexing
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix, samples by features
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from . import _core
-from ._options import CHOICES, LossOptions
+from .. import _core
+from .options import CHOICES, LossOptions
 
 INSTRUCTION_SET = _core.instruction_sets()[0]
 STORAGE = ("float32", "float64", "float16", "bfloat16")

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._columns import Columns, as_slice, check_same_samples
-from .._messages import listing, warn
-from .._names import positions_by_name
-from .._views import FLOATS, Matrix, Views, is_view_dict, is_view_list, side_by_side
-from ._encoders import Categories, Text, as_numbers
+from .._common.messages import listing, warn
+from .columns import Columns, as_slice, check_same_samples
+from .encoders import Categories, Text, as_numbers
+from .names import positions_by_name
+from .views import FLOATS, Matrix, Views, is_view_dict, is_view_list, side_by_side
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
 
-from ._messages import listing, warn
+from .._common.messages import listing, warn
 
 Selector: TypeAlias = str | int | slice | Sequence[str | int]
 ViewSelectors: TypeAlias = str | Sequence[Selector] | Mapping[str, Selector] | None

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ._messages import warn
-from ._views import FLOATS, Matrix, count_nan, is_view_list, side_by_side
+from .._common.messages import warn
+from .views import FLOATS, Matrix, count_nan, is_view_list, side_by_side
 
 
 @dataclass(frozen=True, eq=False)

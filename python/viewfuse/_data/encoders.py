@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._columns import distinct_cells
-from .._messages import listing, warn
-from .._views import Matrix
+from .._common.messages import listing, warn
+from .columns import distinct_cells
+from .views import Matrix
 
 _MAX_WORDS = 20_000
 _MAX_UNASKED_LEVELS = 1000
