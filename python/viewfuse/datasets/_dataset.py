@@ -100,6 +100,23 @@ class Dataset:
         """
         return {name: self._frame(i) for i, name in enumerate(made_distinct(self.view_names))}
 
+    def __len__(self) -> int:
+        return count_rows(self)
+
+    @property
+    def has_label(self) -> np.ndarray:
+        """(n_samples,), False where every label is unknown."""
+        return has_label(self)
+
+    @property
+    def has_view(self) -> np.ndarray:
+        """(n_samples,), False where every view is missing."""
+        return has_view(self)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The rows at these positions."""
+        return take(self, rows)
+
     def labelled(self) -> "Dataset":
         """The rows that can be fitted or scored: those with a label and at least one view."""
         return take(self, np.flatnonzero(has_label(self) & has_view(self)))
