@@ -6,7 +6,7 @@ import triton
 from triton.runtime import driver
 
 # The releases whose launcher is known to take the arguments below. Others take the public route.
-_KNOWS_LAUNCHER = triton.__version__.startswith(("3.6.", "3.8."))
+_KNOWS_LAUNCHER = triton.__version__.startswith(("3.6.", "3.7.", "3.8.", "3.9."))
 
 
 def relaunch(compiled: Any, programs: int, device: int, arguments: tuple) -> None:

@@ -41,6 +41,8 @@ ANSWERS(cuDeviceGet(CUdevice* out, int ordinal), ordinal)
 ANSWERS(cuDevicePrimaryCtxRetain(CUcontext* out, CUdevice device), (CUcontext)1)
 ANSWERS(cuDriverGetVersion(int* out), CUDA_VERSION)
 ANSWERS(cuGetErrorString(CUresult error, const char** out), "the simulated launch failed")
+ANSWERS(cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* out),
+        CU_STREAM_CAPTURE_STATUS_NONE)
 // The one attribute of the device that matters is its shared memory, of which every GPU has 48 KB.
 ANSWERS(cuDeviceGetAttribute(int* out, CUdevice_attribute attribute, CUdevice device), 48 * 1024)
 ANSWERS(cuFuncGetAttribute(int* out, CUfunction_attribute attribute, CUfunction function),
