@@ -19,6 +19,11 @@ Results are float64 for float64 input and float32 otherwise. A row with negative
 evidence in a present view gives NaN.
 """
 
+from .._common.extras import needs_extra
+
+with needs_extra("torch"):
+    import torch as _torch  # noqa: F401
+
 from ._loss import dirichlet_mse_loss, opinion_entropy_loss, trusted_loss
 from ._opinion import accumulate_evidence, opinion, pairwise_opinion_entropy
 

@@ -6,8 +6,11 @@ An opinion is held as log(alpha), because Dempster's rule overflows alpha itself
 
 import math
 
-import torch
-from torch import Tensor
+from .._common.extras import needs_extra
+
+with needs_extra("torch"):
+    import torch
+    from torch import Tensor
 
 EXP_LIMIT = 10.0
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B_2, B_4, ...

@@ -3,9 +3,8 @@
 from argparse import Namespace
 
 from ...doctor import examine
-from .._terminal import Report, say
+from .._terminal import Report
 
 
 def run(args: Namespace) -> Report:
-    say("checking and timing, which can take a minute")
     return examine()
