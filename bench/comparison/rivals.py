@@ -12,7 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from bench.experiments.common import logistic_grid
 from viewfuse._data.folds import make_folds
 from viewfuse._data.views import split_views
-from viewfuse.evaluation._scores import LEAST_PROBABILITY, log_loss
+from viewfuse._scores import LEAST_PROBABILITY
+from viewfuse.evaluation._scores import log_loss
 
 INVERSE_PENALTIES = np.logspace(-4, 3, 15)
 PATIENCE = 2  # steps of C without a better log loss

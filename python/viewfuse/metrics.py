@@ -14,12 +14,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from ._data.rows import read_weights
+from ._scores import (
+    average_precision,
+    calibration_error,
+    is_rankable,
+    lowest_confidence,
+    mean_or_nan,
+    rank_labels,
+    unknown_last,
+)
 
 __all__ = [
     "expected_calibration_error",
@@ -55,7 +63,7 @@ def hamming_loss(
     if not weights.any():
         message = "No label of y_true is known, so the Hamming loss is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
-    return _mean(truth != predicted, weights)
+    return mean_or_nan(truth != predicted, weights)
 
 
 def ranking_loss(
@@ -72,8 +80,8 @@ def ranking_loss(
     """
     truth, score, weights = _rankable_rows(y_true, y_score, sample_weight)
     n_pairs = truth.sum(axis=1) * np.sum(~truth & np.isfinite(score), axis=1)
-    truth, rank, hits = _rank_labels(truth, score)
-    return _mean(np.sum(rank - hits, axis=1, where=truth) / n_pairs, weights)
+    truth, rank, hits = rank_labels(truth, score)
+    return mean_or_nan(np.sum(rank - hits, axis=1, where=truth) / n_pairs, weights)
 
 
 def one_error(
@@ -89,7 +97,7 @@ def one_error(
     sample_weight : (n_samples,), optional
     """
     truth, score, weights = _rankable_rows(y_true, y_score, sample_weight)
-    return _mean(((score == score.max(axis=1, keepdims=True)) & ~truth).any(axis=1), weights)
+    return mean_or_nan(((score == score.max(axis=1, keepdims=True)) & ~truth).any(axis=1), weights)
 
 
 def label_coverage(
@@ -109,7 +117,7 @@ def label_coverage(
     """
     truth, score, weights = _rankable_rows(y_true, y_score, sample_weight)
     last_true = np.min(score, axis=1, where=truth, initial=np.inf, keepdims=True)
-    return _mean(np.sum(score >= last_true, axis=1) - 1, weights)
+    return mean_or_nan(np.sum(score >= last_true, axis=1) - 1, weights)
 
 
 def ranking_average_precision(
@@ -124,7 +132,7 @@ def ranking_average_precision(
     y_score : (n_samples, n_labels)
     sample_weight : (n_samples,), optional
     """
-    return _average_precision(*_rankable_rows(y_true, y_score, sample_weight))
+    return average_precision(*_rankable_rows(y_true, y_score, sample_weight))
 
 
 def expected_calibration_error(
@@ -145,14 +153,7 @@ def expected_calibration_error(
     if not isinstance(n_bins, Integral) or n_bins < 1:
         raise ValueError(f"n_bins must be a positive integer, got {n_bins!r}.")
     correct, confidence = _top_answers(y_true, y_proba, labels)
-    return _calibration_error(correct, confidence, np.ones(len(correct)), n_bins)
-
-
-def _calibration_error(
-    correct: np.ndarray, confidence: np.ndarray, weight: np.ndarray, n_bins: int = 10
-) -> float:
-    bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence)
-    return float(np.abs(np.bincount(bins, weight * (correct - confidence))).sum() / weight.sum())
+    return calibration_error(correct, confidence, np.ones(len(correct)), n_bins)
 
 
 def rejection_threshold(
@@ -184,43 +185,7 @@ def rejection_threshold(
     float
         Infinity, which accepts nothing, if no threshold reaches `max_error`.
     """
-    return _lowest_confidence(*_top_answers(y_true, y_proba, labels), max_error, confidence)
-
-
-def _lowest_confidence(
-    correct: np.ndarray,
-    top_probability: np.ndarray,
-    max_error: float,
-    confidence: float | None = None,
-) -> float:
-    if not 0 <= max_error <= 1:
-        raise ValueError(f"max_error must be a share between 0 and 1, got {max_error!r}.")
-    if confidence is not None and not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, or be None, got {confidence!r}.")
-    levels, level = np.unique(-top_probability, return_inverse=True)
-    errors, accepted = np.bincount(level, weights=~correct).cumsum(), np.bincount(level).cumsum()
-    if confidence is None or max_error == 1:
-        return float(np.min(-levels, where=errors / accepted <= max_error, initial=np.inf))
-    # Fixed-sequence testing, as in "Learn then Test" (Angelopoulos and others, 2021): lower the
-    # threshold for as long as a binomial test shows that its error rate is below max_error.
-    tested = accepted >= _first_test_size(len(correct), max_error, confidence)
-    shown = special.bdtr(errors[tested], accepted[tested], max_error) <= 1 - confidence
-    return float(np.min(-levels[tested], where=np.logical_and.accumulate(shown), initial=np.inf))
-
-
-def _first_test_size(n_rows: int, max_error: float, confidence: float) -> float:
-    """How many answers the sequence starts from. It must not depend on what they are.
-
-    From the single surest answer, it would fail at once and accept nothing. So it starts from a
-    sixth of the rows, but from no fewer than could pass, and no more than would pass nine times in
-    ten at a little over half of `max_error`.
-    """
-    if max_error == 0:
-        return np.inf
-    fewest = np.log1p(-confidence) / np.log1p(-max_error)
-    rates = np.array([1, 0.55]) * max_error
-    margin = special.ndtri([confidence, 0.9]) @ np.sqrt(rates * (1 - rates))
-    return max(fewest, min(n_rows / 6, (margin / (rates[0] - rates[1])) ** 2))
+    return lowest_confidence(*_top_answers(y_true, y_proba, labels), max_error, confidence)
 
 
 def _indicators(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -252,15 +217,6 @@ def _check_same_columns(labels: Any, table: Any, name: str) -> None:
         raise ValueError(f"{name} has its columns in the order {given}, but {expected} is needed.")
 
 
-def _is_rankable(truth: np.ndarray, known: np.ndarray) -> np.ndarray:
-    return np.logical_and(truth.any(axis=1), (known & ~truth).any(axis=1))
-
-
-def _unknown_last(score: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """An unknown label scores minus infinity, where it changes no known label's rank."""
-    return np.where(known, score, -np.inf)
-
-
 def _row_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
     return np.ones(n_rows) if sample_weight is None else read_weights(sample_weight, n_rows)
 
@@ -274,36 +230,11 @@ def _rankable_rows(
     score = check_array(y_score, ensure_2d=False, input_name="y_score")
     _check_same_shape(truth, score, "y_score")
     weights = _row_weights(sample_weight, len(truth))
-    rankable = _is_rankable(truth, known) & (weights > 0)
+    rankable = is_rankable(truth, known) & (weights > 0)
     if not rankable.any():
         message = "No row has both a true and a false label, so the ranking metric is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
-    return truth[rankable], _unknown_last(score, known)[rankable], weights[rankable]
-
-
-def _rank_labels(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sort each row by score: its truth, and how many labels and true labels score as high.
-
-    scikit-learn finds the same counts in a Python loop over rows, too slowly for a search.
-    """
-    order = np.argsort(score, axis=1)
-    truth, score = np.take_along_axis(truth, order, 1), np.take_along_axis(score, order, 1)
-    starts_tie = np.ones_like(truth)
-    starts_tie[:, 1:] = score[:, 1:] != score[:, :-1]
-    n_labels = truth.shape[1]
-    below = np.maximum.accumulate(starts_tie * np.arange(n_labels, dtype=np.int32), axis=1)
-    true_from_here = np.cumsum(truth[:, ::-1], axis=1, dtype=np.int32)[:, ::-1]
-    return truth, n_labels - below, np.take_along_axis(true_from_here, below, 1)
-
-
-def _average_precision(truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None) -> float:
-    truth, rank, hits = _rank_labels(truth, score)
-    return _mean(np.mean(hits / rank, axis=1, where=truth), weights)
-
-
-def _mean(values: np.ndarray, weights: np.ndarray | None) -> float:
-    is_empty = not len(values) or (weights is not None and not weights.any())
-    return np.nan if is_empty else float(np.average(values, weights=weights))
+    return truth[rankable], unknown_last(score, known)[rankable], weights[rankable]
 
 
 def _top_answers(
@@ -328,3 +259,7 @@ def _top_answers(
     if unknown := set(truth.tolist()) - set(classes.tolist()):
         raise ValueError(f"y_true holds the class {unknown.pop()!r}, which is not in labels.")
     return classes[proba.argmax(axis=1)] == truth, proba.max(axis=1)
+
+
+_average_precision, _calibration_error = average_precision, calibration_error
+_is_rankable, _lowest_confidence, _unknown_last = is_rankable, lowest_confidence, unknown_last

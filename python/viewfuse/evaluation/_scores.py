@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from .. import metrics
+from .._scores import log_losses
 
-LEAST_PROBABILITY = 1e-4  # or one vote of 0 from a forest would make the log loss infinite
 LOWER_IS_BETTER = {
     *("calibration_error", "log_loss", "fit_time"),
     *("hamming_loss", "ranking_loss", "one_error", "coverage"),
@@ -52,4 +52,4 @@ def log_loss(target: np.ndarray, probability: np.ndarray) -> float:
     else:
         is_true = target[:, None] == np.arange(probability.shape[1])
         of_truth = np.sum(probability, axis=1, where=is_true)
-    return float(-np.log(of_truth.clip(min=LEAST_PROBABILITY), dtype=np.float64).mean())
+    return float(log_losses(of_truth).mean())
