@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("interrupted")
         return 130
-    return int(args.command == "doctor" and not report["passed"])
+    return int(not report.get("passed", True))
 
 
 def _load_command(name: str, *, owns_process: bool) -> ModuleType:

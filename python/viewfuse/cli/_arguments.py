@@ -81,7 +81,8 @@ def _build_parser() -> argparse.ArgumentParser:
         _calibrate,
         add_reading_flags,
     )
-    command("doctor", "check and time this installation, and its GPU if it has one")
+    command("doctor", "check this installation, and its GPU if it has one")
+    command("bench", "time viewfuse against plain PyTorch and NumPy on this machine", _bench)
     return parser
 
 
@@ -127,6 +128,24 @@ def _calibrate(parser: Any) -> None:
     _files(parser, "labelled rows that the model was not fitted on")
     _output(parser, "MODEL", "the model file to write", required=True)
     _rows(parser, "test")
+
+
+def _bench(parser: Any) -> None:
+    parser.add_argument(
+        "only",
+        nargs="?",
+        default="",
+        metavar="TEXT",
+        help="run only the cases whose name holds this text",
+    )
+    parser.add_argument("--quick", action="store_true", help="a few small cases, in under a minute")
+    parser.add_argument(
+        "--threads",
+        type=_number(int, 1, 1024),
+        default=1,
+        metavar="N",
+        help="CPU threads for every contender (default: 1)",
+    )
 
 
 def _model_to_csv(parser: Any) -> None:
