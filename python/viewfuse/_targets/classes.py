@@ -12,6 +12,9 @@ from .._data.columns import with_blanks_kept
 from .._data.names import warn_of_spellings
 from .target import Target
 
+_MANY_CLASSES = 20
+_FEWEST_ROWS_PER_CLASS = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Classes(Target):
@@ -21,6 +24,8 @@ class Classes(Target):
     @classmethod
     def fit(cls, y: Any, names: list[str] | None, classes: Any = None) -> Self:
         """`classes` lists them all, for a y that may lack some."""
+        if classes is None:
+            _refuse_measurements(y)
         found = np.unique(_read(y, "y") if classes is None else classes)
         if len(found) < 2:
             raise ValueError(f"y has only one class, {found}, but a classifier needs at least 2.")
@@ -67,6 +72,21 @@ def _read(y: Any, name: str) -> np.ndarray:
     values = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name=name), warn=True)
     check_classification_targets(values)
     return values
+
+
+def _refuse_measurements(y: Any) -> None:
+    """Such as an age in years. scikit-learn itself refuses numbers that are not whole."""
+    values = np.asarray(y)
+    if values.dtype.kind not in "iuf" or str(getattr(y, "dtype", "")) == "category":
+        return
+    distinct = np.unique(values)
+    is_many = len(distinct) > max(_MANY_CLASSES, values.size / _FEWEST_ROWS_PER_CLASS)
+    if is_many and (distinct == np.rint(distinct)).all():
+        raise ValueError(
+            f"y holds {len(distinct)} different numbers in {len(values)} rows, so it looks like a "
+            "measurement, but viewfuse predicts classes. Cut it into a few ranges or, if the "
+            "numbers do name classes, pass them as text: y.astype(str)."
+        )
 
 
 def _refuse_blanks(y: Any, name: str) -> None:

@@ -20,11 +20,11 @@ def fit_target(y: Any, owner: str, *, takes_label_sets: bool, classes: Any = Non
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
     if takes_label_sets and len(shape) == 2 and shape[1] > 1:
-        return LabelSets(np.arange(shape[1]), _column_names(y))
-    return Classes.fit(y, _column_names(y), classes)
+        return LabelSets.fit(y, shape[1])
+    return Classes.fit(y, _column_name(y), classes)
 
 
-def _column_names(y: Any) -> list[str] | None:
+def _column_name(y: Any) -> list[str] | None:
     names = list(getattr(y, "columns", [getattr(y, "name", None)]))
-    is_named = not hasattr(y, "__dask_graph__") and all(isinstance(n, str) and n for n in names)
-    return names if is_named else None
+    is_dask_array = hasattr(y, "chunks")  # its name is a key of its graph
+    return names if not is_dask_array and all(isinstance(n, str) and n for n in names) else None

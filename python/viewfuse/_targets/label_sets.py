@@ -1,13 +1,13 @@
 """Any number of labels per row, each of which is on, off or unknown."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._common.messages import listing, warn
+from .._common.messages import listing
 from .._data.columns import with_blanks_kept
 from .target import UNKNOWN, Target
 
@@ -16,6 +16,18 @@ from .target import UNKNOWN, Target
 class LabelSets(Target):
     kind = "labels"
     is_exclusive = False
+
+    @classmethod
+    def fit(cls, y: Any, n_labels: int) -> Self:
+        target = cls(np.arange(n_labels), _names_of(y))
+        if not sparse.issparse(y) and not hasattr(y, "__dask_graph__"):
+            codes = target.encode(y)
+            if (codes == UNKNOWN).any() and not (codes == 0).any():
+                raise ValueError(
+                    "No label of y is ever 0, and a blank means unknown, so every label would be "
+                    "predicted for every row. If a blank means no, fill the blanks with 0."
+                )
+        return target
 
     @property
     def n_labels(self) -> int:
@@ -30,7 +42,7 @@ class LabelSets(Target):
         return np.array(self.names, dtype=object) if self.names else self.classes
 
     def encode(self, y: Any, name: str = "y") -> np.ndarray:
-        self.check_names(y, name)
+        order = self.column_order(y, name)
         values = check_array(
             with_blanks_kept(y),
             accept_sparse="csr",
@@ -42,18 +54,25 @@ class LabelSets(Target):
             raise ValueError(f"{name} has {values.shape[1]} labels, but fit had {self.n_labels}.")
         values = values.toarray() if sparse.issparse(values) else values
         check_label_values(values, name)
-        return np.where(np.isnan(values), np.int8(UNKNOWN), values == 1)
+        return np.where(np.isnan(values), np.int8(UNKNOWN), values == 1)[:, order]
 
     def check_names(self, y: Any, name: str) -> None:
-        """Labels pair by position, so a frame must not have those of the fit in other places."""
-        fitted = self.names
-        if fitted and (given := list(getattr(y, "columns", fitted))) != fitted:
-            problem = f"{name} has the labels {listing(given)}, but fit had {listing(fitted)}."
-            if any(
-                label in fitted and [label] != fitted[j : j + 1] for j, label in enumerate(given)
-            ):
-                raise ValueError(problem)
-            warn(f"{problem} They are paired by position.")
+        if self.column_order(y, name) != slice(None):
+            raise ValueError(f"{name} has the labels of fit in another order.")
+
+    def column_order(self, y: Any, name: str) -> list[int] | slice:
+        """The columns of y that hold the labels of the fit: by name, or in order without names."""
+        numbers = list(map(str, range(self.n_labels)))
+        fitted, given = self.names or numbers, _names_of(y)
+        places = {label: j for j, label in enumerate(given or numbers * hasattr(y, "columns"))}
+        if given != self.names and sorted(places) == sorted(fitted):
+            return [places[label] for label in fitted]
+        if given and self.names and given != self.names:
+            raise ValueError(
+                f"{name} has the labels {listing(given)}, but fit had {listing(fitted)}. Rename "
+                f"them or, to pair them by position, pass {name} as an array."
+            )
+        return slice(None)
 
     def truth(self, codes: np.ndarray) -> np.ndarray:
         return np.where(codes == UNKNOWN, np.float32(np.nan), codes)
@@ -72,6 +91,12 @@ class LabelSets(Target):
 
     def decode(self, scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
         return (scores >= thresholds).astype(int)
+
+
+def _names_of(y: Any) -> list[str] | None:
+    """A frame's column labels as text. None for other input, and for 0, 1, 2 and so on."""
+    labels = list(getattr(y, "columns", ()))
+    return None if labels == list(range(len(labels))) else list(map(str, labels))
 
 
 def check_label_values(values: np.ndarray, name: str) -> None:
