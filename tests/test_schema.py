@@ -98,7 +98,7 @@ def test_a_row_with_no_view_gets_the_class_frequencies(frame):
     assert_allclose(model.decision_function(row), 2 / 3 - 0.5)
 
 
-@pytest.mark.parametrize("value", ["F", "unknown"])
+@pytest.mark.parametrize("value", ["female", "unknown"])
 def test_an_unseen_value_is_blank_and_is_named(value, model, frame):
     with pytest.warns(UserWarning, match=f"'sex' .* holds '{value}'"):
         assert_same(model, frame.assign(sex=value), frame.assign(sex=None))

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._data.fitting import fit_schema
 from ._data.names import Selector, ViewSelectors
-from ._data.rows import check_same_order, read_weights
+from ._data.rows import check_same_order, read_groups, read_weights
 from ._data.schema import Schema
-from ._data.suspects import warn_of_suspects
+from ._data.suspects import warn_of_giveaways
 from ._data.views import Views
 from ._targets import KINDS, Target, fit_target
 
@@ -59,6 +59,10 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         is_right = ((predicted == labels) | ~is_known).all(axis=1)
         return float(np.average(is_right, weights=weight * is_known.any(axis=1)))
 
+    def fingerprint(self, X: Any) -> str:
+        """A digest of X as this model reads it: the same for the same rows in the same order."""
+        return self._read(X).fingerprint()
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_schema")
 
@@ -86,7 +90,7 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
     def _fit_schema(self, X: Any, **per_row: Any) -> Views:
         """Start a new fit. `per_row` holds y and the like, whose indexes must agree with X's."""
         options = {n: getattr(self, n) for n in ("view_sizes", "views", "categorical", "text")}
-        schema, views = fit_schema(X, **options)
+        schema, views = fit_schema(X, **options, group_column=getattr(self, "group_column", None))
         check_same_order(X, **per_row)
         self._adopt_schema(schema)
         self.reading_ = None
@@ -101,20 +105,30 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         if len(codes) != views.n_rows:
             raise ValueError(f"X has {views.n_rows} rows, but y has {len(codes)}.")
         self._adopt_target(target)
-        warn_of_suspects(self._schema, views, target.strata(codes))
+        warn_of_giveaways(self._schema, views, target.strata(codes))
         return codes
+
+    def _read_groups(self, X: Any, groups: Any, views: Views) -> np.ndarray | None:
+        """The rows' codes from `groups` or `group_column`, for work that holds rows out."""
+        return read_groups(self._schema, X, groups, views.n_rows)
 
     def _read(self, X: Any) -> Views:
         """X, matched to the columns of the fit and encoded."""
         if not hasattr(self, "_schema"):
             check_is_fitted(self)
         # Whoever fitted at the command line never passed a frame, so an array is no surprise.
-        expects_names = self.reading_ is None
-        return self._schema.transform(X, type(self).__name__, expects_names=expects_names)
+        return self._schema.transform(
+            X,
+            type(self).__name__,
+            expects_names=self.reading_ is None,
+            absent_columns=getattr(self, "absent_columns", "error"),
+        )
 
     def _adopt_schema(self, schema: Schema) -> None:
         self._schema = schema
         self.view_names_, self.view_sizes_ = list(schema.view_names), schema.view_sizes
+        self.view_columns_ = {view.name: schema.names_in(view) for view in schema.views}
+        self.non_numeric_columns_ = [schema.names[j] or j for j in sorted(schema.encoders)]
         self.n_features_in_ = len(schema.names)
         self.__dict__.pop("feature_names_in_", None)
         if schema.has_names:

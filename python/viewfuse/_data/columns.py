@@ -12,16 +12,21 @@ from sklearn.utils import check_array
 from .._common.messages import warn
 from .views import FLOATS, Matrix, count_nan, is_view_list, side_by_side
 
+ABSENT = -1  # the position of a column that a table lacks
+_LARGEST_EXACT = 2**53  # a float cannot tell whole numbers apart from here on
+
 
 @dataclass(frozen=True, eq=False)
 class Columns:
     """A table of D columns, as it was given. Nothing in it is checked or encoded yet."""
 
-    numbers: Matrix  # (N, D) floats, dense or CSR; 0 in the columns that `cells` holds
+    numbers: Matrix  # (N, D) floats, dense or CSR; unused in the columns that `cells` holds
     names: list[str] | None = None
-    cells: dict[int, np.ndarray] = field(default_factory=dict)  # text, dates and objects
+    cells: dict[int, np.ndarray] = field(default_factory=dict)  # whatever a float would change
     present: np.ndarray | None = None  # (N,), False in the empty rows of a missing sparse view
     labels: list[str] | None = None  # a frame's column labels, if they are no names: numbers, say
+    given: Any = None  # the caller's frame or matrix, which `pick` does not cut
+    places: np.ndarray | None = None  # after `pick`, each column's position in `given`, or ABSENT
 
     @classmethod
     def of(cls, table: Any, *, may_be_1d: bool = False) -> "Columns":
@@ -32,7 +37,8 @@ class Columns:
             table = table.to_frame()
         if _is_a(table, "DataFrame") and 0 not in table.shape:
             columns = cls._of_frame(table)
-            return columns if columns.names else replace(columns, labels=[*map(str, table.columns)])
+            labels = None if columns.names else [*map(str, table.columns)]
+            return replace(columns, labels=labels, given=table)
         if isinstance(table, list) and table and isinstance(table[0], Mapping):
             raise ValueError("X is a list of records. Pass pd.DataFrame(records) instead.")
         values = with_blanks_kept(table)
@@ -43,41 +49,41 @@ class Columns:
                 values, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X"
             )
         names = _names(getattr(table, "column_names", ()))  # as in an Arrow table
-        if values.dtype.kind in "biuf":
-            return cls(values if values.dtype in FLOATS else values.astype(np.float64), names)
-        return cls(np.zeros(values.shape), names, dict(enumerate(values.T)))
+        if values.dtype.kind not in "biuf":
+            return cls(np.zeros(values.shape), names, dict(enumerate(values.T)), given=values)
+        if values.dtype in FLOATS:
+            return cls(values, names, given=values)
+        numbers = values.astype(np.float64)
+        long = _long_columns(numbers) if values.dtype.kind in "iu" else []
+        return cls(numbers, names, {j: values[:, j] for j in long}, given=values)
 
     @classmethod
     def _of_frame(cls, frame: Any) -> Self:
-        names, is_pandas = _names(frame.columns), hasattr(frame, "iloc")
-        if is_pandas and hasattr(frame, "sparse"):
-            matrix = check_array(frame, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False)
-            return cls(matrix, names)
-        dtypes = list(frame.dtypes)
-        if is_pandas:
-            is_number = np.array([dtype.kind in "biuf" for dtype in dtypes])
-        else:
-            is_number = np.array([dtype.is_numeric() for dtype in dtypes])
-        single = all(str(dtype).lower() == "float32" for dtype in set(dtypes))
-        precision = np.float32 if single else np.float64
-
-        def floats(part: Any) -> np.ndarray:
-            if is_pandas and not all(isinstance(dtype, np.dtype) for dtype in set(part.dtypes)):
-                return part.to_numpy(precision, na_value=np.nan)
-            return part.to_numpy().astype(precision, copy=False)
-
-        if is_number.all():
-            return cls(floats(frame), names)
+        is_pandas, dtypes = hasattr(frame, "iloc"), list(frame.dtypes)
         by_position = frame.iloc if is_pandas else frame
-        numbers = np.zeros(frame.shape)
-        if is_number.any():
-            numbers[:, is_number] = floats(by_position[:, np.flatnonzero(is_number).tolist()])
+        numeric = {t for t in set(dtypes) if (t.kind in "biuf" if is_pandas else t.is_numeric())}
+        is_number = np.array([dtype in numeric for dtype in dtypes])
+        at = np.flatnonzero(is_number).tolist()
+        if is_number.all():
+            numbers = _as_floats(frame)
+        elif is_number.any():
+            places = np.where(is_number, is_number.cumsum() - 1, ABSENT)
+            numbers = _columns_at(_as_floats(by_position[:, at]).astype(np.float64), places)
+        else:
+            numbers = np.zeros(frame.shape)
         others = np.flatnonzero(~is_number).tolist()
-        return cls(numbers, names, {j: by_position[:, j].to_numpy() for j in others})
+        if any("int" in str(dtype).lower() for dtype in numeric):
+            others += [j for j in _long_columns(numbers) if "int" in str(dtypes[j]).lower()]
+        return cls(numbers, _names(frame.columns), {j: _cells(by_position[:, j]) for j in others})
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.numbers.shape
+
+    @property
+    def is_absent(self) -> np.ndarray:
+        """(D,), True for a column that `pick` did not find."""
+        return np.zeros(self.shape[1], dtype=bool) if self.places is None else self.places == ABSENT
 
     def __getitem__(self, rows: Any) -> "Columns":
         rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for [rows, ...]
@@ -92,21 +98,112 @@ class Columns:
         return self.numbers[:, [j]].toarray().ravel() if is_sparse else self.numbers[:, j]
 
     def pick(self, positions: Sequence[int] | np.ndarray) -> "Columns":
-        """These columns, without their names. A run of dense columns is not copied."""
+        """These columns, without their names. One that is ABSENT holds zeros."""
         positions = np.asarray(positions)
-        run = as_slice(positions)
-        numbers = self.numbers
-        if run != slice(0, self.shape[1]):
-            numbers = numbers[:, positions if run is None else run]
         old = enumerate(positions.tolist() if self.cells else ())
         cells = {new: self.cells[j] for new, j in old if j in self.cells}
-        return Columns(numbers, None, cells, self.present)
+        places = positions if self.places is None else np.append(self.places, ABSENT)[positions]
+        numbers = _columns_at(self.numbers, positions)
+        return Columns(numbers, None, cells, self.present, None, self.given, places)
+
+    def blanked(self, is_blank: np.ndarray) -> "Columns":
+        """With NaN in some of the absent columns."""
+        return replace(self, numbers=_with_nan(self.numbers, is_blank))
+
+    def as_given(self, names: Any, is_blank: np.ndarray) -> Any:
+        """The caller's own columns. An absent one gets its entry of `names`, and NaN or zeros."""
+        given = self.numbers if self.given is None else self.given
+        if self.places is None or self.given is None:
+            return given
+        if not _is_a(given, "DataFrame"):
+            return _with_nan(_columns_at(given, self.places), is_blank)
+        found, is_pandas = self.places[~self.is_absent].tolist(), hasattr(given, "iloc")
+        frame = (given.iloc if is_pandas else given)[:, found]
+        if not self.is_absent.any():
+            return frame
+        fills = np.where(is_blank, np.nan, 0)
+        added = {names[j]: np.full(len(frame), fills[j]) for j in np.flatnonzero(self.is_absent)}
+        if is_pandas:
+            import pandas as pd
+
+            return pd.concat([frame, pd.DataFrame(added, frame.index)], axis=1)[names]
+        return frame.hstack(type(frame)(added))[names]
+
+    def as_given_column(self, values: np.ndarray) -> Any:
+        """New values for the first column: a series if the caller gave a pandas frame."""
+        if not hasattr(self.given, "iloc"):
+            return values
+        column = self.given.iloc[:, 0 if self.places is None else self.places[0]]
+        return type(column)(values, column.index, name=column.name)
+
+    def is_declared_category(self, j: int) -> bool:
+        """Whether the caller's frame has the column as a Categorical."""
+        dtype = self.given.iloc[:, j].dtype if hasattr(self.given, "iloc") else None
+        return str(dtype) == "category"
 
     def count_blanks(self) -> np.ndarray:
         """The number of blank cells in each row."""
         blank_cells = (distinct_cells(column)[0] < 0 for column in self.cells.values())
         counts = sum(blank_cells, count_nan(self.numbers))
         return counts if self.present is None else np.where(self.present, counts, self.shape[1])
+
+
+def _as_floats(frame: Any) -> Matrix:
+    """A frame of numbers. It is sparse if most of its columns are, and leave out their zeros."""
+    dtypes = list(frame.dtypes)
+    kinds = set(dtypes)
+    precision = np.float32 if all("float32" in str(t).lower() for t in kinds) else np.float64
+    if not hasattr(frame, "iloc") or all(isinstance(dtype, np.dtype) for dtype in kinds):
+        return frame.to_numpy().astype(precision, copy=False)
+    is_sparse = np.array([getattr(dtype, "fill_value", None) in (0,) for dtype in dtypes])
+    if is_sparse.mean() <= 0.5:
+        return frame.to_numpy(precision, na_value=np.nan)
+    values, rows = [], []
+    for (_, column), is_stored_sparse in zip(frame.items(), is_sparse, strict=True):
+        if is_stored_sparse:
+            values.append(column.array.sp_values)
+            rows.append(column.array.sp_index.to_int_index().indices)
+        else:
+            dense = column.to_numpy(precision, na_value=np.nan)
+            rows.append(np.flatnonzero(dense))
+            values.append(dense[rows[-1]])
+    parts = np.concatenate(values, dtype=precision), np.concatenate(rows)
+    return sparse.csc_array((*parts, np.cumsum([0, *map(len, rows)])), frame.shape).tocsr()
+
+
+def _cells(column: Any) -> np.ndarray:
+    """A series' values. Its own conversion would make floats of whole numbers beside a blank."""
+    if (values := column.to_numpy()).dtype.kind != "f":
+        return values
+    return np.array(column.astype(object) if hasattr(column, "iloc") else column.to_list(), object)
+
+
+def _long_columns(numbers: Matrix) -> list[int]:
+    """The columns in which whole numbers may have lost digits."""
+    if sparse.issparse(numbers):
+        return []
+    extreme = np.fmax(np.fmax.reduce(numbers, axis=0), -np.fmin.reduce(numbers, axis=0))
+    return np.flatnonzero(extreme >= _LARGEST_EXACT).tolist()
+
+
+def _columns_at(matrix: Matrix, positions: np.ndarray) -> Matrix:
+    """With zeros for ABSENT. A run of dense columns is not copied."""
+    if (positions == ABSENT).any():
+        zeros = np.zeros((matrix.shape[0], 1), matrix.dtype)
+        return side_by_side([matrix, zeros])[:, positions % (matrix.shape[1] + 1)]
+    run = as_slice(positions)
+    return matrix if run == slice(0, matrix.shape[1]) else matrix[:, run or positions]
+
+
+def _with_nan(matrix: Matrix, is_nan: np.ndarray) -> Matrix:
+    """NaN in the (D,) columns, which hold zeros."""
+    if not is_nan.any():
+        return matrix
+    if not sparse.issparse(matrix):
+        blankable = matrix.astype(object) if matrix.dtype.kind in "US" else matrix
+        return np.where(is_nan, np.nan, blankable)
+    row = sparse.csr_array(np.where(is_nan, np.float32(np.nan), 0)[None])
+    return matrix + row[np.zeros(matrix.shape[0], dtype=np.intp)]
 
 
 def stack_views(views: Sequence[Any]) -> tuple[Matrix, tuple[int, ...]]:

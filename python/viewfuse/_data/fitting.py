@@ -1,5 +1,6 @@
 """Learn a schema from the training rows and the estimator's parameters."""
 
+from dataclasses import replace
 from itertools import repeat
 from numbers import Integral
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 from .._common.messages import listing, warn
 from .columns import Columns
 from .encoders import Categories, Text, holds_categories, holds_dates
-from .names import made_distinct, named_selectors, select, view_name
-from .schema import Schema, ViewLayout, describe_column, read_views
+from .layout import ViewLayout, describe_column, read_views
+from .names import is_id_name, key, made_distinct, named_selectors, select, view_name
+from .schema import Schema
+from .suspects import warn_of_times
 from .views import Views, is_view_dict, is_view_list, spans
 
 _FEW_ROWS = 20  # in fewer, a category may well have a value per row
@@ -19,11 +22,11 @@ _FEW_ROWS = 20  # in fewer, a category may well have a value per row
 class _Input:
     """The columns of X, numbered across its tables, and the views that the caller put them in."""
 
-    def __init__(self, X: Any, view_sizes: Any, views: Any) -> None:
+    def __init__(self, X: Any, view_sizes: Any, views: Any, group_column: Any) -> None:
         if views is not None and view_sizes is not None:
             raise ValueError("Give views or view_sizes, not both.")
         self.is_one_table = not (is_view_dict(X) or is_view_list(X))
-        tables = {"": Columns.of(X)} if self.is_one_table else _read_given_views(X, views)
+        tables = {"view0": Columns.of(X)} if self.is_one_table else _read_given_views(X, views)
         self.tables = list(tables.values())
         widths = [table.shape[1] for table in self.tables]
         self.starts = np.cumsum([0, *widths])
@@ -32,13 +35,16 @@ class _Input:
         for table in self.tables:
             self.names += table.names or repeat(None, table.shape[1])
             self.labels += table.labels or repeat(None, table.shape[1])
+        self.views = {
+            name: np.arange(span.start, span.stop)
+            for name, span in zip(tables, spans(widths), strict=True)
+        }
+        self.group = self._select_group(group_column)
+        self.ids = [j for j, name in enumerate(self.names) if is_id_name(name) and j != self.group]
         if views is not None:
             self.views = self._select_views(views)
-        else:
-            sizes = _view_sizes(view_sizes, widths, self.is_one_table)
-            names = [f"view{i}" for i in range(len(sizes))] if self.is_one_table else list(tables)
-            runs = [np.arange(span.start, span.stop) for span in spans(sizes)]
-            self.views = dict(zip(names, runs, strict=True))
+        elif view_sizes is not None:
+            self.views = self._cut_views(view_sizes)
 
     def select(self, selector: Any, argument: str) -> list[int]:
         """A view of one column can be picked by its own name too."""
@@ -64,8 +70,47 @@ class _Input:
         pairs = zip(self.starts.tolist(), self.tables, strict=False)
         return {start + j for start, table in pairs for j in table.cells}
 
+    def _select_group(self, group_column: Any) -> int | None:
+        if group_column is None:
+            return None
+        if len(found := self.select(group_column, "group_column")) != 1:
+            raise ValueError(f"group_column must pick one column, but picks {len(found)}.")
+        if self.names[found[0]] is None and group_column in self.views:
+            self.names[found[0]] = group_column
+        return found[0]
+
+    def _cut_views(self, view_sizes: Any) -> dict[str, np.ndarray]:
+        """The sizes may count the group column or not. A size of -1 does not."""
+        sizes = list(view_sizes) if np.iterable(view_sizes) else []
+        is_valid = all(isinstance(n, Integral) and (int(n) > 0 or n == -1) for n in sizes)
+        if not sizes or not is_valid or sizes.count(-1) > 1:
+            raise ValueError(
+                f"view_sizes must list positive integers, and at most one -1, got {view_sizes!r}."
+            )
+        stated, total = sum(int(size) for size in sizes if size != -1), len(self.names)
+        counted = np.arange(total)
+        if self.is_one_table and self.group is not None and stated < total:
+            counted = np.delete(counted, self.group)
+        resolved = [len(counted) - stated if size == -1 else int(size) for size in sizes]
+        if not self.is_one_table:
+            if resolved != (widths := [table.shape[1] for table in self.tables]):
+                raise ValueError(
+                    f"The views have widths {tuple(widths)}, but {tuple(sizes)} is expected."
+                )
+            return self.views
+        if sum(resolved) != len(counted) or min(resolved) < 1:
+            raise ValueError(
+                f"view_sizes={tuple(sizes)} adds up to {'more than ' * (-1 in sizes)}{stated}, "
+                f"but X has {total} features."
+            )
+        return {f"view{i}": counted[span] for i, span in enumerate(spans(resolved))}
+
     def _select_views(self, views: Any) -> dict[str, np.ndarray]:
         places = named_selectors(views)
+        # A name or a position makes an id a feature. A pattern or a slice that covers it does not.
+        items = [i for _, s in places for i in (s if np.ndim(s) == 1 else [s])] if self.ids else []
+        named = {key(i) if isinstance(i, str) else i for i in items if not isinstance(i, slice)}
+        self.ids = [j for j in self.ids if not named & {j, j - len(self.names), key(self.names[j])}]
         chosen = [self.select(selector, "views") for _, selector in places]
         if not chosen or not all(chosen):
             raise ValueError(f"views must give each view at least one column, got {views!r}.")
@@ -83,16 +128,18 @@ def fit_schema(
     views: Any = None,
     categorical: Any = "auto",
     text: Any = None,
+    group_column: Any = None,
 ) -> tuple[Schema, Views]:
     """The schema of X, and X encoded by it. The options are the estimators' own."""
-    given = _Input(X, view_sizes, views)
+    given = _Input(X, view_sizes, views, group_column)
     is_auto = isinstance(categorical, str) and categorical == "auto"
     categories = set(given.select(None if is_auto else categorical, "categorical"))
     texts = given.select(text, "text")
     if both := categories.intersection(texts):
         names = listing(given.names[j] or j for j in both)
         raise ValueError(f"The columns {names} are in both categorical and text.")
-    layouts = _split_off_text(given, texts)
+    ids = [j for j in given.ids if j not in categories and j not in texts]
+    layouts = _without(_split_off_text(given, texts), [*ids, given.group], given)
 
     encoders: dict[int, Categories | Text] = {}
     dates = []
@@ -101,40 +148,52 @@ def fit_schema(
         for position in np.intersect1d(view.positions, special).tolist():
             table, j = given.locate(position)
             source = view.source if len(layouts) > 1 else None
-            cells, column = (
-                table.column(j),
-                describe_column(given.names[position], position, source),
-            )
+            cells = table.column(j)
+            column = describe_column(given.names[position], position, source)
             if position in texts:
                 encoders[position] = Text.fit(cells, column)
-            elif position in categories:
+            elif position in categories or table.is_declared_category(j):
                 encoders[position] = Categories.fit(cells, column)
             else:
                 if guessed := _guess_encoder(cells, column):
                     encoders[position] = guessed
                 dates += [position] * holds_dates(cells)
 
-    schema, tables = Schema(given.names, layouts, encoders, dates, given.labels), []
+    labels = given.labels if any(given.labels) else None
+    schema = Schema(given.names, labels, layouts, given.views, given.group, ids, encoders)
+    tables = []
     for view in layouts:
         table, j = given.locate(view.positions[0])
         tables.append(table.pick(view.positions - (view.positions[0] - j)))
-    return schema, schema.encode(tables)
+    encoded = schema.encode(tables)
+    warn_of_times(schema, encoded, dates)
+    return schema, encoded
 
 
 def _guess_encoder(cells: np.ndarray, column: str) -> Categories | None:
     """None for a column that converts to numbers."""
-    categories = Categories.fit(cells, column) if holds_categories(cells, column) else None
-    if holds_dates(cells):
-        warn(
-            f"The column {column} holds dates. Later rows will lie outside those that the model "
-            "has seen. Leave it out, or replace it with an age, an hour or a weekday."
-        )
-    elif categories and len(categories.levels) > max(_FEW_ROWS, len(cells) / 2):
+    if not holds_categories(cells, column):
+        return None
+    categories = Categories.fit(cells, column)
+    if len(categories.levels) > max(_FEW_ROWS, len(cells) / 2) and not holds_dates(cells):
         warn(
             f"The column {column} has {len(categories.levels)} different values in {len(cells)} "
             "rows, and each counts as a category. Leave it out if it is an id, or name it in text=."
         )
     return categories
+
+
+def _without(views: list[ViewLayout], others: list[Any], given: _Input) -> list[ViewLayout]:
+    """The views without the columns that are no features."""
+    if not (others := [j for j in others if j is not None]):
+        return views
+    cut = [
+        replace(view, positions=view.positions[~np.isin(view.positions, others)]) for view in views
+    ]
+    if not (kept := [view for view in cut if len(view.positions)]):
+        names = listing(given.names[j] or j for j in others)
+        raise ValueError(f"The views hold no feature, since {names} only name the rows.")
+    return kept
 
 
 def _split_off_text(given: _Input, texts: list[int]) -> list[ViewLayout]:
@@ -176,24 +235,3 @@ def _read_given_views(X: Any, views: Any) -> dict[str, Columns]:
     if absent := [name for name, view in X.items() if view is None]:
         warn(f"The views {listing(absent)} are None, so the model is fitted without them.")
     return read_views(X)
-
-
-def _view_sizes(view_sizes: Any, widths: list[int], is_one_table: bool) -> list[int]:
-    if view_sizes is None:
-        return widths
-    sizes = list(view_sizes) if np.iterable(view_sizes) else []
-    is_valid = all(isinstance(n, Integral) and (int(n) > 0 or n == -1) for n in sizes)
-    if not sizes or not is_valid or sizes.count(-1) > 1:
-        raise ValueError(
-            f"view_sizes must list positive integers, and at most one -1, got {view_sizes!r}."
-        )
-    stated = sum(int(size) for size in sizes if size != -1)
-    resolved = [sum(widths) - stated if size == -1 else int(size) for size in sizes]
-    if not is_one_table and resolved != widths:
-        raise ValueError(f"The views have widths {tuple(widths)}, but {tuple(sizes)} is expected.")
-    if sum(resolved) != sum(widths) or min(resolved) < 1:
-        raise ValueError(
-            f"view_sizes={tuple(sizes)} adds up to {'more than ' * (-1 in sizes)}{stated}, "
-            f"but X has {sum(widths)} features."
-        )
-    return resolved

@@ -14,6 +14,13 @@ from .._common.messages import listing, warn
 Selector: TypeAlias = str | int | slice | Sequence[str | int]
 ViewSelectors: TypeAlias = str | Sequence[Selector] | Mapping[str, Selector] | None
 
+# A column with such a name is no feature, unless the user names it. docs/input.md lists them.
+ID_NAMES = (
+    *("id", "uuid", "mrn", "sample_id", "record_id", "subject", "subject_id", "patient"),
+    *("patient_id", "participant", "participant_id", "person_id", "donor_id", "user_id"),
+)
+_ID_PATTERN = re.compile(rf"[\W_]*({'|'.join(ID_NAMES).replace('_', '[-_. ]?')})[\W_]*", re.I)
+
 
 class NoSuchName(ValueError):
     """A selector matches nothing."""
@@ -22,6 +29,11 @@ class NoSuchName(ValueError):
 def key(name: str) -> str:
     """The form in which names compare: without case, spaces or underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_id_name(name: str | None) -> bool:
+    """Whether the whole name is one of `ID_NAMES`, whatever its case and punctuation."""
+    return name is not None and _ID_PATTERN.fullmatch(name) is not None
 
 
 def positions_by_name(names: Iterable[Any]) -> dict[Any, list[int]]:

@@ -1,6 +1,7 @@
-"""Warn of training columns that will mislead a model: row counters, times and copies of y.
+"""Warn of training columns that will mislead a model: dates, row counters and copies of y.
 
 A few rows rule out nearly every column, so the checks cost little however large X is.
+Sparse views are skipped.
 """
 
 from collections.abc import Iterator
@@ -18,35 +19,51 @@ _ROWS_PER_VALUE = 5
 _MOST_WARNINGS = 3  # of each kind
 
 
-def warn_of_suspects(schema: Schema, views: Views, target: np.ndarray) -> None:
-    """`target` holds each row's stratum, such as its class. Sparse views are skipped."""
-    if views.n_rows < _FEWEST_ROWS:
-        return
-    inputs, levels = schema.input_columns, schema.levels
-    running: list[int] = []
-    telling: list[int] = []
-    for i, (matrix, span) in enumerate(zip(views.matrices, spans(views.widths), strict=True)):
-        if sparse.issparse(matrix):
-            continue
-        positions = inputs[span]
-        if levels:
-            matrix, positions = _as_codes(matrix, positions)
-        rows = np.arange(views.n_rows)
-        if np.isnan(matrix[_spread(rows)]).any():
-            rows = rows[views.present[:, i]]
-        if len(rows) >= _FEWEST_ROWS:
-            running += [positions[j] for j in _running(matrix, rows) if positions[j] not in levels]
-            telling += [positions[j] for j in _telling(matrix, rows, target)]
-    for position in [j for j in running if j not in schema.dates][:_MOST_WARNINGS]:
+def warn_of_times(schema: Schema, views: Views, dates: list[int]) -> None:
+    """`dates` are the input columns whose cells were dates before they became numbers."""
+    found = dict.fromkeys(dates, "holds dates")
+    for matrix, positions, rows in _dense_views(schema, views):
+        found |= dict.fromkeys(positions[_compact_dates(matrix[_spread(rows)])], "holds dates")
+        for j in _running(matrix, rows) if len(rows) >= _FEWEST_ROWS else ():
+            found.setdefault(positions[j], "looks like a running number or a time")
+    for position, problem in list(found.items())[: len(dates) + _MOST_WARNINGS]:
         warn(
-            f"The column {schema.describe(position)} looks like a running number or a time. New "
-            "rows will lie outside its training range, which misleads a model. Leave it out."
+            f"The column {schema.describe(position)} {problem}. New rows will lie outside its "
+            "training range. Leave it out, or replace it with an age, an hour or a weekday."
         )
+
+
+def warn_of_giveaways(schema: Schema, views: Views, strata: np.ndarray) -> None:
+    """`strata` holds each row's class, or the like."""
+    telling: list[int] = []
+    for matrix, positions, rows in _dense_views(schema, views):
+        if len(rows) >= _FEWEST_ROWS:
+            if schema.levels:
+                matrix, positions = _as_codes(matrix, positions)
+            telling += [positions[j] for j in _telling(matrix, rows, strata)]
     for position in telling[:_MOST_WARNINGS]:
         warn(
             f"The column {schema.describe(position)} alone gives the label away: each of its "
             "values has one class. Leave it out, unless new rows will truly come with it."
         )
+
+
+def _dense_views(schema: Schema, views: Views) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each one's matrix, the input position of each of its columns, and the rows that have it."""
+    inputs, every = schema.input_columns, np.arange(views.n_rows)
+    for i, (matrix, span) in enumerate(zip(views.matrices, spans(views.widths), strict=True)):
+        if not sparse.issparse(matrix):
+            has_blanks = np.isnan(matrix[_spread(every)]).any()
+            yield matrix, inputs[span], every[views.present[:, i]] if has_blanks else every
+
+
+def _compact_dates(sample: np.ndarray) -> np.ndarray:
+    """The columns of numbers such as 20200131, from 1900 to 2099."""
+    columns = np.flatnonzero(((sample > 19_000_000) & (sample < 21_000_000)).any(axis=0))
+    values = sample[:, columns]
+    year, month, day = values // 10_000, values // 100 % 100, values % 100
+    is_date = np.isin(year, range(1900, 2100)) & np.isin(month, range(1, 13))
+    return columns[(is_date & np.isin(day, range(1, 32)) | np.isnan(values)).all(axis=0)]
 
 
 def _as_codes(matrix: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -29,10 +29,17 @@ class Views:
         False where a sparse view is missing; such a row stores nothing. A view that X lacks is
         sparse and missing throughout. The mask is True for every dense view, and None if it
         would be True everywhere.
+    unknown : (total width,) of bool, or None if there are none
+        The columns that X lacked and that count as unknown. They hold NaN, as blank cells do.
     """
 
-    def __init__(self, matrices: list[Matrix], mask: np.ndarray | None = None) -> None:
-        self.matrices, self.mask = matrices, mask
+    def __init__(
+        self,
+        matrices: list[Matrix],
+        mask: np.ndarray | None = None,
+        unknown: np.ndarray | None = None,
+    ) -> None:
+        self.matrices, self.mask, self.unknown = matrices, mask, unknown
 
     @classmethod
     def of(cls, matrices: Sequence[Matrix], present: Sequence[np.ndarray | None]) -> Self:
@@ -66,7 +73,7 @@ class Views:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Views":
         mask = None if self.mask is None else self.mask[rows]
-        return Views([matrix[rows] for matrix in self.matrices], mask)
+        return Views([matrix[rows] for matrix in self.matrices], mask, self.unknown)
 
     def fingerprint(self) -> str:
         """A digest of the values. Model files hold one, so it must never change."""
