@@ -1,19 +1,31 @@
 """The files that commands write: checked before the work starts, and safe in a spreadsheet."""
 
+import bz2
+import gzip
+import json
+import lzma
 import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .._common.extras import needs_extra
-from .._model_file import replacing
+from .._common.replace import replacing
 from ._terminal import Report, printable
 
 CsvColumns = list[tuple[str, np.ndarray]]
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
+_COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_TABLES = {*_SEPARATORS, ".json", ".parquet"}
+_NOT_FOR_MODELS = {*_TABLES - {""}, *_COMPRESSORS, ".xml", ".arff", ".xlsx", ".xls", ".mat", ".npz"}
+_NOT_FOR_MODELS |= {".h5", ".h5ad", ".onnx", ".pkl", ".pickle", ".joblib", ".pt", ".png"}
 
 # A spreadsheet runs a cell that starts like this. Leading quotes count, so that escaping is
 # one to one.
@@ -23,9 +35,14 @@ _BLOCK_CELLS = 2**18
 
 
 def check_outputs(
-    outputs: Sequence[Path | None], in_use: Sequence[Path | None], plots: Path | None = None
+    tables: Sequence[Path | None],
+    in_use: Sequence[Path | None],
+    plots: Path | None = None,
+    *,
+    model: Path | None = None,
 ) -> None:
     """Refuse now what would fail after a long fit, or would overwrite a file that is in use."""
+    outputs = [*tables, model]
     for path in filter(None, [*outputs, *in_use]):
         if plots and path.suffix.lower() == ".png" and path.resolve().parent == plots.resolve():
             raise ValueError(f"A plot could replace {path}. Give it another name or folder.")
@@ -43,6 +60,24 @@ def check_outputs(
         if not all(os.access(p, os.W_OK) for p in (target, target.parent) if p.exists()):
             raise ValueError(f"Cannot write {path}: permission denied.")
         taken.append(target)
+    for path in filter(None, tables):
+        if format_of(path) == ".parquet":
+            with needs_extra("parquet"):
+                import pyarrow  # noqa: F401
+    if model and model.suffix.lower() in _NOT_FOR_MODELS:
+        raise ValueError(f"A model is no {model.suffix} file. Name it {model.stem}.vf.")
+
+
+def format_of(path: Path) -> str:
+    """The suffix that gives a table's format, before any that compresses it."""
+    is_compressed = path.suffix.lower() in _COMPRESSORS
+    suffix = Path(path.stem if is_compressed else path).suffix.lower()
+    if suffix not in _TABLES or (is_compressed and suffix == ".parquet"):
+        raise ValueError(
+            f"{path} names no format for a table. End the name in .csv, .tsv or .json, with or "
+            "without .gz, .bz2 or .xz, or in .parquet."
+        )
+    return suffix
 
 
 def _is_same(path: Path, other: Path) -> bool:
@@ -58,41 +93,56 @@ def prefixed(prefix: str, names: Sequence[object], matrix: np.ndarray) -> CsvCol
     return [(f"{prefix}_{name}", column) for name, column in zip(names, matrix.T, strict=True)]
 
 
+def name_lists(names: Sequence[Any], chosen: np.ndarray) -> np.ndarray:
+    """Each row's chosen names: a list in JSON and Parquet, and `joined` in CSV."""
+    lists = ([names[j] for j in np.flatnonzero(row)] for row in chosen)
+    return np.fromiter(lists, dtype=object, count=len(chosen))
+
+
+def joined(names: Iterable[Any]) -> str:
+    """With bars between the names, and a backslash before any bar or backslash within one."""
+    return "|".join(re.sub(r"[|\\]", r"\\\g<0>", str(name)) for name in names)
+
+
 def write_answers(args: Namespace, columns: CsvColumns, report: Report, key: str) -> Report:
     """To --output; or else under `key` in a JSON report; or else to standard output, unreported."""
-    if args.json and not args.output:
-        names = [name for name, _ in columns]
-        lines = zip(*(values.tolist() for _, values in columns), strict=True)
-        return report | {key: [dict(zip(names, line, strict=True)) for line in lines]}
-    is_parquet = args.output and args.output.suffix.lower() == ".parquet"
-    (_write_parquet if is_parquet else write_csv)(args.output, columns)
-    return report | {"output": str(args.output)} if args.output else {}
+    if args.output:
+        write_table(args.output, columns)
+        return report | {"output": str(args.output)}
+    if args.json:
+        return report | {key: _records(columns)}
+    sys.stdout.buffer.writelines(_lines(columns, ",", on_terminal=sys.stdout.isatty()))
+    sys.stdout.buffer.flush()
+    return {}
 
 
-def _write_parquet(path: Path, columns: CsvColumns) -> None:
-    with needs_extra("parquet"):
-        import pyarrow
-        from pyarrow import parquet
+def write_table(path: Path, columns: CsvColumns) -> None:
+    """In the format that the name of `path` gives. Text is UTF-8."""
+    suffix, compress = format_of(path), _COMPRESSORS.get(path.suffix.lower())
+    with replacing(path) as raw, compress(raw, "wb") if compress else nullcontext(raw) as file:
+        if suffix == ".parquet":
+            import pyarrow
+            from pyarrow import parquet
 
-    table = pyarrow.table([values for _, values in columns], names=[name for name, _ in columns])
-    with replacing(path) as file:
-        parquet.write_table(table, file)
-
-
-def write_csv(path: Path | None, columns: CsvColumns) -> None:
-    """Write UTF-8 to `path`, or to standard output."""
-    if path is not None:
-        with replacing(path) as file:
-            file.writelines(_blocks(columns, on_terminal=False))
-    else:
-        sys.stdout.buffer.writelines(_blocks(columns, on_terminal=sys.stdout.isatty()))
-        sys.stdout.buffer.flush()
+            arrays = [pyarrow.array(values, from_pandas=True) for _, values in columns]
+            parquet.write_table(pyarrow.table(arrays, names=[name for name, _ in columns]), file)
+        elif suffix == ".json":
+            file.write(json.dumps(_records(columns), indent=2).encode() + b"\n")
+        else:
+            file.writelines(_lines(columns, _SEPARATORS[suffix], on_terminal=False))
 
 
-def _blocks(columns: CsvColumns, *, on_terminal: bool) -> Iterator[bytes]:
+def _records(columns: CsvColumns) -> list[dict[str, Any]]:
+    names = [name for name, _ in columns]
+    cells = ([None if cell != cell else cell for cell in values.tolist()] for _, values in columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _lines(columns: CsvColumns, separator: str, *, on_terminal: bool) -> Iterator[bytes]:
     # Python's csv module leaves a carriage return unquoted where lines end in a line feed, and
     # cannot quote the separators of other locales.
-    def quoted(text: str) -> str:
+    def quoted(value: Any) -> str:
+        text = joined(value) if isinstance(value, list) else str(value) if value == value else ""
         cell = as_text_cell(printable(text) if on_terminal else text)
         return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', cell) else cell
 
@@ -101,10 +151,10 @@ def _blocks(columns: CsvColumns, *, on_terminal: bool) -> Iterator[bytes]:
             return np.where(values, "true", "false").tolist()
         if values.dtype.kind in "iuf":
             return ["" if cell == "nan" else cell for cell in map(str, values)]
-        return [quoted(str(value)) for value in values]
+        return list(map(quoted, values))
 
     def encoded(rows: Iterable[Sequence[str]]) -> bytes:
-        return "".join(",".join(row) + "\n" for row in rows).encode(errors="backslashreplace")
+        return "".join(separator.join(row) + "\n" for row in rows).encode(errors="backslashreplace")
 
     yield encoded([[quoted(name) for name, _ in columns]])
     step = max(1, _BLOCK_CELLS // len(columns))

@@ -13,7 +13,7 @@ from .._terminal import Report
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output], [args.model, *input_files(args)])
+    check_outputs([], [args.model, *input_files(args)], model=args.output)
     model = load(args.model)
     if not is_trusted(model):
         raise ValueError("calibrate needs probabilities, which CISF does not give.")

@@ -19,7 +19,7 @@ from ...evaluation._splits import NO_ROWS, parted_groups
 from ...evaluation._statistics import summarize
 from .._data import chosen_rows, describe, labelled_rows, labels_of, take_labelled, was_fitted_on
 from .._guarantees import Guarantees, given_flags
-from .._output import check_outputs, write_csv
+from .._output import check_outputs, write_table
 from .._plots import check_plots, write_plots
 from .._reading import input_files, read, read_for_model
 from .._splits_file import read_splits, splits_as_columns
@@ -47,7 +47,7 @@ def run(args: Namespace) -> Report:
     )
     runs = report["runs"]
     if args.output:
-        write_csv(args.output, [(key, np.array([run[key] for run in runs])) for key in runs[0]])
+        write_table(args.output, [(key, np.array([run[key] for run in runs])) for key in runs[0]])
     if len(runs) == 1 and not args.json:  # the table would only repeat the scores
         del report["runs"]
     return report
@@ -117,7 +117,7 @@ def _run_protocol(args: Namespace) -> Report:
         runs.append({"run": trial.run, **scores, **chosen})
     assert first is not None
     if args.save_splits:
-        write_csv(args.save_splits, splits_as_columns(splits, data))
+        write_table(args.save_splits, splits_as_columns(splits, data))
     summary = summarize(records, splits).droplevel(["condition", "model"])
     return {
         **describe(labelled, left_out),

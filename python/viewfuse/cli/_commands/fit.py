@@ -18,7 +18,7 @@ from .._training import build_estimator, describe_model, fit
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([args.output], input_files(args), args.plots)
+    check_outputs([], input_files(args), args.plots, model=args.output)
     check_plots(args.plots)
     data, report = take_labelled(read(args), args.rows, "train")
     estimator = build_estimator(args, data)
