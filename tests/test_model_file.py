@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -138,7 +137,6 @@ SPLITTERS = [getattr(model_selection, name)(*NEEDED.get(name, [])) for name in _
         {1: 2.0, "1": 3.0, False: 1, np.int64(4): None, (1, 2): {}},
         {"$tuple": [1], "": {"$array": "arrays/0.npy"}},
         [(np.arange(3), np.arange(3, 5))],
-        torch.device("cuda:1"),
         model_selection.RepeatedStratifiedKFold(n_splits=3, n_repeats=2, random_state=4),
         model_selection.GroupShuffleSplit(3, test_size=0.3),
         *SPLITTERS,
@@ -148,6 +146,12 @@ SPLITTERS = [getattr(model_selection, name)(*NEEDED.get(name, [])) for name in _
 def test_parameters_come_back_as_they_were(value, path):
     model = CISFClassifier().fit(X, Y).set_params(random_state=value)
     assert repr(reopened(model, path).random_state) == repr(value)
+
+
+def test_a_device_is_saved_as_its_name(path):
+    device = pytest.importorskip("torch").device("cuda:1")
+    model = CISFClassifier().fit(X, Y).set_params(random_state=device)
+    assert reopened(model, path).random_state == "cuda:1"
 
 
 def test_a_random_state_goes_on_where_it_was(path):

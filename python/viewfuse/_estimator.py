@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from ._common.checks import require
 from ._data.fitting import fit_schema
 from ._data.names import Selector, ViewSelectors
 from ._data.rows import check_same_order, read_groups, read_weights
@@ -169,8 +170,24 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _restore_fitted_state(self, state: dict[str, Any]) -> None:
-        """The parameters, the schema and the target are set already."""
+        """The parameters, the schema and the target are set already, and are sound.
+
+        Any error that it raises means a damaged file. `_common.checks` is for faults that
+        `_try_out` would not show, and for sizes that the compiled core takes on trust.
+        """
         raise NotImplementedError
+
+    def _try_out(self, views: Views) -> None:
+        """Answer a few rows of zeros in each way that reads the state, so that `load` fails early.
+
+        Subclasses add their own ways.
+        """
+        scores = (getattr(self, "predict_proba", None) or self.decision_function)(views)
+        require(np.isfinite(scores).all(), "the model's answer")
+        n_outputs = len(self.classes_)
+        is_margin = scores.ndim == 1 and n_outputs == 2
+        require(is_margin or scores.shape == (views.n_rows, n_outputs), "the number of classes")
+        self.predict(views)
 
 
 def to_content(model: MultiViewClassifier) -> dict[str, Any]:
@@ -186,11 +203,14 @@ def to_content(model: MultiViewClassifier) -> dict[str, Any]:
 
 def restore_content(model: MultiViewClassifier, content: dict[str, Any]) -> None:
     """For `viewfuse.load`, which has brought the content to the present format."""
-    model._adopt_schema(Schema.from_state(content["schema"]))
-    target = dict(content["target"])
-    model._adopt_target(KINDS[target.pop("kind")](**target))
+    schema, target = Schema.from_state(content["schema"]), dict(content["target"])
+    model._adopt_schema(schema)
+    model._adopt_target(KINDS[target.pop("kind")].from_state(target))
+    require(isinstance(content["reading"], dict | None), "reading")
     model.reading_ = content["reading"]
-    model._restore_fitted_state(content["state"])
+    with np.errstate(all="ignore"):
+        model._restore_fitted_state(content["state"])
+        model._try_out(Views([np.zeros((2, width)) for width in schema.widths]))
 
 
 def _as_column(values: list[Any]) -> np.ndarray:

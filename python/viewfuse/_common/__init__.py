@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of views or models: messages, extras, threads and files."""
+"""Plumbing that knows nothing of views or models: messages, checks, extras, threads and files."""

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from .._common.checks import require, require_array, require_texts
 from .._common.messages import listing, warn
 from .columns import distinct_cells
 from .views import Matrix
@@ -51,6 +52,11 @@ class Categories:
         levels = sorted({*map(_as_code, values)}, key=lambda text: (_exact_value(text) or 0, text))
         matching = "text" if any(isinstance(value, str) for value in values) else "value"
         return cls(levels, matching, len(levels) > _MAX_DENSE_LEVELS)
+
+    def check(self) -> None:
+        require_texts(self.levels, "levels", distinct=True)
+        require(self.matching in ("text", "value", "float"), "matching")
+        require(isinstance(self.is_sparse, bool), "is_sparse")
 
     @property
     def width(self) -> int:
@@ -120,6 +126,11 @@ class Text:
         except ValueError as error:
             raise ValueError(f"The text column {column} holds no words.") from error
         return cls(fitted.get_feature_names_out().tolist(), fitted.idf_)
+
+    def check(self) -> None:
+        require_texts(self.words, "words", distinct=True)
+        require_array(self.idf, "idf", (len(self.words),), "f", 1, 100)
+        require(self.words and isinstance(self.keeps_marks, bool), "text")
 
     @property
     def width(self) -> int:

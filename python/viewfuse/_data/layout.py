@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._common.checks import require, require_array, require_texts
 from .._common.messages import listing
 from .columns import ABSENT, Columns, check_same_samples
 from .names import positions_by_name
@@ -76,6 +77,23 @@ class Layout:
         view = next(view for view in self.views if position in view.positions)
         name = self.names[position]
         return describe_column(name, position, view.source if len(self.views) > 1 else None)
+
+    def check(self) -> None:
+        """Refuse what only a damaged model file can hold."""
+        require_texts(self.names, "columns", or_none=True)
+        if self.labels is not None:
+            require_texts(self.labels, "labels", or_none=True)
+            require(len(self.labels) == len(self.names), "labels")
+        require_texts(self.view_names, "views", distinct=True)
+        require_texts(list(self.sources), "sources")
+        bounds = "iu", 0, len(self.names) - 1
+        for positions in [*(view.positions for view in self.views), *self.sources.values()]:
+            require_array(positions, "positions", (None,), *bounds)
+            require(len(positions), "positions")
+        for position in self.ids + [self.group] * (self.group is not None):
+            require_array(position, "an id's position", (), *bounds)
+        require(np.bincount(np.concatenate([v.positions for v in self.views])).max() == 1, "views")
+        require(all(view.source in (view.name, *self.sources) for view in self.views), "source")
 
     def groups_in(self, X: Any) -> np.ndarray | None:
         """The (N,) values of `group_column`. None if there is no such column, or X lacks it."""

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from .._common.checks import require, require_array
 from .._common.messages import warn
 from .columns import Columns, as_slice
 from .encoders import Categories, Text, as_numbers
@@ -197,7 +198,17 @@ class Schema(Layout):
         views = [ViewLayout(**view) for view in state["views"]]
         sources = {source["name"]: source["positions"] for source in state["sources"]}
         columns, labels = state["columns"], state["labels"]
-        return cls(columns, labels, views, sources, state["group"], state["ids"], encoders)
+        schema = cls(columns, labels, views, sources, state["group"], state["ids"], encoders)
+        schema.check()
+        return schema
+
+    def check(self) -> None:
+        super().check()
+        alone = {int(view.positions[0]) for view in self.views if len(view.positions) == 1}
+        for j, encoder in self.encoders.items():
+            require_array(j, "column", (), "i", 0, len(self.names) - 1)
+            require(j in alone or not isinstance(encoder, Text), "text")
+            encoder.check()
 
 
 def _is_ready(X: Any, width: int) -> bool:

@@ -57,7 +57,8 @@ def load(path: str | PathLike[str]) -> Any:
     Raises
     ------
     ValueError
-        If the file is cut short or damaged, is not a model file, or needs a newer viewfuse.
+        If the file is cut short or damaged, is not a model file, is past the limits of
+        docs/model-files.md, or needs a newer viewfuse.
     """
     with read_archive(path) as (document, arrays):
         if document["estimator"] not in _HOMES:

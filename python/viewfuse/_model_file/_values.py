@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ._archive import Arrays, NewerFile
+from .._common.checks import require
+from ._archive import MAX_UNSTORED_ITEMS, Arrays, NewerFile, check_shape
 
 _SPLITTERS = (
     "GroupKFold",
@@ -61,6 +62,8 @@ def encode(value: Any, arrays: Arrays) -> Any:
             return [encode(item, arrays) for item in value]
         case tuple():
             return {"$tuple": encode(list(value), arrays)}
+        case range() if len(value) > MAX_UNSTORED_ITEMS:
+            return list(value)
         case range():
             return {"$range": [value.start, value.stop, value.step]}
         case slice():
@@ -75,7 +78,7 @@ def encode(value: Any, arrays: Arrays) -> Any:
             return {"$not_saved": value.description}
     kind = type(value)
     if (kind.__module__, kind.__name__) == ("torch", "device"):
-        return {"$device": str(value)}
+        return str(value)  # so that the file opens without PyTorch
     if kind.__module__.startswith("pandas") and kind.__name__.endswith("Index"):
         return encode(value.tolist(), arrays)  # as in views={"rna": frame.columns[5:]}
     if kind.__name__ in _SPLITTERS and kind is _splitter(kind.__name__):
@@ -92,7 +95,7 @@ def _splitter(name: str) -> Any:
 
 
 def decode(value: Any, arrays: Arrays) -> Any:
-    """The inverse of `encode`."""
+    """The inverse of `encode`. It takes each array out of `arrays`."""
     if isinstance(value, list):
         return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
@@ -105,9 +108,10 @@ def decode(value: Any, arrays: Arrays) -> Any:
 def _untag(tag: str, content: Any, arrays: Arrays) -> Any:
     match tag:
         case "$array":
-            return arrays[content]
+            return arrays.pop(content)  # used once, or a small file could make a huge model
         case "$objects":
             shape, items = content
+            check_shape(shape, len(items))
             return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
         case "$scalar":
             return content[()]
@@ -116,6 +120,7 @@ def _untag(tag: str, content: Any, arrays: Arrays) -> Any:
         case "$tuple":
             return tuple(content)
         case "$range":
+            require(len(range(*content)) <= MAX_UNSTORED_ITEMS, "the length of a range")
             return range(*content)
         case "$slice":
             return slice(*content)
@@ -127,10 +132,8 @@ def _untag(tag: str, content: Any, arrays: Arrays) -> Any:
             return generator
         case "$splitter" if content[0] in _SPLITTERS:
             return _splitter(content[0])(**content[1])
-        case "$device":
-            import torch
-
-            return torch.device(content)
+        case "$device":  # before version 3
+            return str(content)
         case "$not_saved":
             return NotSaved(content)
     raise NewerFile(f"this value of the kind {tag!r}")

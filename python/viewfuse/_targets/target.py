@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from .._common.checks import require, require_texts
 
 UNKNOWN = -100  # the code of a label that is not known, which is the loss's ignore_index
 
@@ -22,6 +24,18 @@ class Target(ABC):
 
     kind: ClassVar[str]  # its name in model files, and an estimator's `target_type_`
     is_exclusive: ClassVar[bool]  # whether exactly one output is true in each row
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """From a model file, which holds the fields."""
+        target = cls(**state)
+        classes, names = target.classes, target.names
+        require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes")
+        require(len(classes) > 1 and (classes[:-1] < classes[1:]).all(), "classes")
+        if names is not None:
+            require_texts(names, "names")
+            require(len(names) == target.n_labels, "names")
+        return target
 
     @property
     @abstractmethod

@@ -309,3 +309,7 @@ class CISFClassifier(BaseCISF):
             self._means = FeatureMeans.of_moments(self._moments)
         if self._model is None:
             self._settings = Settings.of(self)
+
+    def _try_out(self, views: Any) -> None:
+        if self._moments is None or self._moments.count >= 2:  # one row is too few to solve
+            super()._try_out(views)
