@@ -129,6 +129,7 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         self._schema = schema
         self.view_names_, self.view_sizes_ = list(schema.view_names), schema.view_sizes
         self.view_columns_ = {view.name: schema.names_in(view) for view in schema.views}
+        self.input_views_ = {name: len(positions) for name, positions in schema.sources.items()}
         self.non_numeric_columns_ = [schema.names[j] or j for j in sorted(schema.encoders)]
         self.n_features_in_ = len(schema.names)
         self.__dict__.pop("feature_names_in_", None)

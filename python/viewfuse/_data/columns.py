@@ -33,6 +33,8 @@ class Columns:
         """Shares memory with a float array, or with a frame of one float type."""
         if isinstance(table, cls):
             return table
+        if hasattr(table, "__dask_graph__"):
+            table = table.compute()
         if _is_a(table, "Series") and may_be_1d:
             table = table.to_frame()
         if _is_a(table, "DataFrame") and 0 not in table.shape:
