@@ -1,7 +1,4 @@
-"""The command behind docs/comparisons.md, and the fairness of its rivals."""
-
-import json
-import shutil
+"""The command behind the comparison's tables, and the fairness of its rivals."""
 
 import numpy as np
 import pytest
@@ -10,43 +7,69 @@ from bench import trust_figures
 from bench.comparison import __main__ as command
 from bench.comparison import measure, page, rivals
 from bench.comparison.sets import DataSet
-from tests.manual import ROOT, shell_commands
+from tests.manual import shell_commands
 from tests.synthetic import make_multiclass
 from viewfuse.metrics import expected_calibration_error
 
 
 @pytest.fixture
 def folder(tmp_path):
-    for name, n_rows in [("coronary", 90), ("reviews", 100)]:
+    for name, n_rows in [("ibd", 80), ("reviews", 100)]:
         views, y = make_multiclass(n_rows, (4, 3), 3)
         fold = np.arange(n_rows) // 40 - 1  # the first 40 rows only train
         np.savez(tmp_path / f"{name}.npz", view0=views[0], view1=views[1], y=y, fold=fold)
     return tmp_path
 
 
-def test_the_page_is_written_once_the_cache_is_whole(folder, monkeypatch):
-    monkeypatch.setattr(command, "SETS", ["coronary", "reviews"])
-    monkeypatch.setattr(command, "MODELS", ["viewfuse", "logistic", "boosting"])
-    manual = shutil.copyfile(ROOT / "docs" / "comparisons.md", folder / "page.md")
-    before = manual.read_text("utf-8")
-    ((*_, _folder, jobs, _count),) = shell_commands("python -m bench.comparison")
-    flags = [str(folder), jobs, "1", "--cache", str(folder), "--page", str(manual)]
-
-    command.main([*flags, "--models", "logistic"])
-    assert manual.read_text("utf-8") == before
-    path = folder / "test" / "reviews-logistic.json"
-    result = json.loads(path.read_text())
-    result["pooled_calibration_error"]["clean"] = 0.987
-    path.write_text(json.dumps(result))
-
-    command.main([*flags, "--resume"])
-    after = manual.read_text("utf-8")
-    assert after.split(page.START)[0] == before.split(page.START)[0]
-    assert after.split(page.END)[1] == before.split(page.END)[1]
-    tables = after.split(page.START)[1].split(page.END)[0]
-    assert "| 98.7 |" in tables
+def written(folder, part, *flags):
+    """What the command puts between the marks of a page."""
+    path, start = folder / "page.md", page.START.format(part)
+    path.write_text(f"Before\n{start}\nstale\n{page.END}\nAfter\n")
+    command.main([str(folder), "--cache", str(folder), "--page", str(path), *flags])
+    before, tables = path.read_text().split(start)
+    assert (before, tables.split(page.END)[1]) == ("Before\n", "\nAfter\n")
     assert "nan" not in tables
-    assert tables.count("| Reviews |") == 11
+    assert "stale" not in tables
+    return tables
+
+
+def test_the_manuals_commands_parse():
+    commands = shell_commands("python -m bench.comparison")
+    assert [command.make_parser().parse_args(words[3:]) for words in commands]
+
+
+def test_rivals_come_from_the_cache_and_ours_is_fitted_again(folder):
+    (folder / "test").mkdir()
+    y = np.arange(10) % 2
+    one_miss = np.eye(2)[np.r_[1, y[1:]]]
+    for model in ("viewfuse", "lightgbm"):
+        answers = dict.fromkeys(measure.CONDITIONS, one_miss)
+        np.savez(folder / "test" / f"ibd-{model}.npz", y=y, **answers)
+    flags = "--sets", "ibd", "reviews", "--models", "viewfuse", "lightgbm"
+    tables = written(folder, "scores", *flags)
+    ours, rival = tables.split("| IBD |")[1].replace("*", "").split("|")[:2]
+    assert float(rival) == 90 != float(ours)
+    assert tables.count("| Reviews |") == 8
+    assert (folder / "test" / "reviews-lightgbm.npz").exists()
+
+
+def test_the_fits_are_timed_in_turns(folder, monkeypatch):
+    now, order = [0], []
+
+    class Model:
+        def __init__(self, name, seconds):
+            self.name, self.seconds = name, seconds
+
+        def fit(self, **rows):
+            order.append(self.name)
+            now[0] += self.seconds
+
+    models = {"viewfuse": lambda *_: Model("v", 3), "lightgbm": lambda *_: Model("l", 2)}
+    monkeypatch.setattr(measure, "MODELS", models)
+    monkeypatch.setattr(measure, "perf_counter", lambda: now[0])
+    tables = written(folder, "times", "--time", "--turns", "2", "--sets", "reviews")
+    assert "| Reviews | 3.00 | **2.00** | 1.50 |" in tables
+    assert "".join(order) == "vl" * 5  # a warm-up, and two turns of two splits
 
 
 def test_validation_splits_hold_no_test_row(folder):
@@ -55,17 +78,18 @@ def test_validation_splits_hold_no_test_row(folder):
         assert sorted([*inner.train, *inner.test]) == outer.train.tolist()
 
 
-def test_the_pooled_calibration_error_is_that_of_all_answers(folder):
+def test_the_scores_are_those_of_all_answers(folder):
     data = DataSet.read(folder / "reviews.npz")
     answers = [
-        rivals.Logistic(run).fit(data.X[train], data.y[train]).predict_proba(data.X[test])
-        for run, (train, _, test) in enumerate(data.splits())
+        rivals.LightGBM().fit(data.X[train], data.y[train]).predict_proba(data.X[test])
+        for train, _, test in data.splits()
     ]
-    found = measure.measure("logistic", data, data.splits())["pooled_calibration_error"]["clean"]
-    assert found == pytest.approx(expected_calibration_error(data.y[40:], np.vstack(answers)))
+    found = measure.scores_of(measure.measure("lightgbm", data, data.splits()))
+    expected = expected_calibration_error(data.y[40:], np.vstack(answers))
+    assert found["clean", "calibration_error"] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("rival", [rivals.Logistic(0), rivals.Boosting(0)], ids=str)
+@pytest.mark.parametrize("rival", [rivals.Logistic(), rivals.LightGBM()], ids=str)
 def test_rivals_are_tuned_on_other_subjects(rival):
     """Each subject's class is random, so only a rival that is tuned on a leak becomes sure."""
     rng, groups = np.random.default_rng(0), np.arange(200) % 40
@@ -74,13 +98,22 @@ def test_rivals_are_tuned_on_other_subjects(rival):
     assert confidence < 0.8 < rival.fit(X, y).predict_proba(X).max(axis=1).mean()
 
 
-def test_stacking_learns_and_answers_with_views_missing():
-    views, y = make_multiclass(200, (6, 6), 3)
+def test_the_span_of_wide_rows_changes_no_inner_product():
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(10, 50)), rng.normal(size=(3, 50))
+    plain, turned = lambda rows: (rows - X.mean(axis=0)) / X.std(axis=0), rivals.scaler_for(X)
+    assert turned.transform(X).shape == (10, 10)
+    products = turned.transform(new) @ turned.transform(X).T
+    np.testing.assert_allclose(products, plain(new) @ plain(X).T)
+
+
+def test_the_stack_learns_and_answers_with_views_missing():
+    views, y = make_multiclass(1040, (6, 6), 2)
     X = np.hstack(views)
     X[::3, :6] = np.nan
-    model = rivals.Stacking((6, 6), 0).fit(X[:140], y[:140])
-    assert len(model.view_models_[0].held_out_) == 93
-    assert model.score(X[141::3], y[141::3]) > 0.6
+    with measure.limited_to(1):
+        model = rivals.Stack((6, 6)).fit(X[:140], y[:140])
+    assert 0.65 < model.score(X[141::3], y[141::3]) < model.score(X[142::3], y[142::3])
 
 
 def test_trust_figures(folder, capsys):

@@ -1,15 +1,15 @@
-"""The tables of docs/comparisons.md."""
+"""The comparison's tables, in Markdown."""
 
 from typing import NamedTuple
 
 import pandas as pd
+from scipy.stats import gmean
 
-from bench.comparison.sets import BENCHMARKS, FIELD_SETS, SETS
-from bench.experiments.common import markdown_table, mean_and_deviation
-from viewfuse.evaluation import friedman_test
-from viewfuse.evaluation._scores import LOWER_IS_BETTER
+from bench.comparison.measure import OURS
+from bench.comparison.sets import FAMILIES, SETS
+from bench.experiments.common import markdown_table
 
-START = "<!-- python -m bench.comparison writes from here -->"
+START = "<!-- python -m bench.comparison writes {} from here -->"
 END = "<!-- to here -->"
 
 
@@ -17,83 +17,88 @@ class Score(NamedTuple):
     title: str
     digits: int
     scale: int = 1
+    best: str = "min"
 
-    def text(self, value):
-        return f"{self.scale * value:.{self.digits}f}"
+    def cells(self, by_model):
+        """Values that print alike are all the best."""
+        texts = by_model.map(lambda value: f"{self.scale * value:.{self.digits}f}")
+        best = texts[by_model == by_model.agg(self.best)].iloc[0]
+        return {model: f"**{text}**" if text == best else text for model, text in texts.items()}
 
 
 SCORES = {
-    "accuracy": Score("Accuracy, %", 1, 100),
+    "accuracy": Score("Accuracy, %", 1, 100, "max"),
     "log_loss": Score("Log loss", 3),
     "calibration_error": Score("ECE, %", 1, 100),
-    "fit_time": Score("Fit time, s", 2),
 }
-CONDITIONS = {"clean": "Clean rows", "missing": "One view missing", "swapped": "One view swapped"}
+SECONDS = Score("Seconds per fit", 2)
+HEADINGS = {"clean": "Clean rows", "missing": "One view missing", "swapped": "One view swapped"}
 
 
-def render(tables):
-    """`tables` holds the table of each set, by its name."""
-    shown = [(c, s) for c in CONDITIONS for s in SCORES if c == "clean" or s != "fit_time"]
-    parts = []
-    if len(tables) > 1:
-        parts += [f"### Mean ranks over the {len(tables)} sets", ranks(tables, shown)]
-    for condition, heading in CONDITIONS.items():
+def score_tables(scores):
+    """`scores` has a column for each model, and the index (set, condition, score)."""
+    has_rivals, parts = OURS in scores and len(scores.columns) > 1, []
+    if has_rivals:
+        parts += ["### viewfuse against the best rival on each set", against_best(scores)]
+    for condition, heading in HEADINGS.items():
+        shown = SCORES if condition == "clean" else ("accuracy", "log_loss")
         parts.append(f"### {heading}")
-        parts += [by_set(tables, condition, score) for c, score in shown if c == condition]
-    return "\n\n".join([*parts, "### Coverage of viewfuse's 90% sets", coverage(tables)])
+        parts += [by_set(pick(scores, condition, name), SCORES[name]) for name in shown]
+    if OURS in scores:
+        shares = {HEADINGS[c]: pick(scores, c, "coverage")[OURS] for c in HEADINGS}
+        cells = pd.DataFrame(shares).rename(SETS).map(lambda share: f"{100 * share:.1f}")
+        table = markdown_table(cells.to_dict("index"), "Coverage, %")
+        parts += ["### Coverage of viewfuse's 90% sets", table]
+    return "\n\n".join(parts)
 
 
-def ranks(tables, shown):
-    result, rows = friedman_test(tables), {}
-    for condition, score in shown:
-        part = result.loc[condition, score]
-        best = part["mean_rank"].min()
-        cells = {
-            name: bold(f"{rank:.1f}", rank == best) for name, rank in part["mean_rank"].items()
-        }
-        title = f"{CONDITIONS[condition]}: {SCORES[score].title.split(',')[0]}"
-        rows[title] = cells | {"Friedman's p": f"{part['p_value'].iloc[0]:.1g}"}
+def time_table(seconds):
+    """`seconds` has a row for each set, and a column for each model."""
+    means = {f"*Geometric mean of the {t}*": part.apply(gmean) for t, part in families(seconds)}
+    rows = {}
+    for title, row in (dict(seconds.rename(SETS).iterrows()) | means).items():
+        rivals = row.index.drop(OURS) if OURS in row else ()
+        ratios = {f"{OURS} / {rival}": f"{row[OURS] / row[rival]:.2f}" for rival in rivals}
+        rows[title] = SECONDS.cells(row) | ratios
+    return markdown_table(rows, SECONDS.title)
+
+
+def against_best(scores):
+    """The best rival is taken for each set and each score, which favours the rivals."""
+    rows = {}
+    for condition, heading in HEADINGS.items():
+        accuracy, loss = (pick(scores, condition, name) for name in ("accuracy", "log_loss"))
+        lead = 100 * (accuracy[OURS] - accuracy.drop(columns=OURS).max(axis=1))
+        ratio = loss[OURS] / loss.drop(columns=OURS).min(axis=1)
+        for title, part in families(pd.DataFrame({"lead": lead, "ratio": ratio})):
+            rows[f"{heading}, {len(part)} {title}"] = {
+                "Mean lead in accuracy, points": f"{part['lead'].mean():+.1f}",
+                "Log-loss ratio, geometric mean": f"{gmean(part['ratio']):.3f}",
+                "Worst ratio": f"{part['ratio'].max():.2f} ({SETS[part['ratio'].idxmax()]})",
+                "Sets with the lowest log loss": str((part["ratio"] < 1).sum()),
+            }
     return markdown_table(rows)
 
 
-def by_set(tables, condition, name):
-    score, rows = SCORES[name], {}
-    parts = {key: table.loc[condition, name] for key, table in tables.items()}
-    for key, part in parts.items():
-        rows[SETS[key]] = {
-            model: bold(mean_and_deviation(row, score.digits, score.scale), is_best)
-            + " †" * bool(row["p_value"] < 0.05 and name != "fit_time")
-            for (model, row), is_best in zip(part.iterrows(), best(part["mean"], name), strict=True)
-        }
-    for title, sets in {"field sets": FIELD_SETS, "benchmarks": BENCHMARKS}.items():
-        if set(sets) <= set(parts):
-            means = pd.DataFrame([parts[key]["mean"] for key in sets]).mean()
-            cells = map(bold, map(score.text, means), best(means, name))
-            rows[f"*Mean of the {title}*"] = dict(zip(means.index, cells, strict=True))
+def by_set(values, score):
+    rows = {SETS[name]: score.cells(row) for name, row in values.iterrows()}
+    for title, part in families(values):
+        rows[f"*Mean of the {title}*"] = score.cells(part.mean())
     return markdown_table(rows, score.title)
 
 
-def coverage(tables):
-    rows = {
-        SETS[key]: {
-            title: f"{100 * table.loc[condition, 'set_coverage', 'viewfuse']['mean']:.1f}"
-            for condition, title in CONDITIONS.items()
-        }
-        for key, table in tables.items()
-    }
-    return markdown_table(rows, "Coverage, %")
+def pick(scores, condition, score):
+    return scores.xs((condition, score), level=["condition", "score"])
 
 
-def best(means, score):
-    """Means that print alike are all the best."""
-    text = SCORES[score].text
-    return means.map(text) == text(means.min() if score in LOWER_IS_BETTER else means.max())
+def families(table):
+    """The rows of each family of sets that the table has any of."""
+    parts = {title: table[table.index.isin(list(sets))] for title, sets in FAMILIES.items()}
+    return [(title, part) for title, part in parts.items() if len(part)]
 
 
-def bold(text, is_bold):
-    return f"**{text}**" if is_bold else text
-
-
-def write(path, text):
-    before, rest = path.read_text("utf-8").split(START)
-    path.write_text(f"{before}{START}\n\n{text}\n\n{END}{rest.split(END)[1]}", "utf-8")
+def write(path, part, text):
+    """Replace what the page has between the two marks of `part`."""
+    start = START.format(part)
+    before, rest = path.read_text("utf-8").split(start)
+    path.write_text(f"{before}{start}\n\n{text}\n\n{END}{rest.split(END, 1)[1]}", "utf-8")

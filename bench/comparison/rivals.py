@@ -1,158 +1,174 @@
-"""The tools that a user might pick instead. Any tuning is by log loss, within the training rows."""
+"""The tools that a user might pick instead. Each tunes itself by log loss, on inner folds."""
 
+import lightgbm
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from bench.experiments.common import logistic_grid
-from viewfuse._data.folds import make_folds
 from viewfuse._data.views import split_views
-from viewfuse._scores import LEAST_PROBABILITY
-from viewfuse.evaluation._scores import log_loss
+from viewfuse._scores import LEAST_PROBABILITY, log_losses
 
+FEW_ROWS = 800
+MANY_COLUMNS = 100
 INVERSE_PENALTIES = np.logspace(-4, 3, 15)
+ALWAYS_TRIED = 11  # up to C = 10: on grouped rows, the loss can rise before it falls
 PATIENCE = 2  # steps of C without a better log loss
 
 
-def shuffled_folds(n_folds, y, groups, seed):
-    """By class and by group. The rows of a file may be sorted, so they are shuffled first."""
-    order = np.random.default_rng(seed).permutation(len(y))
-    folds = make_folds(n_folds, y[order], None if groups is None else groups[order])
-    return [(order[train], order[test]) for train, test in folds]
+def inner_folds(y, groups):
+    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+    splitter = kind(5 if len(y) < FEW_ROWS else 3, shuffle=True, random_state=1)
+    return list(splitter.split(y, y, groups))
 
 
-def with_all_classes(model, X, n_classes):
-    """Probabilities with a column for each class, though the model's rows may have lacked some."""
-    probability = np.zeros((X.shape[0], n_classes))
-    probability[:, model.classes_] = model.predict_proba(X)
-    return probability
+def log_loss(y, probability):
+    return log_losses(probability[np.arange(len(y)), y]).mean()
 
 
 class Rival(ClassifierMixin, BaseEstimator):
-    """Subclasses see classes as numbers from 0."""
-
-    def __init__(self, random_state=None):
-        self.random_state = random_state
+    """Subclasses see classes as numbers from 0. `held_out` gives their inner folds' answers."""
 
     def fit(self, X, y, groups=None):
         self.classes_, y = np.unique(y, return_inverse=True)
-        self._fit(X, y, groups)
+        self._fit(X, y, inner_folds(y, groups))
         return self
-
-    def predict_proba(self, X):
-        return self.model_.predict_proba(X)
 
     def predict(self, X):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
 class Logistic(Rival):
-    """On standardised features. C rises for as long as the log loss of three folds falls.
+    """On standardised columns, with the mean for a blank.
 
-    Each fit starts from the last one's solution, which makes a fine grid as cheap as a coarse one.
+    Each value of C starts from the last one's solution, which makes a fine grid cheap.
     """
 
-    def _fit(self, X, y, groups):
-        scaler = make_pipeline(
-            SimpleImputer(keep_empty_features=True),
-            StandardScaler(with_mean=not sparse.issparse(X)),
-        )
-        plain = LogisticRegression(max_iter=1000, warm_start=True)
-        folds = [
-            (train, test, clone(scaler).fit(X[train]).transform(X).astype(float), clone(plain))
-            for train, test in shuffled_folds(3, y, groups, self.random_state)
-        ]
-        ((name, penalties),) = logistic_grid("logisticregression", INVERSE_PENALTIES).items()
+    def _fit(self, X, y, folds):
+        X, plain = X.astype(float), LogisticRegression(max_iter=300, warm_start=True)
+        parts = [(train, test, scaler_for(X[train]).transform(X)) for train, test in folds]
+        models = [clone(plain) for _ in folds]
+        ((name, penalties),) = logistic_grid("", INVERSE_PENALTIES).items()
+        settings = [{name.removeprefix("__"): penalty} for penalty in penalties]
         self.loss_, best = np.inf, 0
-        for step, penalty in enumerate(penalties):
-            held_out = np.zeros((len(y), len(self.classes_)))
-            for train, test, scaled, model in folds:
-                model.set_params(**{name.split("__")[1]: penalty}).fit(scaled[train], y[train])
-                held_out[test] = with_all_classes(model, scaled[test], len(self.classes_))
-            if (loss := log_loss(y, held_out)) < self.loss_:
-                self.loss_, self.held_out_, best = loss, held_out, step
-            if step - best == PATIENCE:
+        for step, setting in enumerate(settings):
+            answers = np.zeros((len(y), len(self.classes_)))
+            for model, (train, test, scaled) in zip(models, parts, strict=True):
+                model.set_params(**setting).fit(scaled[train], y[train])
+                answers[np.ix_(test, model.classes_)] = model.predict_proba(scaled[test])
+            if (loss := log_loss(y, answers)) < self.loss_ - 1e-5:
+                self.loss_, self._answers, best = loss, answers, step
+            if step - best >= PATIENCE and step + 1 >= ALWAYS_TRIED:
                 break
-        # From a cold start with a large C, the default tolerance stops far from the optimum.
-        final = make_pipeline(scaler, plain.set_params(tol=1e-6))
-        self.model_ = final.set_params(**{name: penalties[best]}).fit(X, y)
+        self.scaler_ = scaler_for(X)
+        self.model_ = plain.set_params(**settings[best]).fit(self.scaler_.transform(X), y)
 
-
-class Forest(Rival):
-    def _fit(self, X, y, groups):
-        forest = RandomForestClassifier(200, random_state=self.random_state)
-        self.model_ = make_pipeline(SimpleImputer(), forest).fit(X, y)
-
-
-class Boosting(Rival):
-    """A fifth of the rows chooses the number of rounds, and then all rows are fitted.
-
-    scikit-learn's own validation share would part a subject's rows.
-    """
-
-    def _fit(self, X, y, groups):
-        train, test = shuffled_folds(5, y, groups, self.random_state)[0]
-        test = test[np.isin(y[test], y[train])]
-        boosting = HistGradientBoostingClassifier(
-            max_iter=150,
-            max_leaf_nodes=8,
-            min_samples_leaf=10,
-            l2_regularization=1,
-            max_features=0.2,
-            max_bins=32,
-            early_stopping=True,
-            random_state=self.random_state,
-        )
-        scores = boosting.fit(X[train], y[train], X_val=X[test], y_val=y[test]).validation_score_
-        rounds = max(1, int(np.argmax(scores)))  # the first score is of no round at all
-        self.model_ = clone(boosting).set_params(max_iter=rounds, early_stopping=False).fit(X, y)
-
-
-class Stacking(Rival):
-    """A tuned logistic regression per view, and another on their held-out answers.
-
-    A view's model learns from the rows that have the view. Where the view is missing, its answer
-    is the class frequencies. The second model reads probabilities or their logarithms, whichever
-    gives the lower held-out log loss.
-    """
-
-    def __init__(self, view_sizes=None, random_state=None):
-        self.view_sizes, self.random_state = view_sizes, random_state
-
-    def _fit(self, X, y, groups):
-        self.frequencies_, self.view_models_, answers = np.bincount(y) / len(y), [], []
-        for view, rows in self._views(X):
-            own_groups = None if groups is None else groups[rows]
-            model = Logistic(self.random_state).fit(view[rows], y[rows], own_groups)
-            self.view_models_.append(model)
-            answers.append(self._spread(model.held_out_, model, rows))
-        candidates = [
-            (Logistic(self.random_state).fit(form(np.hstack(answers)), y, groups), form)
-            for form in (np.asarray, floored_log)
-        ]
-        self.model_, self.form_ = min(candidates, key=lambda pair: pair[0].loss_)
+    def held_out(self, X):
+        return self._answers
 
     def predict_proba(self, X):
-        answers = [
-            self._spread(model.predict_proba(view)[rows], model, rows)
-            for model, (view, rows) in zip(self.view_models_, self._views(X), strict=True)
-        ]
-        return self.model_.predict_proba(self.form_(np.hstack(answers)))
+        return self.model_.predict_proba(self.scaler_.transform(X.astype(float)))
 
-    def _views(self, X):
-        """Each view, with the rows that have it."""
-        return [(view, ~np.isnan(view).all(axis=1)) for view in split_views(X, self.view_sizes)]
 
-    def _spread(self, probability, model, rows):
-        answers = np.where(rows[:, None], 0, self.frequencies_)
-        answers[np.ix_(rows, model.classes_)] = probability
+def scaler_for(X):
+    """Wide rows are also turned into their own span, which is quicker and changes no answer."""
+    is_dense = not sparse.issparse(X)
+    steps = SimpleImputer(keep_empty_features=True), StandardScaler(with_mean=is_dense)
+    scaler = make_pipeline(*steps).fit(X)
+    if is_dense and X.shape[1] > len(X):
+        basis = np.linalg.qr(scaler.transform(X).T)[0]
+        return make_pipeline(scaler, FunctionTransformer(lambda rows: rows @ basis).fit(X))
+    return scaler
+
+
+class LightGBM(Rival):
+    """Early stopping on the inner folds chooses the number of rounds; then all rows are fitted."""
+
+    def __init__(self, n_jobs=1):
+        self.n_jobs = n_jobs
+
+    def _fit(self, X, y, folds):
+        is_binary = len(self.classes_) == 2
+        settings = {
+            "objective": "binary" if is_binary else "multiclass",
+            "num_class": 1 if is_binary else len(self.classes_),
+            "learning_rate": 0.05 if is_binary else 0.1,
+            "num_leaves": 15,
+            "min_data_in_leaf": 5 if len(y) < FEW_ROWS else 20,
+            "feature_fraction": 0.3 if X.shape[1] > MANY_COLUMNS else 0.7,
+            "bagging_fraction": 0.8,
+            "bagging_freq": 1,
+            "lambda_l2": 1,
+            "max_bin": 63,
+            "force_col_wise": True,
+            "num_threads": self.n_jobs,
+            "seed": 0,
+            "verbose": -1,
+        }
+        rows, stop = lightgbm.Dataset(X, y), lightgbm.early_stopping(20, verbose=False)
+        search = lightgbm.cv(settings, rows, 500, folds, callbacks=[stop], return_cvbooster=True)
+        self._folds, self._boosters = folds, search["cvbooster"].boosters
+        self.n_rounds_ = search["cvbooster"].best_iteration
+        self.model_ = lightgbm.train(settings, rows, self.n_rounds_)
+
+    def held_out(self, X):
+        answers = np.zeros((len(X), len(self.classes_)))
+        for booster, (_, test) in zip(self._boosters, self._folds, strict=True):
+            answers[test] = self._answer(booster, X[test])
         return answers
 
+    def predict_proba(self, X):
+        return self._answer(self.model_, X)
 
-def floored_log(probability):
-    return np.log(probability.clip(min=LEAST_PROBABILITY))
+    def _answer(self, booster, X):
+        found = booster.predict(X, num_iteration=self.n_rounds_, num_threads=self.n_jobs)
+        return found if found.ndim == 2 else np.column_stack([1 - found, found])
+
+
+class Stack(Rival):
+    """`Logistic` and `LightGBM` on each view and on all columns, under another `Logistic`.
+
+    That one reads their held-out probabilities, or the logarithms if those give a lower log loss.
+    """
+
+    def __init__(self, view_sizes=None, n_jobs=1):
+        self.view_sizes, self.n_jobs = view_sizes, n_jobs
+
+    def _fit(self, X, y, folds):
+        def fitted(model, table):
+            model.classes_ = np.arange(len(self.classes_))
+            model._fit(table, y, folds)
+            return model
+
+        self.members_, answers = [], []
+        for i, table in enumerate(self._tables(X)):
+            for model in (fitted(Logistic(), table), fitted(LightGBM(self.n_jobs), table)):
+                self.members_.append((i, model))
+                answers.append(model.held_out(table))
+        tops = [
+            (fitted(Logistic(), self._joined(answers, form)), form)
+            for form in (np.asarray, centred_log)
+        ]
+        self.model_, self.form_ = min(tops, key=lambda top: top[0].loss_)
+
+    def predict_proba(self, X):
+        tables = self._tables(X)
+        answers = [model.predict_proba(tables[i]) for i, model in self.members_]
+        return self.model_.predict_proba(self._joined(answers, self.form_))
+
+    def _tables(self, X):
+        return [X, *split_views(X, self.view_sizes)]
+
+    def _joined(self, answers, form):
+        first = 1 if len(self.classes_) == 2 else 0  # of two classes, one says it all
+        return np.hstack([form(answer)[:, first:] for answer in answers])
+
+
+def centred_log(probability):
+    logs = np.log(probability.clip(min=LEAST_PROBABILITY))
+    return logs - logs.mean(axis=1, keepdims=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from viewfuse.evaluation import Split, make_splits
 
-FIELD_SETS = {
+OLDER_SETS = {
     "rosmap": "ROSMAP",
     "gut_cancer": "Gut cancer",
     "gut_infants": "Infants' gut",
@@ -17,8 +17,23 @@ FIELD_SETS = {
     "reviews": "Reviews",
     "activities": "Activities",
 }
+NEWER_SETS = {
+    "ibd": "IBD",
+    "gastrectomy": "Gastrectomy",
+    "alzheimer": "Alzheimer",
+    "patchseq": "Patch-seq",
+    "infarction": "Infarction",
+    "hydraulic": "Hydraulic",
+    "shoppers": "Shoppers",
+}
+FIELD_SETS = NEWER_SETS | OLDER_SETS
 BENCHMARKS = {"handwritten": "Handwritten", "cub": "CUB", "scene15": "Scene15", "pie": "PIE"}
 SETS = FIELD_SETS | BENCHMARKS
+FAMILIES = {
+    "newer field sets": NEWER_SETS,
+    "older field sets": OLDER_SETS,
+    "benchmarks": BENCHMARKS,
+}
 N_RANDOM_SPLITS = 5
 
 

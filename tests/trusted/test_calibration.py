@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
 
-from bench.comparison.measure import measure, table_of
+from bench.comparison.measure import measure, scores_of
 from bench.comparison.sets import DataSet
 from viewfuse import TrustedClassifier
 from viewfuse._data.views import Views
@@ -222,6 +222,6 @@ def test_validation_rows_and_early_stopping_work_with_calibration(small):
 def test_log_loss_on_real_studies(data_root, name, most):
     data = DataSet.read(data_root / "data" / f"{name}.npz")
     result = measure("viewfuse", data, data.splits())
-    found = table_of([result], data.splits())["mean"]["clean", :, "viewfuse"]
+    found = scores_of(result)["clean"]
     assert found["log_loss"] < most
     assert found["calibration_error"] < 0.12  # chance alone gives about 0.06 on 300 rows
