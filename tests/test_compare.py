@@ -138,6 +138,7 @@ def test_a_search_keeps_groups_whole(in_pipeline):
     """Each subject's rows are alike and its class is random, so only a leak can score well."""
     rng, groups = np.random.default_rng(0), np.arange(400) % 80
     rows, y = rng.normal(size=(80, 3))[groups], rng.integers(2, size=80)[groups]
+    rows += rng.normal(size=rows.shape) / 1000
     search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1]}, cv=3)
     model = make_pipeline(SimpleImputer(), search) if in_pipeline else search
     scoring = {"inner": lambda fitted, *_: (fitted[-1] if in_pipeline else fitted).best_score_}

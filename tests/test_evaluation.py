@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import make_pipeline
 
 from viewfuse import CISFClassifier
 from viewfuse.evaluation import fit_on_split, make_splits, score
-from viewfuse.evaluation._scores import class_scores
 
 
 @pytest.mark.parametrize("n_rows", [10, 30, 90, 593, 2407])
@@ -24,9 +26,21 @@ def test_stratified_splits_keep_shares_and_train_on_a_class_s_only_row():
 
 
 def test_a_class_unknown_to_the_model_is_wrong_in_every_score():
-    probability = np.array([[0.75, 0.25], [0.25, 0.75], [0.25, 0.75], [0.75, 0.25]])
-    scores = class_scores(np.array([0, 1, 5, 5]), probability.argmax(1), probability)
-    assert scores == pytest.approx({"accuracy": 0.5, "macro_f1": 4 / 9, "calibration_error": 0.25})
+    X = np.zeros((4, 1))
+    with pytest.warns(UserWarning, match="fitted without '5'"):
+        scores = score(DummyClassifier().fit(X, [0, 0, 0, 1]), X, [0, 0, 5, 5])
+    assert scores == pytest.approx({"accuracy": 0.5, "macro_f1": 1 / 3, "calibration_error": 0.25})
+
+
+@pytest.mark.parametrize("names", [["calm", "sad", "loud"], [7, 3, 5]])
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline])
+def test_label_columns_are_paired_by_name(names, wrap):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    Y = pd.DataFrame((X > 0).astype(int), columns=names)
+    model = wrap(CISFClassifier()).fit(X, Y)
+    assert score(model, X, Y[names[::-1]]) == score(model, X, Y) == score(model, X, Y.to_numpy())
+    with pytest.raises(ValueError, match="but fit had"):
+        score(model, X, Y.rename(columns={names[0]: "other"}))
 
 
 def test_a_split_is_fitted_and_scored_on_a_dict_of_views():

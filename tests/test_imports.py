@@ -43,7 +43,7 @@ MAY_IMPORT = {
     # Around the models.
     "datasets": {"_data"},
     "metrics": INPUT,
-    "evaluation": {"_estimator", "metrics", *INPUT},
+    "evaluation": {"_estimator", "cisf", "metrics", "trusted", *INPUT},
     "plot": {"metrics"},
     "doctor": {"_core", "numpy", "ops", "trusted"},
     "bench": {"_core", "cisf", "linalg", "numpy", "ops", "trusted"},

@@ -1,9 +1,85 @@
 """The formulas behind the scores, on plain arrays. `metrics` checks a caller's input for them."""
 
+from typing import Any, NamedTuple, Self
+
 import numpy as np
 from scipy import special
 
+from ._common.messages import listing
+
 LEAST_PROBABILITY = 1e-4  # or one vote of 0 from a forest would make the log loss infinite
+
+
+class Probabilities(NamedTuple):
+    """A caller's classes and probabilities, without the rows that have no answer."""
+
+    classes: list[Any]  # of the K columns
+    rows: np.ndarray  # (N,) the places of the rows that are left
+    target: np.ndarray  # (N,) each row's column
+    values: np.ndarray  # (N, K)
+    positives: np.ndarray  # the positive one of two columns, or else those of all classes in y
+
+    @classmethod
+    def read(cls, y: Any, probability: Any, positive: Any = None) -> Self:
+        """The arguments are those of `evaluation.score_table`."""
+        import pandas as pd
+
+        labels, values = np.asarray(y), np.asarray(probability, dtype=np.float64)
+        if labels.ndim != 1:
+            raise ValueError("y must hold one class per row. Take each label of a set alone.")
+        if (is_blank := pd.isna(labels)).any():
+            raise ValueError(f"y has no class in row {is_blank.argmax()}. Leave out such rows.")
+        if values.ndim not in (1, 2) or len(values) != len(labels):
+            raise ValueError(f"y has {len(labels)} rows, but probability has shape {values.shape}.")
+        classes, columns = np.unique(labels).tolist(), getattr(probability, "columns", None)
+        is_numbered = isinstance(columns, pd.RangeIndex) and len(columns) == len(classes)
+        if columns is not None and not is_numbered:
+            classes = columns.tolist()
+        if values.ndim == 1:
+            values = np.c_[1 - values, values]
+            values = values[:, ::-1] if positive is not None and positive == classes[0] else values
+        if len(classes) != values.shape[1]:
+            raise ValueError(
+                f"probability is for {values.shape[1]} classes, but y has {len(classes)}. Name "
+                "each column's class, as in pd.DataFrame(probability, columns=model.classes_)."
+            )
+        target = class_numbers(labels, classes)
+        if len(unknown := np.unique(labels[target >= len(classes)])):
+            raise ValueError(
+                f"y holds the classes {listing(unknown)}, but the probabilities are for "
+                f"{listing(classes)}."
+            )
+        if positive is not None and (len(classes) != 2 or positive not in classes):
+            raise ValueError(
+                f"The positive class must be one of exactly two, but it is {positive!r}, and the "
+                f"classes are {listing(classes)}."
+            )
+        rows = np.flatnonzero(~np.isnan(values).all(axis=1))
+        check_probabilities(values[rows], "probability")
+        if len(positives := np.unique(target[rows])) < 2:
+            raise ValueError("The rows that have probabilities must hold at least 2 classes.")
+        if len(classes) == 2:
+            positives = np.array([1 if positive is None else classes.index(positive)])
+        return cls(classes, rows, target[rows], values[rows], positives)
+
+
+def class_numbers(y: np.ndarray, classes: list[Any]) -> np.ndarray:
+    """Each row's place among `classes`. A class that they lack gets a number after theirs."""
+    # One file may give the number 7 where another, with a word among its classes, gave "7".
+    known = {str(name): i for i, name in enumerate(classes)}
+    known |= {name: i for i, name in enumerate(classes)}
+    names, codes = np.unique(y, return_inverse=True)
+    found = [
+        known.get(name, known.get(str(name), len(classes) + j))
+        for j, name in enumerate(names.tolist())
+    ]
+    return np.array(found, np.intp)[codes]
+
+
+def check_probabilities(matrix: np.ndarray, name: str) -> None:
+    # The slack admits probabilities rounded to bfloat16.
+    if (matrix < 0).any() or not np.allclose(matrix.sum(axis=1), 1, atol=1e-2):
+        raise ValueError(f"{name} must hold probabilities: none negative, each row summing to 1.")
 
 
 def log_losses(of_truth: np.ndarray) -> np.ndarray:

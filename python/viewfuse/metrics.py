@@ -22,6 +22,7 @@ from ._data.rows import read_weights
 from ._scores import (
     average_precision,
     calibration_error,
+    check_probabilities,
     is_rankable,
     lowest_confidence,
     mean_or_nan,
@@ -246,9 +247,7 @@ def _top_answers(
     check_consistent_length(truth, proba)
     if proba.ndim == 1:
         proba = np.column_stack([1 - proba, proba])
-    # The slack admits probabilities rounded to bfloat16.
-    if proba.min() < 0 or not np.allclose(proba.sum(axis=1), 1, atol=1e-2):
-        raise ValueError("y_proba must hold probabilities: none negative, each row summing to 1.")
+    check_probabilities(proba, "y_proba")
     classes = np.unique(truth) if labels is None else column_or_1d(labels)
     if len(classes) != proba.shape[1]:
         raise ValueError(

@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
 from .._data.rows import check_same_order
 from .._data.views import is_view_dict, take_rows
-from ._answers import answers_of, as_array
-from ._fitting import fit_on_split
+from ._answers import answers_of, as_array, log_loss
+from ._fitting import fit_on_split, with_seed
 from ._joining import input_for, named_views
-from ._scores import log_loss
 from ._splits import Split, splits_from
 from ._statistics import Record, summarize
+from ._subjects import shared_groups
 
 CLEAN = "clean"
 
@@ -53,7 +52,8 @@ def compare(
         rows' views, `random_state=` and, if it has that parameter, `y=`. It returns the new views
         and the rows that it hit. Models are trained on clean rows, and all meet the same faults.
     cv : int, splitter, or list of `Split` or of (train, test), optional
-        By default the splits of `make_splits`. A number gives that many folds.
+        By default the splits of `make_splits`. A number gives that many folds. Both keep the
+        copies of a row together.
     scoring : dict of scikit-learn scorers or their names, optional
         Further scores, such as ``{"auc": "roc_auc"}``. Higher must be better.
     random_state : int
@@ -88,7 +88,9 @@ def compare(
     for view in (named_views(X) or {"X": X}).values():
         if view is not None and (n_rows := np.shape(view)[0]) != len(labels):
             raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
-    splits = splits_from(cv, labels, groups, random_state)
+    splits = splits_from(
+        cv, labels, groups, shared_groups(models.values(), X, groups), random_state
+    )
 
     def fit(estimator: Any, split: Split) -> Any:
         return fit_on_split(estimator, X, labels, split, groups=groups)
@@ -111,7 +113,6 @@ class Trial(NamedTuple):
         for condition, X in self.tests.items():
             answers = answers_of(self.model, X, self.y)
             scores = answers.score()
-            scores.pop("mean_uncertainty", None)  # neither more nor less of it is better
             if answers.probability is not None:
                 scores["log_loss"] = log_loss(answers.target, answers.probability)
             if condition == CLEAN:
@@ -121,12 +122,8 @@ class Trial(NamedTuple):
                     raise ValueError(f"{name!r} is scored already. Give your scorer another name.")
                 scorer = check_scoring(self.model, scorer)
                 scores[name] = scorer(self.model, input_for(self.model, X), self.y)
-            yield from self.as_records(condition, scores)
-
-    def as_records(self, condition: str, scores: Mapping[str, float]) -> list[Record]:
-        return [
-            Record(condition, name, self.name, self.run, float(scores[name])) for name in scores
-        ]
+            for name, value in scores.items():
+                yield Record(condition, name, self.name, self.run, float(value))
 
 
 def run_trials(
@@ -152,19 +149,9 @@ def run_trials(
                     f"The corruption {name!r} failed on the test rows of split {run}: {error}"
                 ) from error
         for name, estimator in models.items():
-            seeded, start = _with_seed(estimator, seed), perf_counter()
+            seeded, start = with_seed(estimator, seed), perf_counter()
             model = fit(seeded, split)
             yield Trial(name, run, model, perf_counter() - start, tests, truth)
-
-
-def _with_seed(estimator: Any, seed: int) -> Any:
-    copy = clone(estimator)
-    unset = [
-        name
-        for name, value in copy.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    return copy.set_params(**dict.fromkeys(unset, seed))
 
 
 def _corrupt(X: Any, y: np.ndarray, corruption: Corruption, seed: int) -> Any:

@@ -14,7 +14,7 @@ from .._data.folds import Fold, make_folds
 from .._data.rows import check_same_order
 from .._data.views import take_rows
 from .._estimator import MultiViewClassifier
-from ._answers import as_array, is_trusted
+from ._answers import as_array
 from ._joining import input_for, warn_of_lost_views
 from ._splits import Split
 
@@ -52,7 +52,8 @@ def fit_on_split(
         model = clone(plain.set_params(**chosen))
 
     watched = {}
-    if watch and is_trusted(model) and not (model.early_stopping or "cv" in model.get_params()):
+    is_watchable = isinstance(model, MultiViewClassifier) and has_fit_parameter(model, "X_val")
+    if watch and is_watchable and not model.get_params()["early_stopping"]:
         labels = np.asarray(y)
         known = split.test
         if labels.ndim == 1:
@@ -67,21 +68,27 @@ def fit_on_split(
     return model
 
 
-def groups_for(estimator: Any, groups: Any) -> dict[str, Any]:
-    """The keyword of `fit`, unless the estimator holds no rows out and so takes none."""
-    is_wanted = groups is not None and has_fit_parameter(estimator, "groups")
-    return {"groups": groups} if is_wanted else {}
+def with_seed(estimator: Any, seed: int) -> Any:
+    """A copy, with this seed for each `random_state` that is None."""
+    copy = clone(estimator)
+    unset = [
+        name
+        for name, value in copy.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    return copy.set_params(**dict.fromkeys(unset, seed))
 
 
 def _searched_estimator(search: Any) -> Any:
     """The unfitted estimator whose settings a search chooses. None if it is no search."""
     if isinstance(search, GridSearchCV | RandomizedSearchCV):
         return clone(search.estimator)
-    settings = search.get_params()
-    if not (isinstance(search, MultiViewClassifier) and "cv" in settings):
+    if not isinstance(search, viewfuse.CISFClassifierCV | viewfuse.TrustedClassifierCV):
         return None
-    plain = getattr(viewfuse, type(search).__name__.removesuffix("CV"))()
-    return plain.set_params(**{k: v for k, v in settings.items() if k in plain.get_params()})
+    is_cisf = isinstance(search, viewfuse.CISFClassifierCV)
+    plain = viewfuse.CISFClassifier() if is_cisf else viewfuse.TrustedClassifier()
+    settings, known = search.get_params(deep=False), plain.get_params()
+    return plain.set_params(**{name: settings[name] for name in settings if name in known})
 
 
 def _hand_groups(model: Any, y: Any, groups: np.ndarray) -> dict[str, Any]:
@@ -89,10 +96,11 @@ def _hand_groups(model: Any, y: Any, groups: np.ndarray) -> dict[str, Any]:
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
         return {f"{name}__{key}": value for key, value in _hand_groups(last, y, groups).items()}
-    keywords = groups_for(model, groups)
-    if not keywords and "cv" in model.get_params() and not isinstance(model.cv, str):
+    if has_fit_parameter(model, "groups"):
+        return {"groups": groups}
+    if "cv" in model.get_params() and not isinstance(model.cv, str):
         model.set_params(cv=list(map(tuple, make_folds(model.cv, as_array(y), groups))))
-    return keywords
+    return {}
 
 
 def _rows_of(X: Any, y: Any, rows: np.ndarray) -> tuple[Any, Any]:

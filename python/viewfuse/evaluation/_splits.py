@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,25 +64,26 @@ def make_splits(
     return [_random_split(shape[0], test_share, validation_share, seed) for seed in seeds]
 
 
-def splits_from(cv: Any, y: np.ndarray, groups: Any, random_state: int) -> list[Split]:
-    """Read and check the `cv` of `compare`."""
+def splits_from(
+    cv: Any, y: np.ndarray, groups: Any, together: Any, random_state: int
+) -> list[Split]:
+    """Read and check the `cv` of `compare`. `together` is `groups` with the copies joined."""
     if cv is None:
-        return make_splits(y, groups=groups, random_state=random_state)
+        return make_splits(y, groups=together, random_state=random_state)
     cv = list(cv) if isinstance(cv, Iterator) else cv
     if isinstance(cv, list | tuple) and cv and all(isinstance(split, Split) for split in cv):
         rows = np.arange(len(y))  # so that masks and negative indices become row numbers
         splits = [Split(*(rows[part] if len(part) else NO_ROWS for part in split)) for split in cv]
     else:
         plain_y = y if y.ndim == 1 else (y == 1).astype(int)  # the splitters refuse NaN
-        splits = [Split(train, NO_ROWS, test) for train, test in make_folds(cv, plain_y, groups)]
-    if groups is not None:
-        group_codes(groups, len(y))
+        folds = make_folds(cv, plain_y, together if isinstance(cv, Integral) else groups)
+        splits = [Split(train, NO_ROWS, test) for train, test in folds]
     for run, split in enumerate(splits):
         if not (len(split.train) and len(split.test)):
             raise ValueError(f"Split {run} needs both training rows and test rows.")
-        if shared := parted_groups(split, np.arange(len(y))):
+        if shared := _parted_groups(split, np.arange(len(y))):
             raise ValueError(f"Split {run} has the rows {listing(shared, 4)} in two parts.")
-        if groups is not None and (shared := parted_groups(split, np.ravel(groups))):
+        if groups is not None and (shared := _parted_groups(split, np.ravel(groups))):
             raise ValueError(
                 f"Split {run} has the groups {listing(shared, 4)} in two parts. Use a splitter "
                 "that keeps groups whole, such as StratifiedGroupKFold."
@@ -89,7 +91,7 @@ def splits_from(cv: Any, y: np.ndarray, groups: Any, random_state: int) -> list[
     return splits
 
 
-def parted_groups(split: Split, groups: np.ndarray) -> list[Any]:
+def _parted_groups(split: Split, groups: np.ndarray) -> list[Any]:
     """The groups that have rows in more than one part."""
     train, validation, test = (set(groups[part].tolist()) for part in split)
     return sorted(train & validation | test & (train | validation))

@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ._scores import LOWER_IS_BETTER
 from ._splits import Split
 
+LOWER_IS_BETTER = {
+    *("calibration_error", "log_loss", "fit_time"),
+    *("hamming_loss", "ranking_loss", "one_error", "coverage"),
+}
 _LEVELS = ["condition", "score", "model"]
 
 

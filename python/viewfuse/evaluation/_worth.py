@@ -1,0 +1,162 @@
+"""What each view adds, from models that are fitted anew with and without it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from tqdm import tqdm
+
+from .._common.messages import listing
+from .._data.folds import Fold, make_folds
+from .._data.layout import Matcher
+from .._data.rows import check_same_order
+from .._data.schema import Schema
+from .._data.views import take_rows
+from .._estimator import MultiViewClassifier
+from .._scores import class_numbers
+from .._targets import fit_target
+from ._answers import answers_of, as_array
+from ._fitting import fit_on_split, with_seed
+from ._joining import named_views
+from ._resampling import ENDS, Draws, check_class_sizes
+from ._splits import NO_ROWS, Split
+from ._subjects import READING_OPTIONS, Rows
+
+_N_FOLDS = 5
+# The folds share training rows, so a held-out gain varies more than resampling its answers shows.
+# This is the correction of Nadeau and Bengio (2003).
+_WIDENING = np.sqrt(1 + _N_FOLDS / (_N_FOLDS - 1))
+
+
+def view_worth(
+    model: Any, X: Any, y: Any, *, groups: Any = None, baseline: Any = None
+) -> pd.DataFrame:
+    """Each view's held-out AUROC alone, and how much it adds, with a 95% interval.
+
+    Copies of the model are fitted on the same five folds, with and without each view: on at most
+    2 n_views + 1 sets of views. A progress bar shows on a terminal.
+
+    Parameters
+    ----------
+    model : classifier
+        Only its settings are used. One that is not viewfuse's needs X as a list or dict of views.
+    X, y
+        As in `fit`. With more than two classes, or with label sets, the AUROC is the mean of
+        those of the classes or labels.
+    groups : (n_samples,), optional
+        Each row's subject. Folds and resamples keep subjects whole, and copies of a row too.
+    baseline : str, optional
+        The view to which each other view is added. By default a view is added to all the others.
+
+    Returns
+    -------
+    DataFrame
+        A row for each view. "alone" is scored on the rows that have the view. "gain" is the rise
+        in AUROC, and "low" and "high" are its interval. They are NaN for the baseline.
+    """
+    check_same_order(X, y=y)
+    model, labels, rows = with_seed(model, 0), as_array(y), Rows.of(model, X, groups)
+    views = _views_of(model, X, rows.schema)
+    if len(views) < 2:
+        raise ValueError("The worth of a view needs at least 2 views, but there is only one.")
+    if baseline is not None and baseline not in views:
+        raise ValueError(f"The baseline {baseline!r} is not one of the views {listing(views)}.")
+    if len(labels) != rows.views.n_rows:
+        raise ValueError(f"X has {rows.views.n_rows} rows, but y has {len(labels)}.")
+    target = fit_target(y, "view_worth", takes_label_sets=True)
+    truth, together = target.truth(target.encode(y)), rows.groups()
+    subjects = np.arange(len(labels)) if together is None else together
+    check_class_sizes(truth, subjects, target.output_names.tolist())
+    folds = make_folds(_N_FOLDS, labels if target.is_exclusive else truth == 1, together)
+
+    bases = {
+        v: frozenset(views) - {v} if baseline is None else frozenset([baseline]) for v in views
+    }
+    bases.pop(baseline, None)
+    subsets = [frozenset([view]) for view in views]
+    subsets += [subset for view, base in bases.items() for subset in (base, base | {view})]
+    held_out = {subset: np.full(truth.shape, -np.inf) for subset in subsets}
+    jobs = [(subset, fold) for subset in held_out for fold in folds]
+    for subset, fold in tqdm(jobs, unit="fit", disable=None, leave=False):
+        chosen = {name: view for name, view in views.items() if name in subset}
+        unfitted = _model_for(model, subset, rows.schema)
+        fitted, ranking = _answer_fold(unfitted, chosen, labels, rows.subjects, fold)
+        outputs = np.arange(truth.shape[1])
+        if target.is_exclusive:  # a fold may lack a class
+            outputs = class_numbers(fitted.classes_, target.classes.tolist())
+        held_out[subset][np.ix_(fold.test, outputs)] = ranking
+
+    table = pd.DataFrame(np.nan, pd.Index(views, name="view"), ["alone", "gain", "low", "high"])
+    sample = Draws.exact(np.ones(len(labels), dtype=bool))
+    draws = Draws.random(subjects, np.random.default_rng(0))
+    for view, has_view in zip(views, rows.views.present.T, strict=True):
+        seen = np.where(has_view[:, None], truth, np.nan)
+        table.loc[view, "alone"] = _auroc(sample, seen, held_out[frozenset([view])], folds).item()
+        if view in bases:
+            before, after = held_out[bases[view]], held_out[bases[view] | {view}]
+            gain, gains = (
+                _auroc(d, truth, after, folds) - _auroc(d, truth, before, folds)
+                for d in (sample, draws)
+            )
+            ends = gain + _WIDENING * (np.quantile(gains, ENDS) - np.median(gains))
+            table.loc[view, ["gain", "low", "high"]] = np.r_[gain, ends]
+    return table
+
+
+def _views_of(model: Any, X: Any, schema: Schema) -> dict[Any, Any]:
+    """Each view's columns, as the caller gave them."""
+    if isinstance(model, MultiViewClassifier):
+        tables = zip(
+            schema.view_names, schema.given_views(X), Matcher(schema).tables(X), strict=True
+        )
+        # Only `Columns` can hold the words and the missing rows of a file's sparse view.
+        return {
+            name: table if table and table.given is None else given for name, given, table in tables
+        }
+    if (views := named_views(X)) is None:
+        raise ValueError(f"For {type(model).__name__}, X must be a list or dict of views.")
+    return {name: view for name, view in views.items() if view is not None}
+
+
+def _model_for(model: Any, subset: frozenset[Any], schema: Schema) -> Any:
+    """The model with its settings cut down to a dict of these views."""
+    if not isinstance(model, MultiViewClassifier):
+        return model
+    settings = model.get_params(deep=False)
+    changes: dict[str, Any] = {name: None for name in READING_OPTIONS if name in settings}
+    positions = np.concatenate([view.positions for view in schema.views if view.name in subset])
+    for name, columns in [("categorical", list(schema.levels)), ("text", schema.text_columns)]:
+        changes[name] = np.flatnonzero(np.isin(positions, columns)).tolist()
+    for name in ("scaling", "view_estimators"):
+        if isinstance(by_view := settings.get(name), dict):
+            changes[name] = {view: value for view, value in by_view.items() if view in subset}
+    return clone(model).set_params(**changes)
+
+
+def _answer_fold(
+    model: Any, X: Any, y: np.ndarray, groups: Any, fold: Fold
+) -> tuple[Any, np.ndarray]:
+    """A model that lacks its best view would warn that it learns little, as the table will show."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        fitted = fit_on_split(model, X, y, Split(fold.train, NO_ROWS, fold.test), groups=groups)
+        return fitted, answers_of(fitted, take_rows(X, fold.test), y[fold.test]).ranking
+
+
+def _auroc(draws: Draws, truth: np.ndarray, scores: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    """Each draw's mean over the (N, C) outputs.
+
+    Only rows of one fold are compared. A fold that holds many cases was answered by a model that
+    saw few, so across folds a useless view would score below one half, and anything would gain.
+    """
+    areas = []
+    for column, score in zip(truth.T, scores.T, strict=True):
+        pairs = {
+            i: (column[f.test] == 1).sum() * (column[f.test] == 0).sum()
+            for i, f in enumerate(folds)
+        }
+        if tests := [folds[i].test for i, count in pairs.items() if count]:
+            by_fold = [draws.of_rows(test).areas(column[test], score[test])[0] for test in tests]
+            areas.append(np.average(by_fold, axis=0, weights=[n for n in pairs.values() if n]))
+    return np.mean(areas, axis=0) if areas else np.full(len(draws.weights), np.nan)
