@@ -13,7 +13,14 @@ NAMES = ["$x_1$", "_a", "a$b", r"$\broken{$"]
 rng = np.random.default_rng(0)
 SQUARE = rng.random((4, 4))
 
+SHARES = pd.DataFrame(SQUARE / SQUARE.sum(axis=1, keepdims=True), columns=NAMES)
+PANEL = pd.DataFrame({"view": NAMES, "frequency": SQUARE[0], "direction": NAMES}, NAMES)
+WORTH = pd.DataFrame(np.sort(SQUARE), NAMES, ["low", "gain", "high", "alone"])
+
 WITH_NAMES = {
+    "observed": lambda **k: plot.observed_risk(NAMES, SHARES, **k),
+    "panel": lambda **k: plot.panel(PANEL, **k),
+    "worth": lambda **k: plot.view_worth(WORTH, **k),
     "error": lambda **k: plot.error_by_epoch(SQUARE[0], SQUARE, view_names=NAMES, **k),
     "density": lambda **k: plot.uncertainty_density([0.1], dict.fromkeys(NAMES, SQUARE[0]), **k),
     "conflict": lambda **k: plot.pairwise_conflict(SQUARE, view_names=NAMES, **k),
@@ -21,6 +28,10 @@ WITH_NAMES = {
     "correlation": lambda **k: plot.label_correlation(SQUARE, label_names=NAMES, **k),
 }
 SMALLEST = {
+    "roc": lambda **k: plot.roc_curve([0, 1], [0.5, 0.5], **k),
+    "observed": lambda **k: plot.observed_risk([0, 1], [0.5, 0.5], **k),
+    "panel": lambda **k: plot.panel(PANEL[:1], **k),
+    "worth": lambda **k: plot.view_worth(WORTH[:1], **k),
     "error": lambda **k: plot.error_by_epoch([0.0], **k),
     "density": lambda **k: plot.uncertainty_density([0.0], **k),
     "reliability": lambda **k: plot.reliability([True], [1.0], **k),
@@ -55,6 +66,40 @@ def test_names_appear_as_typed(kind):
     figure.canvas.draw()  # the last name fails here if it is parsed as mathematics
     literal = {text.get_text() for text in figure.findobj(Text) if not text.get_parse_math()}
     assert literal >= set(NAMES)
+
+
+def test_control_characters_and_long_names_leave_a_readable_plot():
+    ax = plot.view_weights([0.5, 0.5], view_names=["\x1b[2J\ud800", "phylum;" * 40 + "genus"])
+    ax.figure.canvas.draw()  # it warns of a missing glyph, and of axes without room
+    escaped, long = (label.get_text() for label in ax.get_yticklabels())
+    assert (escaped, len(long), long[-5:]) == (r"\x1b[2J\ud800", 48, "genus")
+
+
+def test_the_roc_curve_is_that_of_the_positive_class():
+    y, risk = [NAMES[3], "well", NAMES[3], "well", "well"], [0.9, 0.8, 0.7, 0.1, np.nan]
+    ax = plot.roc_curve(y, risk, positive=NAMES[3])
+    ax.figure.canvas.draw()
+    assert ax.lines[-1].get_xydata().tolist() == [[0, 0], [0, 0.5], [0.5, 0.5], [0.5, 1], [1, 1]]
+    assert [text.get_text() for text in ax.get_legend().texts] == [f"{NAMES[3]} (AUROC 0.75)"]
+
+
+def test_observed_risk_by_bins_of_equal_size():
+    ax = plot.observed_risk([0, 0, 0, 1, 1, 1], [0.1, 0.2, 0.3, 0.5, 0.6, 1.0], n_bins=3)
+    np.testing.assert_allclose(ax.lines[-1].get_xydata(), [[0.15, 0], [0.4, 0.5], [0.8, 1]])
+
+
+def test_the_panel_and_the_worth_show_their_tables():
+    ax = plot.panel(PANEL, top=3)
+    largest = PANEL["frequency"].nlargest(3)
+    assert [bar.get_width() for bar in ax.patches] == largest.tolist()
+    assert [label.get_text() for label in ax.get_yticklabels()] == largest.index.tolist()
+    table = WORTH.copy()
+    table.iloc[3, :3] = np.nan
+    ax = plot.view_worth(table)
+    ax.figure.canvas.draw()
+    assert NAMES[3] in ax.get_xlabel()
+    ends = [segment[:, 0] for segment in ax.collections[0].get_segments()[:3]]
+    np.testing.assert_allclose(ends, table[["low", "high"]][:3])
 
 
 def test_error_lines():
@@ -108,6 +153,10 @@ def test_many_labels_do_not_overlap(n_labels, own_axes):
         (lambda: plot.reliability([2, 1], [0.5, 0.5]), "True or False"),
         (lambda: plot.uncertainty_density([np.nan]), "between 0 and 1"),
         (lambda: plot.label_correlation(np.ones((2, 3))), "square"),
+        (lambda: plot.roc_curve([1, 1], [0.5, 0.5]), "but y has 1"),
+        (lambda: plot.observed_risk([0, 1], [0.5, 0.5], n_bins=0), "at least 1"),
+        (lambda: plot.panel(None), "a model's panel_"),
+        (lambda: plot.view_worth(PANEL), "evaluation.view_worth"),
         (lambda: plot.convergence([]), "not empty"),
     ],
 )

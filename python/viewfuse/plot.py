@@ -1,18 +1,22 @@
-"""Plots of training, uncertainty and calibration. They need the ``plot`` extra.
+"""Plots of a study's results, of uncertainty and of training. They need the ``plot`` extra.
 
-Each function takes plain arrays, draws on `ax` (or on a new figure) and returns the Axes.
+Each function takes arrays or tables, draws on `ax` (or on a new figure) and returns the Axes.
 Names appear as typed: never as mathematics, and never hidden for a leading underscore.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
+from sklearn import metrics
 
 from ._common.extras import needs_extra
 from ._evidential.opinion import Opinion
+from ._scores import Probabilities
 
 with needs_extra("plot"):
     from matplotlib import pyplot
@@ -24,11 +28,15 @@ __all__ = [
     "convergence",
     "error_by_epoch",
     "label_correlation",
+    "observed_risk",
     "pairwise_conflict",
+    "panel",
     "reliability",
     "risk_coverage",
+    "roc_curve",
     "uncertainty_density",
     "view_weights",
+    "view_worth",
 ]
 
 Names = Iterable[object] | None
@@ -36,6 +44,130 @@ Names = Iterable[object] | None
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MAX_TICKS = 70
 _MAX_ANNOTATED = 8
+_LONGEST_NAME = 48
+_NO_GLYPH = re.compile("[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]")
+_DIAGONAL: dict[str, Any] = {"color": "0.4", "linestyle": "--", "linewidth": 1}
+_ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False}
+_SQUARE = (4.8, 4.6)
+
+
+def roc_curve(
+    y: ArrayLike, probability: ArrayLike, *, positive: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The ROC curve of the positive class or, with more than two classes, of each against the rest.
+
+    Parameters
+    ----------
+    y, probability, positive
+        As in `evaluation.score_table`.
+    ax : Axes, optional
+    """
+    given = Probabilities.read(y, probability, positive)
+    ax, lines, names = _axes(ax, _SQUARE), list[Any](), []
+    ax.plot([0, 1], [0, 1], **_DIAGONAL)
+    for k in given.positives:
+        false, true, _ = metrics.roc_curve(given.target == k, given.values[:, k])
+        lines += ax.plot(false, true, clip_on=False, **_style(len(lines)))
+        names.append(f"{_shown(given.classes[k])} (AUROC {metrics.auc(false, true):.2f})")
+    ax.set(xlabel="1 - specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1))
+    _class_legend(ax, lines, names, "lower right")
+    return ax
+
+
+def observed_risk(
+    y: ArrayLike,
+    probability: ArrayLike,
+    *,
+    positive: Any = None,
+    n_bins: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The observed share of a class against its predicted probability, in bins of equal size.
+
+    With two classes, bars give 95% intervals, which take the rows to be independent. With more,
+    each class has a curve.
+
+    Parameters
+    ----------
+    y, probability, positive
+        As in `evaluation.score_table`.
+    n_bins : int, optional
+        By default, one for every 25 rows, and from 3 to 10.
+    ax : Axes, optional
+    """
+    given = Probabilities.read(y, probability, positive)
+    n_bins = int(np.clip(len(given.rows) // 25, 3, 10)) if n_bins is None else n_bins
+    if n_bins < 1:
+        raise ValueError(f"n_bins must be at least 1, got {n_bins!r}.")
+    ax, lines = _axes(ax, _SQUARE), list[Any]()
+    ax.plot([0, 1], [0, 1], **_DIAGONAL)
+    for k in given.positives:
+        risk = given.values[:, k]
+        edges = np.quantile(risk, np.arange(1, n_bins) / n_bins)
+        _, bins, sizes = np.unique(
+            edges.searchsorted(risk), return_inverse=True, return_counts=True
+        )
+        predicted, cases = np.bincount(bins, risk) / sizes, np.bincount(bins, given.target == k)
+        lines += ax.plot(predicted, cases / sizes, marker="o", clip_on=False, **_style(len(lines)))
+        if len(given.positives) == 1:  # Jeffreys' intervals
+            ends = special.betaincinv(cases + 0.5, sizes - cases + 0.5, [[0.025], [0.975]])
+            ax.vlines(predicted, *ends, color=lines[0].get_color(), linewidth=1)
+    ax.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, 1), ylim=(0, 1))
+    _class_legend(ax, lines, [_shown(given.classes[k]) for k in given.positives], "upper left")
+    return ax
+
+
+def panel(table: Any, *, top: int = 40, ax: Axes | None = None) -> Axes:
+    """A bar for how often each column of a panel was chosen, coloured by view, with its direction.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A model's `panel_`.
+    top : int
+        The most bars to show.
+    ax : Axes, optional
+    """
+    _check_table(table, ["view", "frequency", "direction"], "a model's panel_")
+    if top < 1:
+        raise ValueError(f"top must be at least 1, got {top!r}.")
+    shown = table.sort_values("frequency", ascending=False, kind="stable").head(top)
+    codes, views = shown["view"].factorize()
+    ax = _row_axes(ax, list(map(_shown, shown.index)))
+    bars = ax.barh(range(len(shown)), shown["frequency"], 0.7, color=[f"C{i}" for i in codes])
+    directions = [
+        {1: "+", -1: "\N{MINUS SIGN}", 0: ""}.get(d, d) for d in shown["direction"].fillna(0)
+    ]
+    ax.bar_label(bars, list(map(_shown, directions)), padding=3, fontsize="small", **_AS_TYPED)
+    ax.set(xlabel="Share of half-samples that chose the column", xlim=(0, 1))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.spines[["top", "right"]].set_visible(False)
+    firsts = [bars[i] for i in np.unique(codes, return_index=True)[1]]
+    _legend(ax, firsts, list(map(_shown, views)), ncols=3, **_ABOVE)
+    return ax
+
+
+def view_worth(table: Any, *, ax: Axes | None = None) -> Axes:
+    """Each view's gain in AUROC with its interval, and its AUROC alone.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `evaluation.view_worth`.
+    ax : Axes, optional
+    """
+    _check_table(table, ["alone", "gain", "low", "high"], "the result of evaluation.view_worth")
+    ax, places = _row_axes(ax, list(map(_shown, table.index))), np.arange(len(table))
+    ax.axvline(0, **_DIAGONAL)
+    ax.hlines(places, table["low"], table["high"], linewidth=2)
+    ax.plot(table["gain"], places, "o")
+    baseline = table.index[table["gain"].isna()]
+    over = _shown(baseline[0]) if len(baseline) == 1 else "all the other views"
+    ax.set_xlabel(f"Gain in AUROC over {over}, with its 95% interval", **_AS_TYPED)
+    alone = ax.secondary_yaxis("right")
+    alone.set_yticks(places, [f"{value:.2f}" for value in table["alone"]])
+    alone.set_ylabel("AUROC alone")
+    return ax
 
 
 def error_by_epoch(
@@ -63,8 +195,7 @@ def error_by_epoch(
     epochs, marker = np.arange(1, len(fused) + 1), "o" if len(fused) == 1 else ""
     lines = ax.plot(epochs, fused, color="black", linewidth=2.2, marker=marker, zorder=3)
     for i, error in enumerate(views.T):
-        dashes = ["-", "--", ":", "-."][i // 10 % 4]  # the colours repeat after ten
-        lines += ax.plot(epochs, error, linewidth=1.2, linestyle=dashes, marker=marker)
+        lines += ax.plot(epochs, error, linewidth=1.2, marker=marker, **_style(i))
     ax.set(xlabel="Epoch", ylabel="Error rate", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -102,7 +233,7 @@ def uncertainty_density(
         shapes.append(ax.stairs(share, edges, linewidth=1.5, color=f"C{i}"))
     ax.set(xlabel="Uncertainty", ylabel="Share of samples", xscale="log" if log else "linear")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    _legend(ax, shapes, ["clean", *map(str, others)])
+    _legend(ax, shapes, ["clean", *map(_shown, others)])
     return ax
 
 
@@ -127,7 +258,7 @@ def reliability(
     filled, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
     ax = _axes(ax)
     bars = ax.bar((filled + 0.5) / n_bins, counts / len(bins), 0.94 / n_bins, color="0.85")
-    (ideal,) = ax.plot([0, 1], [0, 1], color="0.4", linestyle="--", linewidth=1)
+    (ideal,) = ax.plot([0, 1], [0, 1], **_DIAGONAL)
     means = [np.bincount(bins, values) / counts for values in (confidence, right)]
     (curve,) = ax.plot(*means, marker="o", clip_on=False)
     ax.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1), ylim=(0, 1))
@@ -213,22 +344,14 @@ def contributions(
         names = shares.axes[-1]
     rows = _array(np.atleast_2d(shares), "shares", 2)
     values = rows[0] if len(rows) == 1 else np.abs(rows).mean(axis=0)
-    labels, order = (
-        _names(names, len(values), "column"),
-        np.argsort(-np.abs(values), kind="stable")[:top],
-    )
-    ax = _axes(ax, (6.4, max(2.4, 0.8 + 0.3 * len(order))))
-    bars = ax.barh(
-        range(len(order)),
-        values[order],
-        height=0.7,
-        color=["C3" if v < 0 else "C0" for v in values[order]],
-    )
+    labels = _names(names, len(values), "column")
+    order = np.argsort(-np.abs(values), kind="stable")[:top]
+    ax, colours = _row_axes(ax, [labels[j] for j in order]), np.where(values < 0, "C3", "C0")
+    bars = ax.barh(range(len(order)), values[order], height=0.7, color=colours[order].tolist())
     ax.bar_label(bars, fmt="%.2f", padding=3)
     ax.axvline(0, color="0.4", linewidth=1)
-    ax.set_yticks(range(len(order)), [labels[j] for j in order], **_AS_TYPED)
     what = "Change in the log odds" if len(rows) == 1 else "Mean size of the change in the log odds"
-    ax.set(xlabel=what, ylim=(len(order) - 0.5, -0.5), xmargin=0.15)
+    ax.set(xlabel=what, xmargin=0.15)
     return ax
 
 
@@ -259,11 +382,9 @@ def view_weights(weights: ArrayLike, *, view_names: Names = None, ax: Axes | Non
     ax : Axes, optional
     """
     values = _array(weights, "weights", 1)
-    names = _names(view_names, len(values), "view")
-    ax = _axes(ax, (6.4, max(2.4, 0.8 + 0.3 * len(values))))
+    ax = _row_axes(ax, _names(view_names, len(values), "view"))
     ax.bar_label(ax.barh(range(len(values)), values, height=0.7), fmt="%.3f", padding=3)
-    ax.set_yticks(range(len(values)), names, **_AS_TYPED)
-    ax.set(xlabel="Weight", ylim=(len(values) - 0.5, -0.5), xmargin=0.15)
+    ax.set(xlabel="Weight", xmargin=0.15)
     return ax
 
 
@@ -300,8 +421,24 @@ def _answers(correct: ArrayLike, confidence: ArrayLike) -> tuple[np.ndarray, np.
     return right, score
 
 
+def _check_table(table: Any, columns: list[str], source: str) -> None:
+    if not set(getattr(table, "columns", ())) >= set(columns) or not len(table):
+        raise ValueError(f"table must be {source}, with the columns {', '.join(columns)}.")
+
+
+def _shown(name: object) -> str:
+    """With control characters spelt out, and without the middle of a name that would not fit."""
+    text, half = _NO_GLYPH.sub(lambda found: ascii(found[0])[1:-1], str(name)), _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 9]}…{text[-half - 8 :]}"
+
+
+def _style(i: int) -> dict[str, Any]:
+    """Of the i-th line. The colours repeat after ten."""
+    return {"color": f"C{i}", "linestyle": ["-", "--", ":", "-."][i // 10 % 4]}
+
+
 def _names(names: Names, count: int, kind: str) -> list[str]:
-    text = [f"{kind}{i}" for i in range(count)] if names is None else list(map(str, names))
+    text = [f"{kind}{i}" for i in range(count)] if names is None else list(map(_shown, names))
     if len(text) != count:
         raise ValueError(f"{kind}_names has {len(text)} names, but there are {count} {kind}s.")
     return text
@@ -309,6 +446,21 @@ def _names(names: Names, count: int, kind: str) -> list[str]:
 
 def _axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def _row_axes(ax: Axes | None, names: list[str]) -> Axes:
+    """With a named row for each bar, from the top down."""
+    width = max(6.4, 4.8 + 0.085 * max(map(len, names)))
+    ax = _axes(ax, (width, max(2.4, 0.9 + 0.3 * len(names))))
+    ax.set_yticks(range(len(names)), names, **_AS_TYPED)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    return ax
+
+
+def _class_legend(ax: Axes, lines: list[Any], names: list[str], corner: str) -> None:
+    """More than a dozen classes would hide their curves, and could not be told apart."""
+    if len(lines) <= 12:
+        _legend(ax, lines, names, loc=corner)
 
 
 def _legend(ax: Axes, handles: list[Any], names: list[str], **options: Any) -> None:
