@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import train_test_split
@@ -29,16 +30,18 @@ def test_label_sets_give_cisf(run, moods):
     np.testing.assert_allclose(viewfuse.load("m").decision_function(X), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("flag", ["--holdout 0.2", "--set calibration=none"])
-def test_held_out_answers_come_from_a_model_that_never_saw_them(run, songs, short, flag):
-    run(f"fit songs.csv -o m {short} {flag}")
+def test_a_model_without_folds_is_scored_by_a_second_one(run, songs, short):
+    run(f"fit songs.csv -o m {short} --set calibration=none --held-out held.csv")
     loaded, X, y = viewfuse.load("m"), songs[FEATURES].to_numpy(), songs["genre"].to_numpy()
     parts = train_test_split(np.arange(150), test_size=0.2, stratify=y, random_state=0)
     train, test = map(np.sort, parts)
-    second = clone(loaded).fit(X[train], y[train])
-    held_out = loaded._held_out
-    np.testing.assert_array_equal(held_out.correct, second.predict(X[test]) == y[test])
-    np.testing.assert_allclose(held_out.confidence, second.predict_proba(X[test]).max(1), 1e-4)
+    expected = clone(loaded).fit(X[train], y[train]).predict_proba(X[test])
+    written = pd.read_csv("held.csv").filter(like="score_").dropna()
+    assert written.index.tolist() == test.tolist()
+    np.testing.assert_allclose(written, expected, atol=1e-5)
+    least = np.sort(expected[np.arange(30), test % 3])[31 // 5 - 1]
+    sets = loaded.predict_set(X, error=0.2)
+    assert np.mean(sets == (loaded.predict_proba(X) >= least)) > 0.99
 
 
 def test_the_seed_repeats_a_file(run, model, short):

@@ -16,18 +16,19 @@ FLAGS = {
     "reading": "--view --view-sizes --labels --no-labels --id --groups --transpose "
     "--label-separator --sep --keep-na",
     "kinds": "--categorical --text",
-    "estimator": "--method --preset --search --set --seed",
-    "trust": "--max-error --confidence --set-error --by-class",
+    "estimator": "--method --preset --search --set --seed --panel",
+    "trust": "--max-error --confidence --estimate --set-error --by-class",
 }
 RELEASED = {
     "demo": "--seed --device",
     "info": "{reading} {kinds}",
-    "fit": "{reading} {kinds} {estimator} --device -o --output --rows --holdout --plots",
-    "predict": "{reading} --device -o --output --rows {trust} --check-views",
-    "explain": "{reading} -o --output --rows --label --plots",
-    "calibrate": "{reading} -o --output --rows",
+    "fit": "{reading} {kinds} {estimator} --device -o --output --rows --holdout --plots "
+    "--held-out --positive",
+    "predict": "{reading} --device -o --output --rows {trust} --check-views --absent-columns",
+    "explain": "{reading} -o --output --rows --label --plots --absent-columns",
+    "calibrate": "{reading} -o --output --rows --absent-columns",
     "evaluate": "{reading} {estimator} --device -o --output --rows {trust} --plots --runs "
-    "--splits --save-splits {kinds}",
+    "--splits --save-splits {kinds} --absent-columns --positive --baseline --view-worth",
 }
 
 
@@ -116,6 +117,20 @@ def test_an_interrupt_leaves_the_old_model(run, moods, monkeypatch):
         ("fit moods.csv -o out --device cuda", "CPU only"),
         ("fit moods.csv -o out --set eta=-1", "eta must be"),
         ("fit moods.csv -o out --search --set param_grid=3", "grid"),
+        ("fit songs.csv -o out --holdout 0.2", "drop --holdout"),
+        ("fit songs.csv -o out --panel 0", "whole number from 1"),
+        ("fit songs.csv -o out --panel 1.5", "whole number from 1"),
+        ("fit moods.csv -o out --panel 3", "has no panel"),
+        ("fit moods.csv -o out --held-out a.csv", "CISF does not give"),
+        ("fit songs.csv -o out --held-out songs.csv", "already uses"),
+        ("fit songs.csv -o out --preset tmc --holdout 0 --held-out a.csv", "--holdout above 0"),
+        ("fit songs.csv -o out --positive jazz", "exactly two classes"),
+        ("evaluate songs.csv --view x=a --view y=b --baseline z", "not one of the views 'x', 'y'"),
+        ("evaluate songs.csv --view-worth", "at least 2 views"),
+        ("evaluate m moods.csv --baseline moods", "--baseline is for fitting"),
+        ("evaluate songs.csv --absent-columns zero", "needs a saved model"),
+        ("predict m moods.csv --absent-columns zero", "needs a trusted model"),
+        ("predict m moods.csv --max-error 0.1 --confidence 0.9 --estimate", "not allowed with"),
         ("predict moods.csv m", "not a viewfuse model file"),
         ("predict m moods.csv -o m", "already uses"),
         ("predict m moods.csv --max-error 5", "from 0 to 1"),

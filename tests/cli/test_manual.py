@@ -9,7 +9,8 @@ from tests.manual import shell_commands
 @pytest.fixture
 def files(songs, moods, tmp_path):
     songs[:30].drop(columns="genre").to_csv(tmp_path / "new.csv", index=False)
-    songs[30:60].to_csv(tmp_path / "labelled.csv", index=False)
+    labelled = songs[30:90].assign(a=songs["a"] + 0.1)
+    labelled.to_csv(tmp_path / "labelled.csv", index=False)
     songs = songs.rename(columns={"id": "song"})
     songs[["song", "a", "b", "c"]].to_csv(tmp_path / "audio.csv", index=False)
     catalogue = songs[["song", "genre"]].assign(artist=np.arange(150) // 5)

@@ -17,12 +17,16 @@ def test_the_columns_are_the_model_s_opinion(run, model, songs):
     loaded, X = viewfuse.load(model), songs[FEATURES].to_numpy()
     opinion = loaded.predict_opinion(X)
     assert ",".join(table) == (
-        "row,id,label,confidence,uncertainty,conflict,score_folk,score_jazz,score_rock"
+        "row,id,label,confidence,uncertainty,conflict,typicality,score_folk,score_jazz,score_rock"
     )
     assert table["id"].tolist() == songs["id"].tolist()
     assert table["label"].tolist() == loaded.predict(X).tolist()
     expected = np.c_[
-        opinion.probability.max(1), opinion.uncertainty, opinion.conflict, opinion.probability
+        opinion.probability.max(1),
+        opinion.uncertainty,
+        opinion.conflict,
+        loaded.typicality(X),
+        opinion.probability,
     ]
     np.testing.assert_allclose(table.iloc[:, 3:], expected, rtol=1e-4, atol=1e-7)
 
@@ -115,15 +119,22 @@ def test_rows_keep_their_numbers(run, presplit):
     assert run("predict m split.npz --rows test").table["row"].tolist() == list(range(100, 150))
 
 
-def test_max_error_accepts_down_to_the_held_out_threshold(run, model):
-    held_out = viewfuse.load(model)._held_out
-    confidence, wrong = held_out.confidence, ~held_out.correct
-    threshold = min(c for c in confidence if wrong[confidence >= c].mean() <= 0.05)
-    viewfuse.save(viewfuse.load(model), model)
-    table = run(f"predict {model} songs.csv --max-error 0.05").table
-    assert table["accepted"].tolist() == (table["confidence"] >= threshold).tolist()
-    assert 0 < table["accepted"].mean() < 1
-    assert "too few" in run(f"predict {model} songs.csv --max-error 0.001").err
+def test_max_error_is_a_bound_unless_an_estimate_is_asked_for(run, model, songs):
+    loaded, command = viewfuse.load(model), f"predict {model} songs.csv --max-error 0.15"
+    bound, estimate = (run(command, *flag).table["accepted"] for flag in ([], ["--estimate"]))
+    assert bound.tolist() == loaded.accept(songs[FEATURES], max_error=0.15).tolist()
+    assert 0 < bound.sum() < estimate.sum()
+    assert "a bound" in run(command, "--json").json["max_error_is"]
+
+
+def test_a_set_is_unambiguous(run, songs, short):
+    names = {"folk": "a", "jazz": "b\\", "rock": "a|b"}
+    songs.replace(names).to_csv("bars.csv", index=False)
+    run(f"fit bars.csv -o m {short}")
+    command = "predict m bars.csv --set-error 0.02"
+    lists = [tuple(line["set"]) for line in run(command, "--json").json["predictions"]]
+    cells = dict(zip(lists, run(command).table["set"], strict=True))
+    assert (cells["a|b",], cells["a", "b\\"]) == (r"a\|b", r"a|b\\")
 
 
 def test_a_refit_in_python_drops_the_held_out_answers(refused, model, songs):

@@ -40,7 +40,7 @@ def set_model(run, moods, short):
     return "moods.vf"
 
 
-@pytest.mark.parametrize(("more", "confidence"), [("", None), ("--confidence 0.8 --by-class", 0.8)])
+@pytest.mark.parametrize(("more", "confidence"), [("", 0.9), ("--confidence 0.8 --by-class", 0.8)])
 def test_predict_for_classes(more, confidence, run, model, songs):
     flags = f"--max-error 0.3 --set-error 0.1 {more}"
     table = run(f"predict {model} songs.csv --check-views {flags}").table
@@ -172,6 +172,7 @@ def test_a_version_1_file(run, refused):
     model = viewfuse.load(file).calibrate(X, saved["predict"])
     table = run("predict checked.vf new.csv --set-error 0.5").table
     assert table.label.tolist() == saved["predict"]
+    assert "typicality" not in table
     assert table.set.tolist() == joined(model.classes_, model.predict_set(X, error=0.5))
 
 
@@ -179,3 +180,14 @@ def test_calibrate_takes_one_row_per_group(run, model, fresh):
     fresh[0].assign(album=np.arange(150) // 5).to_csv("fresh.csv", index=False)
     run(f"calibrate {model} fresh.csv --groups album -o checked.vf")
     assert run("info checked.vf --json").json["held_out_rows"] == 30
+
+
+def test_calibrate_refuses_what_python_does(run, refused, model, songs, fresh, short):
+    songs.sample(100, random_state=0).to_csv("again.csv", index=False)
+    fresh[0].replace("rock", "punk").to_csv("unseen.csv", index=False)
+    fresh[0].to_csv("fresh.csv", index=False)
+    songs.assign(album=np.arange(150) // 5).to_csv("albums.csv", index=False)
+    run(f"fit albums.csv --groups album -o grouped.vf {short}")
+    assert "fitted on" in refused(f"calibrate {model} again.csv -o new.vf")
+    assert "'punk'" in refused(f"calibrate {model} unseen.csv -o new.vf")
+    assert "groups" in refused("calibrate grouped.vf fresh.csv -o new.vf")

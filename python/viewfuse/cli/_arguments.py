@@ -98,10 +98,13 @@ def _fit(parser: Any) -> None:
         "--holdout",
         type=_number(float, 0, 0.9),
         metavar="SHARE",
-        help="score this share of the rows with a second model that is fitted on the rest; 0 skips "
-        "it. A calibrated model is scored by its folds, so the default is 0.2 only for other "
-        "models, and with --plots. The saved model is fitted on every row",
+        help="for a preset or CISF, which have no folds: score this share of the rows (default: "
+        "0.2) with a second model that is fitted on the rest; 0 skips it",
     )
+    parser.add_argument(
+        "--held-out", type=Path, metavar="FILE", help="write each row's held-out probabilities"
+    )
+    _positive(parser)
     _plots(parser)
 
 
@@ -110,7 +113,7 @@ def _predict(parser: Any) -> None:
     parser.add_argument(
         "--check-views",
         action="store_true",
-        help="add each view's state: ok, missing, far, stuck or conflict",
+        help="add each view's state: ok, missing, incomplete, far, stuck or conflict",
     )
     _guarantees(parser)
 
@@ -128,6 +131,7 @@ def _calibrate(parser: Any) -> None:
     _files(parser, "labelled rows that the model was not fitted on")
     _output(parser, "MODEL", "the model file to write", required=True)
     _rows(parser, "test")
+    _absent_columns(parser)
 
 
 def _bench(parser: Any) -> None:
@@ -153,16 +157,19 @@ def _model_to_csv(parser: Any) -> None:
     _files(parser)
     _output(
         parser,
-        "CSV",
-        "the file to write, as Parquet if it ends in .parquet (default: standard output)",
+        "FILE",
+        "the file to write: .csv, .tsv, .json or .parquet (default: CSV on standard output)",
     )
     _rows(parser, "all")
+    _absent_columns(parser)
 
 
 def _evaluate(parser: Any) -> None:
     _files(parser, "data files; to score a saved model, put its file first")
     _output(parser, "CSV", "write each run's scores")
     _rows(parser, "test for a saved model; else the file's own split")
+    _absent_columns(parser)
+    _positive(parser)
     _guarantees(parser)
     _plots(parser)
     group = parser.add_argument_group("the protocol, without a saved model")
@@ -174,6 +181,12 @@ def _evaluate(parser: Any) -> None:
     )
     group.add_argument("--splits", type=Path, metavar="CSV", help="use these splits")
     group.add_argument("--save-splits", type=Path, metavar="CSV", help="write the splits")
+    group.add_argument(
+        "--view-worth", action="store_true", help="report what each view adds to all the others"
+    )
+    group.add_argument(
+        "--baseline", metavar="VIEW", help="report what each other view adds to this one"
+    )
 
 
 def _estimator(parser: Any) -> None:
@@ -186,6 +199,12 @@ def _estimator(parser: Any) -> None:
     )
     group.add_argument(
         "--preset", metavar="NAME", help="a paper's own settings: tmdl-oa, tmc, ecml or cisf"
+    )
+    group.add_argument(
+        "--panel",
+        type=_number(int, 1, 10**6),
+        metavar="N",
+        help="use only N columns, chosen by stability selection",
     )
     group.add_argument("--search", action="store_true", help="tune by cross-validation")
     group.add_argument(
@@ -207,7 +226,7 @@ def _running(parser: Any) -> None:
 
 def _device(parser: Any) -> None:
     parser.add_argument(
-        "--device", type=_device_name, default="auto", help="auto (default), cpu, cuda or cuda:N"
+        "--device", type=_device_name, default="cpu", help="cpu (default), auto, cuda or cuda:N"
     )
 
 
@@ -229,17 +248,36 @@ def _guarantees(parser: Any) -> None:
     share: dict[str, Any] = {"type": _number(float, 0, 1), "metavar": "SHARE"}
     group.add_argument(
         "--max-error",
-        help="accept only answers so sure that this share of them are wrong. It is an estimate, "
-        "unless --confidence is given",
+        help="accept only answers so sure that at most this share of them are wrong",
         **share,
     )
-    group.add_argument(
-        "--confidence", help="make --max-error a bound that holds with this probability", **share
+    kind = group.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--confidence", help="the probability that --max-error holds (default: 0.9)", **share
+    )
+    kind.add_argument(
+        "--estimate",
+        action="store_true",
+        help="accept more, so that new rows exceed --max-error about half the time",
     )
     group.add_argument(
         "--set-error", help="give sets that miss this share of the true classes or labels", **share
     )
     group.add_argument("--by-class", action="store_true", help="keep to --set-error in each class")
+
+
+def _absent_columns(parser: Any) -> None:
+    parser.add_argument(
+        "--absent-columns",
+        choices=["unknown", "zero"],
+        help="what the model's columns count as if the files lack them (default: an error)",
+    )
+
+
+def _positive(parser: Any) -> None:
+    parser.add_argument(
+        "--positive", metavar="CLASS", help="which of two classes is positive (default: the second)"
+    )
 
 
 def _plots(parser: Any) -> None:

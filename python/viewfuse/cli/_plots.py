@@ -1,23 +1,26 @@
-"""The figures of --plots."""
+"""The figures of --plots. Each function that draws gives pairs of a file's name and its Axes."""
 
 import os
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+import pandas as pd
 
 import viewfuse
 
-from .._data.views import Views
-from .._model_file import replacing
+from .._common.replace import replacing
 from ..datasets import add_noise
-from ..evaluation._answers import Answers, is_multilabel, is_trusted
-from ._terminal import printable
+from ._answers import Answers, decisions, is_multilabel, is_trusted, truth_of
+from ._models import output_names
+
+if TYPE_CHECKING:
+    from ._study import Predictions
+
+Figures = Iterator[tuple[str, Any]]
 
 _NOISE_INTENSITIES = (0.5, 2.0)
-_MOST_NOISY_ROWS = 2000  # noise makes a sparse view dense
 
 
 def check_plots(folder: Path | None) -> None:
@@ -30,18 +33,8 @@ def check_plots(folder: Path | None) -> None:
         raise ValueError(f"Cannot write plots: {nearest} is not a folder that allows writing.")
 
 
-def write_plots(folder: Path, model: Any, answers: Answers | None) -> list[str]:
-    """Plot how a model trained and, given some, its answers on rows that it has not seen."""
-    view_names = list(map(printable, model.view_names_))
-    if is_trusted(model):
-        figures = _trusted_figures(model, view_names, answers)
-    else:
-        figures = _cisf_figures(model, view_names)
-    return save_figures(folder, figures)
-
-
 def save_figures(folder: Path, figures: Iterable[tuple[str, Any]]) -> list[str]:
-    """Write each named Axes' figure, and return the files' paths."""
+    """Write each figure, and return the files' paths."""
     from matplotlib import pyplot
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -54,48 +47,80 @@ def save_figures(folder: Path, figures: Iterable[tuple[str, Any]]) -> list[str]:
     return written
 
 
-def _trusted_figures(
-    model: Any, view_names: list[str], answers: Answers | None
-) -> Iterator[tuple[str, Any]]:
-    plot, history = viewfuse.plot, model.history_
+def draw(answers: Answers, held_out: "Predictions | None", positive: Any, rows: str) -> Figures:
+    """How a model trained, its opinions on `rows`, and how good the held-out answers are."""
+    if not is_trusted(model := answers.model):
+        yield from _cisf(model)
+        return
+    yield from _training(model)
+    for name, ax in _opinions(answers):
+        ax.set_title(f"On {rows} rows")
+        yield name, ax
+    if held_out is not None:
+        yield from _held_out(model, held_out, positive)
+
+
+def _training(model: Any) -> Figures:
+    history = model.history_
     rows, key = ("held-out", "validation_") if "validation_error" in history else ("training", "")
     errors = history[f"{key}error"], history[f"{key}view_error"]
-    ax = plot.error_by_epoch(*errors, view_names=view_names)
+    ax = viewfuse.plot.error_by_epoch(*errors, view_names=model.view_names_)
     ax.set_ylabel(f"Error rate on {rows} rows")
     yield "error_by_epoch", ax
-    if answers is None or answers.opinion is None:
-        return
-    yield "reliability", plot.reliability(answers.correct, answers.confidence)
-    yield "risk_coverage", plot.risk_coverage(answers.correct, answers.confidence)
+    if (panel := getattr(model, "panel_", None)) is not None:
+        yield "panel", viewfuse.plot.panel(panel)
+
+
+def _held_out(model: Any, held_out: "Predictions", positive: Any) -> Figures:
+    plot, is_answered = viewfuse.plot, held_out.probability.notna().any(axis=1).to_numpy()
+    probability = held_out.probability.to_numpy()[is_answered]
+    truth = truth_of(held_out.y[is_answered], held_out.probability.columns.to_numpy())
+    answers = decisions(model, truth, probability)
+    yield "reliability", plot.reliability(*answers)
+    yield "risk_coverage", plot.risk_coverage(*answers)
+    if not is_multilabel(model) and truth.any(axis=1).all() and truth.any(axis=0).sum() > 1:
+        y, table = held_out.y, held_out.probability
+        yield "roc_curve", plot.roc_curve(y, table, positive=positive)
+        yield "observed_risk", plot.observed_risk(y, table, positive=positive)
+
+
+def _opinions(answers: Answers) -> Figures:
+    plot, model, opinion = viewfuse.plot, answers.model, answers.opinion
     noisy = {
-        f"noise of {intensity:g} deviations": _noisy_uncertainty(model, answers.views, intensity)
+        f"noise of {intensity:g} deviations": model.predict_opinion(X).uncertainty.ravel()
         for intensity in _NOISE_INTENSITIES
+        if (X := _with_noise(model, answers.X, intensity))
     }
-    clean = answers.opinion.uncertainty.ravel()
-    yield "uncertainty_density", plot.uncertainty_density(clean, noisy)
-    if len(view_names) > 1:
-        conflict, mask = answers.opinion.pairwise_conflict, answers.views.present
-        conflict = conflict.mean(axis=1) if is_multilabel(model) else conflict
-        ax = plot.pairwise_conflict(conflict, mask=mask, view_names=view_names)
+    yield "uncertainty_density", plot.uncertainty_density(opinion.uncertainty.ravel(), noisy)
+    if len(model.view_names_) > 1:
+        conflict, mask = opinion.pairwise_conflict, opinion.view_uncertainty < 1
+        if is_multilabel(model):
+            conflict, mask = conflict.mean(axis=1), mask.any(axis=1)
+        ax = plot.pairwise_conflict(conflict, mask=mask, view_names=model.view_names_)
         yield "pairwise_conflict", ax
 
 
-def _noisy_uncertainty(model: Any, views: Views, intensity: float) -> np.ndarray:
-    """With noise in every second view, of rows spread evenly over the data."""
-    sample = views[:: -(-views.n_rows // _MOST_NOISY_ROWS)].with_nan_rows()
-    hit = list(range(0, len(sample), 2))
-    noisy = add_noise(sample, view=hit, intensity=intensity, random_state=0)[0]
-    return model.predict_opinion(Views.of(noisy, [None] * len(noisy))).uncertainty.ravel()
+def _with_noise(model: Any, X: dict[str, Any], intensity: float) -> dict[str, Any] | None:
+    """With noise in the measurements of every second dense view that has some."""
+    frames = {name: view for name, view in X.items() if isinstance(view, pd.DataFrame)}
+    numbers = {
+        name: view.select_dtypes("number").drop(columns=model.non_numeric_columns_, errors="ignore")
+        for name, view in frames.items()
+    }
+    changed = {}
+    for name in [name for name, view in numbers.items() if view.shape[1]][::2]:
+        (noisy,), _ = add_noise([numbers[name]], view=0, intensity=intensity, random_state=0)
+        changed[name] = frames[name].copy()
+        changed[name][numbers[name].columns] = noisy
+    return X | changed if changed else None
 
 
-def _cisf_figures(model: Any, view_names: list[str]) -> Iterator[tuple[str, Any]]:
-    plot = viewfuse.plot
+def _cisf(model: Any) -> Figures:
+    plot, names = viewfuse.plot, model.view_names_
     if model.n_iter_:
         yield "convergence", plot.convergence(model.objective_history_)
-    joined = ["all views joined"] * (len(model.view_weights_) - len(view_names))
-    yield "view_weights", plot.view_weights(model.view_weights_, view_names=view_names + joined)
+    joined = ["all views joined"] * (len(model.view_weights_) - len(names))
+    yield "view_weights", plot.view_weights(model.view_weights_, view_names=names + joined)
     if len(model.label_correlation_) > 1:
-        names = model.label_names_ if is_multilabel(model) else model.classes_.tolist()
-        names = names and [printable(str(name)) for name in names]
-        ax = plot.label_correlation(model.label_correlation_, label_names=names)
+        ax = plot.label_correlation(model.label_correlation_, label_names=output_names(model))
         yield "label_correlation", ax

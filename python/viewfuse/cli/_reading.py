@@ -16,7 +16,7 @@ from ..datasets._files import split_path
 from ..datasets._for_model import load_for_model
 from ..datasets._sources import label_file_of
 from ..datasets._tables._table import BLANKS
-from ..evaluation._answers import is_multilabel
+from ._answers import is_multilabel
 
 _OPTIONS = {"id": "id_column", "groups": "group_column"}
 _NOT_A_NAME = re.compile(r"^[-:\d]|[*?[]|xml$")  # a position, a slice, a pattern or Mulan's file

@@ -15,6 +15,7 @@ _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _FLAGS = {
     "labels=False": "--no-labels",
     "labels=": "--labels",
+    "absent_columns=": "--absent-columns",
     "views=": "--view",
     "view_sizes=": "--view-sizes",
     "id_column=": "--id",

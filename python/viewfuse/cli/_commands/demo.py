@@ -6,29 +6,26 @@ from itertools import pairwise
 import numpy as np
 
 from ...cisf import CISFClassifier
-from ...datasets import Dataset, add_noise
-from ...datasets._dataset import take
-from ...datasets._demo import LABEL_NAMES, VIEW_NAMES, digit_views
+from ...datasets import Dataset, add_noise, demo_digits
 from ...evaluation import Split, make_splits, score
-from ...evaluation._answers import Answers
 from ...trusted import TrustedClassifier
+from .._answers import Answers, decisions
 from .._data import labels_of
+from .._models import use_device
+from .._study import VIEW_STATES
 from .._terminal import Report
-from .._training import fit, use_device
+from .._training import fit
 
 _CONFIDENCE_EDGES = (0, 0.7, 0.9, 0.99, 1)
 _SET_ERRORS = (0.02, 0.01, 0.005)
-_STATES = ("ok", "missing", "stuck", "far", "conflict")
 
 
 def run(args: Namespace) -> Report:
-    views, digits = digit_views()
-    classes = Dataset(views=views, view_names=VIEW_NAMES, y=digits)
-    label_sets = Dataset(views=views, view_names=VIEW_NAMES, y=digit_views(multilabel=True)[1])
-    (split,) = make_splits(digits, n_runs=1, random_state=args.seed)
+    classes, label_sets = demo_digits(), demo_digits(multilabel=True)
+    (split,) = make_splits(classes.y, n_runs=1, random_state=args.seed)
     return {
         "data": "handwritten digits of 8 by 8 pixels (E. Alpaydin and C. Kaynak, via scikit-learn)",
-        "views": f"bands of pixel rows: {', '.join(VIEW_NAMES)}",
+        "views": f"bands of pixel rows: {', '.join(classes.view_names)}",
         "training_rows": len(split.train),
         "test_rows": len(split.test),
         "trusted": _trusted(classes, split, args),
@@ -39,8 +36,8 @@ def run(args: Namespace) -> Report:
 def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
     estimator = TrustedClassifier(random_state=args.seed)
     use_device(estimator, args.device)
-    model, test = fit(estimator, data, split), take(data, split.test)
-    clean = Answers.of(model, test.views, test.y)
+    model, test = fit(estimator, data, split), data.take(split.test)
+    clean = Answers(model, test.views, test.y)
 
     def trust(rows: str, views: list[np.ndarray]) -> Report:
         opinion = model.predict_opinion(views)
@@ -53,7 +50,7 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
 
     def states(rows: str, views: list[np.ndarray]) -> Report:
         found = model.check_views(views)["top"]
-        return {"test_rows": rows, **{state: int((found == state).sum()) for state in _STATES}}
+        return {"test_rows": rows, **{state: int((found == state).sum()) for state in VIEW_STATES}}
 
     def noisy(*hit: int) -> list[np.ndarray]:
         return add_noise(test.views, view=hit, intensity=2, random_state=args.seed)[0]
@@ -69,11 +66,10 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
     }
     return {
         "task": "tell the digit, with TrustedClassifier",
-        # The digits are too few for "auto" to choose a GPU.
-        "backend": "torch" if args.device.startswith("cuda") else "cpp",
+        "backend": {"cpu": "cpp", "auto": "auto"}.get(args.device, "torch"),
         "accuracy": [
             *clean.view_accuracy(),
-            {"view": "fused", "accuracy": clean.score()["accuracy"]},
+            {"view": "fused", "accuracy": model.score(test.views, test.y)},
         ],
         "calibration": _calibration(clean),
         "sets": _sets(clean),
@@ -83,15 +79,15 @@ def _trusted(data: Dataset, split: Split, args: Namespace) -> Report:
 
 
 def _calibration(answers: Answers) -> Report:
-    bins = []
+    bins, (correct, confidence) = [], decisions(answers.model, answers.truth, answers.scores)
     for low, high in pairwise(_CONFIDENCE_EDGES):
-        if (inside := (answers.confidence > low) & (answers.confidence <= high)).any():
+        if (inside := (confidence > low) & (confidence <= high)).any():
             bins.append(
                 {
                     "probability": f"{low:g} to {high:g}",
                     "test_rows": int(inside.sum()),
-                    "mean_probability": float(answers.confidence[inside].mean()),
-                    "accuracy": float(answers.correct[inside].mean()),
+                    "mean_probability": float(confidence[inside].mean()),
+                    "accuracy": float(correct[inside].mean()),
                 }
             )
     return {"aim": "answers are right about as often as their probability says", "bins": bins}
@@ -99,7 +95,7 @@ def _calibration(answers: Answers) -> Report:
 
 def _sets(answers: Answers) -> Report:
     def measure(error: float) -> Report:
-        sets = answers.model.predict_set(answers.views, error=error)
+        sets = answers.model.predict_set(answers.X, error=error)
         return {
             "error_asked_for": error,
             "error_on_test_rows": 1 - answers.coverage(sets),
@@ -115,12 +111,12 @@ def _sets(answers: Answers) -> Report:
 def _cisf(data: Dataset, split: Split, seed: int) -> Report:
     def scores(kernel: str) -> Report:
         estimator = CISFClassifier(kernel=kernel, n_components=256, random_state=seed)
-        model, test = fit(estimator, data, split), take(data, split.test)
+        model, test = fit(estimator, data, split), data.take(split.test)
         return {"kernel": kernel, **score(model, test.views, test.y)}
 
     return {
         "task": "tell five labels derived from the digit, with CISFClassifier",
-        "derived_labels": LABEL_NAMES,
+        "derived_labels": data.label_names,
         "backend": "cpp",
         "scores": [scores("linear"), scores("rbf")],
     }

@@ -3,60 +3,112 @@
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from ... import save
 from ..._common.messages import warn
-from ..._model_file import save
 from ...datasets import Dataset
-from ...datasets._dataset import take
-from ...evaluation import make_splits
-from ...evaluation._answers import Answers
-from .._data import labels_of, take_labelled
-from .._output import check_outputs
-from .._plots import check_plots, write_plots
+from ...evaluation import find_groups, make_splits, score
+from .._answers import Answers, is_trusted
+from .._data import chosen_rows, describe, labelled_rows, labels_of
+from .._models import describe_model, output_names
+from .._output import check_outputs, prefixed, write_table
+from .._plots import check_plots, draw, save_figures
 from .._reading import input_files, read, reading_flags
+from .._splits_file import row_columns
+from .._study import (
+    Predictions,
+    classes_of,
+    describe_copies,
+    describe_panel,
+    describe_scores,
+    positive_class,
+)
 from .._terminal import Report
-from .._training import build_estimator, describe_model, fit
+from .._training import build_estimator, check_subjects, fit
+
+_HOLDOUT = 0.2
 
 
 def run(args: Namespace) -> Report:
-    check_outputs([], input_files(args), args.plots, model=args.output)
+    check_outputs([args.held_out], input_files(args), args.plots, model=args.output)
     check_plots(args.plots)
-    data, report = take_labelled(read(args), args.rows, "train")
+    whole = read(args)
+    rows, left_out = labelled_rows(whole, chosen_rows(whole, args.rows, "train"))
+    data = whole.take(rows)
+    check_subjects(data)
     estimator = build_estimator(args, data)
+    share = _share_to_hold_out(args, estimator)
+    positive = positive_class(args, classes_of(labels_of(data)))
     model = fit(estimator, data)
-    fold_scores = getattr(model, "held_out_scores_", None)
-    # The plots need opinions on held-out rows, which a model does not keep.
-    share = 0.2 * (not fold_scores or bool(args.plots)) if args.holdout is None else args.holdout
-    held_out, groups = _answer_held_out_rows(estimator, data, share, args)
+    model.reading_ = {"flags": reading_flags(args), "fingerprint": model.fingerprint(data.frames)}
 
-    digest = model._read(data.frames).fingerprint()
-    model.reading_ = {"flags": reading_flags(args), "fingerprint": digest}
-    report |= describe_model(model) | {"held_out": fold_scores}
-    if held_out and (args.holdout or not fold_scores):
-        report["held_out"] = {"rows": len(held_out.y), **held_out.score()}
-        if held_out.opinion:
-            second = held_out.calibrate_model(groups)
-            model._held_out, model._true_scores = second._held_out, second._true_scores
+    groups = find_groups(data.frames, data.groups)
+    scores = getattr(model, "held_out_scores_", None)
+    probability = getattr(model, "held_out_probabilities_", None)
+    shown = Answers(model, data.frames, data.y)
+    if share and (second := _fit_without_some_rows(args, estimator, data, groups, share)):
+        twin, test = second
+        held = data.take(test)
+        scores = {"rows": len(test), **score(twin, held.frames, held.y)}
+        if is_trusted(model):
+            shown = Answers(twin, held.frames, held.y)
+            probability = pd.DataFrame(shown.scores, test, twin.classes_).reindex(range(len(data)))
+            twin.calibrate(held.frames, held.y, groups=held.groups)
+            model._held_out, model._true_scores = twin._held_out, twin._true_scores
     save(model, args.output)
+
+    held_out = None if probability is None else Predictions(labels_of(data), probability, groups)
+    report = describe(data, left_out) | describe_copies(data) | describe_model(model)
+    report |= (
+        {"held_out": scores} | describe_scores(model, held_out, positive) | describe_panel(model)
+    )
+    if args.held_out and held_out:
+        columns = row_columns(whole, rows) + _held_out_columns(model, data, held_out)
+        write_table(args.held_out, columns)
     if args.plots:
-        shown = held_out.model if held_out and held_out.opinion else model
-        report["plots"] = write_plots(args.plots, shown, held_out)
+        figures = draw(
+            shown, held_out, positive, "training" if shown.model is model else "held-out"
+        )
+        report["plots"] = save_figures(args.plots, figures)
     return report | {"model": str(args.output)}
 
 
-def _answer_held_out_rows(
-    estimator: Any, data: Dataset, share: float, args: Namespace
-) -> tuple[Answers | None, Any]:
-    """A second model's answers, since one is surer of its own rows; and their groups."""
-    if not share:
-        return None, None
+def _share_to_hold_out(args: Namespace, estimator: Any) -> float:
+    has_folds = is_trusted(estimator) and estimator.get_params().get("calibration", "cv")
+    if has_folds and args.holdout:
+        raise ValueError("A calibrated model is scored on its own folds: drop --holdout.")
+    share = 0 if has_folds else _HOLDOUT if args.holdout is None else args.holdout
+    if args.held_out and not is_trusted(estimator):
+        raise ValueError("--held-out needs probabilities, which CISF does not give.")
+    if args.held_out and not (has_folds or share):
+        raise ValueError("--held-out needs a --holdout above 0, since this model has no folds.")
+    return share
+
+
+def _fit_without_some_rows(
+    args: Namespace, estimator: Any, data: Dataset, groups: Any, share: float
+) -> tuple[Any, np.ndarray] | None:
+    """A second model, since one is surer of its own rows; and the rows that it has not seen."""
     shares = {"test_share": share, "validation_share": 0}
     try:
         (split,) = make_splits(
-            labels_of(data), groups=data.groups, n_runs=1, random_state=args.seed, **shares
+            labels_of(data), groups=groups, n_runs=1, random_state=args.seed, **shares
         )
-        model = fit(estimator, data, split, watch=bool(args.plots))
+        twin = fit(estimator, data, split, watch=bool(args.plots))
+        if len(twin.classes_) < len(np.unique(labels_of(data))) and is_trusted(twin):
+            raise ValueError("A class has too few subjects to lie on both sides of a split.")
     except ValueError as error:  # too few rows, which must not cost the model that did fit
         warn(f"No rows are held out. {error}")
-        return None, None
-    test = take(data, split.test)
-    return Answers.of(model, test.frames, test.y), test.groups
+        return None
+    return twin, split.test
+
+
+def _held_out_columns(model: Any, data: Dataset, held_out: Predictions) -> list[tuple[str, Any]]:
+    names, y = output_names(model), held_out.y
+    return [
+        *([] if data.groups is None else [("group", data.groups)]),
+        *(prefixed("truth", names, y) if model.target_type_ == "labels" else [("truth", y)]),
+        *prefixed("score", names, held_out.probability.to_numpy()),
+    ]

@@ -6,11 +6,11 @@ from typing import Any
 from ..._data.columns import Columns
 from ..._model_file import is_model_file, load
 from ...datasets._dataset import has_label, has_view
-from ...evaluation._answers import is_multilabel
+from .._answers import is_multilabel
 from .._data import count_left_out, describe
+from .._models import describe_model
 from .._reading import input_files, names_of, read
 from .._terminal import Report
-from .._training import describe_model
 
 
 def run(args: Namespace) -> Report:

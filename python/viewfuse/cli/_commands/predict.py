@@ -4,52 +4,56 @@ from argparse import Namespace
 
 import numpy as np
 
-from ..._model_file import load
-from ...datasets._dataset import take
-from ...evaluation._answers import Answers, is_multilabel, is_trusted
+from .._answers import (
+    Answers,
+    accepted_rows,
+    check_trust_flags,
+    is_multilabel,
+    is_trusted,
+    prediction_sets,
+)
 from .._data import chosen_rows, describe
-from .._guarantees import Guarantees
-from .._output import CsvColumns, check_outputs, prefixed, write_answers
+from .._models import describe_absent_columns, open_model, output_names
+from .._output import CsvColumns, check_outputs, name_lists, prefixed, write_answers
 from .._reading import input_files, read_for_model
 from .._splits_file import row_columns
 from .._terminal import Report, count, say
-from .._training import output_names, use_device
 
 
 def run(args: Namespace) -> Report:
     check_outputs([args.output], [args.model, *input_files(args)])
-    model = load(args.model)
-    use_device(model, args.device)
-    guarantees = Guarantees.asked(args, model)
+    model = open_model(args.model, args)
+    check_trust_flags(args, model)
     if args.check_views and not is_trusted(model):
         raise ValueError(f"--check-views needs a trusted model, but {args.model} holds CISF.")
     data = read_for_model(args, model, with_labels=False)
     rows = chosen_rows(data, args.rows, "all")
-    chosen = take(data, rows)
-    answers = Answers.of(model, chosen.frames)
+    chosen = data.take(rows)
+    answers = Answers(model, chosen.frames)
 
-    report = describe(chosen)
+    report = describe(chosen) | describe_absent_columns(model, answers.X)
     columns_of = _label_set_columns if is_multilabel(model) else _class_columns
     decisions, scores = columns_of(answers)
-    if (threshold := guarantees.threshold) is not None:
-        accepted = answers.confidence >= threshold
+    if getattr(model, "has_typicality_", False):
+        decisions.append(("typicality", model.typicality(answers.X)))
+    accepted, kind = accepted_rows(args, answers)
+    if accepted is not None:
         decisions.append(("accepted", accepted))
-        report |= guarantees.describe() | {"accepted_rows": int(accepted.sum())}
-    if (sets := guarantees.sets(answers)) is not None:
-        decisions.append(("set", _joined(output_names(model), sets)))
+        report |= kind | {"accepted_rows": int(accepted.sum())}
+    if (sets := prediction_sets(args, answers)) is not None:
+        names = output_names(model) if is_multilabel(model) else model.classes_.tolist()
+        decisions.append(("set", name_lists(names, sets)))
     if args.check_views:
-        states = model.check_views(answers.views).to_numpy(object)
+        states = model.check_views(answers.X).to_numpy(object)
         scores += prefixed("state", model.view_names_, states)
     if not (args.output or args.json):
         _mention_gaps(report)
-        if guarantees.threshold is not None and args.confidence is None:
-            say(f"--max-error is {guarantees.describe()['max_error_is']}.")
     return write_answers(args, row_columns(data, rows) + decisions + scores, report, "predictions")
 
 
 def _class_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
     classes = answers.model.classes_
-    decisions = [("label", classes[answers.predicted])]
+    decisions = [("label", classes[answers.scores.argmax(axis=1)])]
     if opinion := answers.opinion:
         decisions += [
             ("confidence", answers.scores.max(axis=1)),
@@ -60,10 +64,9 @@ def _class_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
 
 
 def _label_set_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
-    chosen = answers.chosen
-    names = output_names(answers.model)
+    chosen, names = answers.model.predict(answers.X), output_names(answers.model)
     decisions = [
-        ("labels", _joined(names, chosen)),
+        ("labels", name_lists(names, chosen)),
         *prefixed("label", names, chosen.astype(np.int8)),
     ]
     scores = prefixed("score", names, answers.scores)
@@ -73,15 +76,10 @@ def _label_set_columns(answers: Answers) -> tuple[CsvColumns, CsvColumns]:
     return decisions, scores
 
 
-def _joined(names: list[str], chosen: np.ndarray) -> np.ndarray:
-    """Each row's chosen names, with a vertical bar between them."""
-    return np.array(
-        ["|".join(names[j] for j in np.flatnonzero(row)) for row in chosen], dtype=object
-    )
-
-
 def _mention_gaps(report: Report) -> None:
     """Standard output holds the CSV, so what the report would show goes to standard error."""
+    for view in report.get("absent_columns", ()):
+        say(f"The view {view['view']!r} lacks {view['count']} of its {view['of']} columns.")
     for view in report["views"]:
         if view["blank_cells"] or view["missing_rows"]:
             say(
