@@ -43,8 +43,8 @@ def read_groups(layout: Layout, X: Any, groups: Any, n_rows: int) -> np.ndarray 
             raise ValueError(
                 f"The column {name!r} has {len(values)} different values in {n_rows} rows, so "
                 "some rows share a subject, and scores on held-out rows would be too good. Set "
-                f"group_column={name!r}. If the column names no subject, leave it out, or name it in "
-                "views or categorical to make it a feature."
+                f"group_column={name!r}. If the column names no subject, leave it out, or name it "
+                "in views or categorical to make it a feature."
             )
     return None
 
