@@ -11,6 +11,7 @@ from PIL import Image
 import viewfuse
 from tests.manual import PAGES, ROOT, blocks, shell_commands
 from tests.tutorials import TUTORIALS, renew, run_page
+from viewfuse._data.names import ID_NAMES
 from viewfuse.metrics import expected_calibration_error
 
 CLAIMS = {}  # by page: a check of the variables that its code leaves behind
@@ -53,6 +54,9 @@ def readme(v):
 @claims_of("docs/input.md")
 def input_page(v):
     assert v.model.view_names_ == ["clinic", "rna", "note"]
+    text = (ROOT / "docs" / "input.md").read_text("utf-8")
+    listed = re.search(r"one of these:\n\n(.*?)\n\n", text, re.S)
+    assert tuple(re.findall(r"`(\w+)`", listed[1])) == ID_NAMES
 
 
 @claims_of("docs/trusted.md")
