@@ -70,7 +70,7 @@ def test_training_rows_are_recognised_in_any_form(kind):
     X, fresh = (np.c_[rows, rng.choice([np.nan, -0.0, 1], len(rows))] for rows in (X, fresh))
     for training in (X, np.r_[X, X]):
         sketch = TrainingSketch(**vars(TrainingSketch.of(views_of(training))))
-        for rows in (X, rng.permutation(X), X[:20], np.r_[X[:60], fresh], X.astype(np.float32)):
+        for rows in (X, rng.permutation(X), X[:10], np.r_[X[:33], fresh], X.astype(np.float32)):
             assert sketch.overlaps(views_of(rows))
             assert sketch.overlaps(views_of(rows, sparse.csr_array))
         assert not sketch.overlaps(views_of(fresh))
@@ -87,5 +87,5 @@ def test_fresh_rows_pass(kind):
 def test_a_sketch_does_not_single_out_a_training_row():
     X = np.random.default_rng(0).normal(size=(1000, 5))
     sketch = TrainingSketch.of(views_of(X))
-    assert 0.3 < np.unpackbits(sketch.bits).mean() < 0.37  # the share of strangers that it holds
+    assert 0.11 < np.unpackbits(sketch.bits).mean() < 0.14  # the share of strangers that it holds
     assert not sketch.overlaps(views_of(X[:1]))

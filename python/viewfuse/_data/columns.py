@@ -70,7 +70,8 @@ class Columns:
             numbers = _as_floats(frame)
         elif is_number.any():
             places = np.where(is_number, is_number.cumsum() - 1, ABSENT)
-            numbers = _columns_at(_as_floats(by_position[:, at]).astype(np.float64), places)
+            floats = _as_floats(by_position[:, at]).astype(np.float64, copy=False)
+            numbers = _columns_at(floats, places)
         else:
             numbers = np.zeros(frame.shape)
         others = np.flatnonzero(~is_number).tolist()
@@ -190,11 +191,16 @@ def _long_columns(numbers: Matrix) -> list[int]:
 
 def _columns_at(matrix: Matrix, positions: np.ndarray) -> Matrix:
     """With zeros for ABSENT. A run of dense columns is not copied."""
-    if (positions == ABSENT).any():
+    if (is_found := positions != ABSENT).all():
+        run = as_slice(positions)
+        return matrix if run == slice(0, matrix.shape[1]) else matrix[:, run or positions]
+    if sparse.issparse(matrix):
         zeros = np.zeros((matrix.shape[0], 1), matrix.dtype)
         return side_by_side([matrix, zeros])[:, positions % (matrix.shape[1] + 1)]
-    run = as_slice(positions)
-    return matrix if run == slice(0, matrix.shape[1]) else matrix[:, run or positions]
+    picked = np.zeros_like(matrix, shape=(len(matrix), len(positions)))
+    if is_found.any():
+        picked[:, is_found] = _columns_at(matrix, positions[is_found])
+    return picked
 
 
 def _with_nan(matrix: Matrix, is_nan: np.ndarray) -> Matrix:

@@ -16,7 +16,7 @@ from .views import Matrix, Views, canonical, spans
 _BLOCK_CELLS = 2**16
 _N_PARTS = 4
 _CHANCE_REPEATS = 0.05  # a row that chance would repeat more often than this is no copy
-_FALSE_HITS = 1 / 3  # the share of all possible rows that a sketch holds
+_FALSE_HITS = 1 / 8  # the share of all possible rows that a sketch holds
 _FALSE_ALARMS = 2e-5
 
 
@@ -43,9 +43,10 @@ def merge_groups(a: np.ndarray | None, b: np.ndarray) -> np.ndarray:
 class TrainingSketch:
     """Shows whether many of some rows were training rows, but not whether any one of them was.
 
-    It is a Bloom filter with one hash, in which every training row is found, and so is a third of
+    It is a Bloom filter with one hash, in which every training row is found, and so is an eighth of
     all other rows. So a reader who holds a row's exact values learns either that it was no training
-    row, or that the odds of it are three times what they thought. `vars` gives its state.
+    row, or that the odds of it are eight times what they thought. Fewer false hits would find a
+    smaller overlap, but tell that reader more. `vars` gives its state.
     """
 
     bits: np.ndarray  # uint8, packed

@@ -40,7 +40,8 @@ class _Input:
             for name, span in zip(tables, spans(widths), strict=True)
         }
         self.group = self._select_group(group_column)
-        self.ids = [j for j, name in enumerate(self.names) if is_id_name(name) and j != self.group]
+        named_like_ids = (j for j, name in enumerate(self.names) if name and is_id_name(name))
+        self.ids = [j for j in named_like_ids if j != self.group]
         if views is not None:
             self.views = self._select_views(views)
         elif view_sizes is not None:
