@@ -13,6 +13,8 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
 # Never -ffast-math: the kernels rely on NaN, and it changes denormals in the whole process.
 add_compile_options(-Wall -Wextra -fno-trapping-math -fno-math-errno)
+# Arithmetic on a void pointer, which a macro of the compiler's can cause, counts bytes.
+add_compile_options(-Werror=pointer-arith)
 if(VIEWFUSE_WERROR)
   add_compile_options(-Werror)
 endif()

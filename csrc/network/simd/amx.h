@@ -25,18 +25,23 @@ struct Squares {
   ~Squares() { _tile_release(); }
 };
 
+// The stride counts floats. GCC 11.2's own macros cast an argument without putting it in
+// parentheses, after which `data + k` would count bytes.
+#define VIEWFUSE_LOAD(square, data, stride) _tile_loadd(square, (data), ((stride) * sizeof(float)))
+#define VIEWFUSE_STORE(square, data, stride) \
+  _tile_stored(square, (data), ((stride) * sizeof(float)))
+
 // out = start + a b, on kDown x kAcross squares. b's rows count as a whole number of squares.
 // The intrinsics take only literal registers: 0 to 3 hold the sums, 4 and 5 `a`, and 6 and 7 b.
 template <int kDown, int kAcross>
 VIEWFUSE_INLINE void multiply_squares(Rows a, Panels b, Rows start, Rows out) {
   constexpr bool kLower = kDown > 1, kRight = kAcross > 1;
-  constexpr int64_t kBytes = sizeof(float);
   asm volatile("" ::: "memory");  // GCC's intrinsics do not say that they read memory
   if (start.data) {
-    _tile_loadd(0, start.data, start.stride * kBytes);
-    if (kRight) _tile_loadd(1, start.data + kPanel, start.stride * kBytes);
-    if (kLower) _tile_loadd(2, row_of(start, kPanel), start.stride * kBytes);
-    if (kLower && kRight) _tile_loadd(3, row_of(start, kPanel) + kPanel, start.stride * kBytes);
+    VIEWFUSE_LOAD(0, start.data, start.stride);
+    if (kRight) VIEWFUSE_LOAD(1, start.data + kPanel, start.stride);
+    if (kLower) VIEWFUSE_LOAD(2, row_of(start, kPanel), start.stride);
+    if (kLower && kRight) VIEWFUSE_LOAD(3, row_of(start, kPanel) + kPanel, start.stride);
   } else {
     _tile_zero(0);
     _tile_zero(1);
@@ -44,19 +49,19 @@ VIEWFUSE_INLINE void multiply_squares(Rows a, Panels b, Rows start, Rows out) {
     _tile_zero(3);
   }
   for (int64_t k = 0; k < b.rows; k += kPanel) {
-    _tile_loadd(4, a.data + k, a.stride * kBytes);
-    _tile_loadd(6, b.data + k * b.row_stride, b.row_stride * kBytes);
+    VIEWFUSE_LOAD(4, a.data + k, a.stride);
+    VIEWFUSE_LOAD(6, b.data + k * b.row_stride, b.row_stride);
     _tile_dpbf16ps(0, 4, 6);
-    if (kRight) _tile_loadd(7, b.data + b.panel_stride + k * b.row_stride, b.row_stride * kBytes);
+    if (kRight) VIEWFUSE_LOAD(7, b.data + b.panel_stride + k * b.row_stride, b.row_stride);
     if (kRight) _tile_dpbf16ps(1, 4, 7);
-    if (kLower) _tile_loadd(5, row_of(a, kPanel) + k, a.stride * kBytes);
+    if (kLower) VIEWFUSE_LOAD(5, row_of(a, kPanel) + k, a.stride);
     if (kLower) _tile_dpbf16ps(2, 5, 6);
     if (kLower && kRight) _tile_dpbf16ps(3, 5, 7);
   }
-  _tile_stored(0, out.data, out.stride * kBytes);
-  if (kRight) _tile_stored(1, out.data + kPanel, out.stride * kBytes);
-  if (kLower) _tile_stored(2, row_of(out, kPanel), out.stride * kBytes);
-  if (kLower && kRight) _tile_stored(3, row_of(out, kPanel) + kPanel, out.stride * kBytes);
+  VIEWFUSE_STORE(0, out.data, out.stride);
+  if (kRight) VIEWFUSE_STORE(1, out.data + kPanel, out.stride);
+  if (kLower) VIEWFUSE_STORE(2, row_of(out, kPanel), out.stride);
+  if (kLower && kRight) VIEWFUSE_STORE(3, row_of(out, kPanel) + kPanel, out.stride);
 }
 
 #else  // For the test drivers: the same reads and writes, where a sanitizer can see them.
