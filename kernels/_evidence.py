@@ -73,10 +73,11 @@ def read_chunk(chunk: tl.tensor, block: Block, spec: Spec) -> Chunk:
     logits = load_evidence(chunk, block, spec).to(real(spec))
     evidence, slope = _activate(logits, spec)
     evidence = tl.where(block.present & is_class, evidence, 0)
+    weighted = weigh(evidence, block, spec)
     if spec.fusion == "dempster":
-        fused, exponent = _fuse_by_dempster(evidence, spec)
+        fused, exponent = _fuse_by_dempster(weighted, spec)
     else:
-        fused, exponent = sum_views(evidence, spec) * _view_share(block, spec), _no_exponent()
+        fused, exponent = sum_views(weighted, spec) * _view_share(block, spec), _no_exponent()
     return Chunk(index, is_class, evidence, slope, fused, exponent)
 
 
@@ -103,6 +104,11 @@ def _activate(z: tl.tensor, spec: Spec) -> tl.tuple:
         return evidence, tl.where(z <= EXP_LIMIT, evidence, 0)
     else:
         return tl.where(z < 0, float("nan"), z), tl.full((), 1, z.dtype)
+
+
+@triton.jit
+def weigh(by_view: tl.tensor, block: Block, spec: Spec) -> tl.tensor:
+    return by_view * block.weight if spec.weighted else by_view
 
 
 @triton.jit
@@ -153,9 +159,13 @@ def find_totals(first: Chunk, label: tl.tensor, block: Block, spec: Spec) -> Tot
     if spec.fusion == "dempster":
         fused = _scaled_strength(first, top, wrong_top, block, spec)
     else:
-        fused = _plain_strength(sum_views(total, spec) * _view_share(block, spec), spec)
+        fused_total = sum_views(weigh(total, block, spec), spec)
+        fused = _plain_strength(fused_total * _view_share(block, spec), spec)
     # 1/S must stay a normal number, also for the sum of 32 views.
-    is_sound = total <= 2.0 ** (real(spec).exponent_bias - 6)
+    most: tl.constexpr = 2.0 ** (real(spec).exponent_bias - 6)
+    is_sound = total <= most
+    if spec.weighted:
+        is_sound &= views.value * block.weight <= most
     poison = 1 + sum_views(tl.where(is_sound, 0, total * float("nan")), spec)
     return Totals(views, fused, total * views.inverse, poison)
 
@@ -210,12 +220,17 @@ def fused_opinion(tile: Chunk, totals: Totals, spec: Spec) -> Dirichlet:
 
 
 @triton.jit
+def opinion_of(views: tl.constexpr, tile: Chunk, totals: Totals, spec: Spec) -> Dirichlet:
+    return view_opinions(tile, totals) if views else fused_opinion(tile, totals, spec)
+
+
+@triton.jit
 def spread_to_views(gradient: tl.tensor, tile: Chunk, block: Block, spec: Spec) -> tl.tensor:
-    """Turn the fused opinion's gradient into one by each view's evidence."""
+    """Turn the fused opinion's gradient into one by each view's evidence, after its weight."""
     if spec.fusion == "dempster":
         # d log(alpha) / d e_v = (e + K) / (alpha (e_v + K))
         unit = power_of_two(-tile.fused_exponent, real(spec))
         gradient *= (tile.fused + spec.classes * unit) * reciprocal(tile.fused + unit)
-        return gradient * reciprocal(tile.evidence + spec.classes)
+        return gradient * reciprocal(weigh(tile.evidence, block, spec) + spec.classes)
     else:
         return gradient * _view_share(block, spec)

@@ -1,7 +1,7 @@
 """The four launchers, with the signatures of those in viewfuse.ops._cpp_backend.
 
-Evidence has stride 1 over classes. Weights and a loss's upstream gradient have any stride, and
-every other tensor is contiguous. Nothing here reads a tensor's values or waits for the device.
+Evidence has stride 1 over classes. The terms' weights and a loss's upstream gradient have any
+stride, and every other tensor is contiguous. Nothing here reads a value or waits for the device.
 
 This folder has no __init__.py. With one, a program run from the checkout would take it for the
 package `kernels` that Hugging Face's libraries import. docs/gpu.md describes its layout.
@@ -21,7 +21,8 @@ from ._opinion_kernel import opinion_kernel
 from ._relaunch import relaunch
 from ._spec import ALIGNMENT, Spec, compiler_options, make_spec
 
-Weights = tuple[Tensor | float, ...]  # of the consistency term, the views' losses and KL
+# Of the consistency term, the views' losses and KL; then, if there are any, of the views.
+Weights = tuple[Tensor | float, ...]
 
 # Kernels that have run before, which are launched without Triton's far slower look-up. Only the
 # Spec and the pointers' types tell them apart: see `runtime_kernel`. The interpreter leaves None.
@@ -57,12 +58,13 @@ def loss_forward(
     with_gradient: bool,
     with_weight_gradient: bool,
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
-    """Return the loss, the rows that count (), and if asked gradients (N, V, K) and (N, 3)."""
+    """Return the loss, the rows that count (), and if asked gradients by evidence and weights."""
     spec = _loss_spec(evidence, target, mask, weights, options)
     rows, dtype = evidence.shape[0], torch.float64 if spec.double else torch.float32
     subtotals = evidence.new_empty((2, _programs(rows, spec)), dtype=dtype)
     losses = subtotals.new_empty(rows) if options.reduction == "none" else None
-    by_weights = subtotals.new_empty((rows, len(weights))) if with_weight_gradient else None
+    columns = 3 + spec.views * spec.weighted
+    by_weights = subtotals.new_empty((rows, columns)) if with_weight_gradient else None
     task = _task(target, weights, options)
     no_upstream = None, 0, None
     outputs = None, subtotals, losses, by_weights
@@ -138,7 +140,7 @@ def _loss_spec(
 ) -> Spec:
     """A term whose weight is the float 0 is left out of the kernel."""
     _, views, classes = evidence.shape
-    pairs_weight, view_weight, kl_weight = weights
+    pairs_weight, view_loss_weight, kl_weight = weights[:3]
     has_pairs = views > 1 and (not isinstance(pairs_weight, float) or pairs_weight != 0)
     labelled = target is not None
     return make_spec(  # by position, which its cache looks up faster
@@ -150,20 +152,24 @@ def _loss_spec(
         options.fusion if labelled else "sum",
         options.loss if labelled else None,
         options.consistency if has_pairs else None,
-        labelled and (not isinstance(view_weight, float) or view_weight != 0),
+        labelled and (not isinstance(view_loss_weight, float) or view_loss_weight != 0),
         labelled and (not isinstance(kl_weight, float) or kl_weight != 0),
         labelled and bool(options.average_opinions),
         evidence.is_contiguous() and evidence.data_ptr() % ALIGNMENT == 0,
+        target is not None and target.dim() == 2,
+        len(weights) > 3,
     )
 
 
 def _task(target: Tensor | None, weights: Weights, options: LossOptions) -> list[Any]:
     arguments: list[Any] = [target, int(options.ignore_index)]
-    for weight in weights:
+    for weight in weights[:3]:
         arguments += (
             (None, 0, weight) if isinstance(weight, float) else (weight, _stride(weight), 0.0)
         )
-    return arguments
+    if len(weights) > 3 and isinstance(by_view := weights[3], Tensor):
+        return [*arguments, by_view, by_view.shape[-1] * (by_view.dim() - 1)]
+    return [*arguments, None, 0]
 
 
 def _stride(values: Tensor) -> int:

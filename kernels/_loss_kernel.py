@@ -12,26 +12,28 @@ import triton.language as tl
 from ._consistency import disagreement, disagreement_slopes, products_fit
 from ._evidence import (
     Chunk,
-    Dirichlet,
     Strength,
     Totals,
     find_totals,
-    fused_opinion,
+    opinion_of,
     read_chunk,
     revisit,
     spread_to_views,
     view_opinions,
+    weigh,
 )
 from ._expectation import expectation_sums, gradient_through_probability
 from ._kl import kl_gradient, kl_sums, kl_value
 from ._math import at_least, reciprocal
 from ._prediction_loss import prediction_gradient, prediction_sums, prediction_value
+from ._soft_target import read_soft_target, soft_gradient, soft_sums, soft_values
 from ._spec import Spec, pair_by_pair, real, runtime_kernel
 from ._tile import (
     Block,
     add_each,
     locate_block,
     store_classes,
+    store_views,
     sum_lanes,
     sum_where,
     zeros,
@@ -44,7 +46,8 @@ MOST_VIEWS_AT_ONCE = tl.constexpr(8)
 class Task(NamedTuple):
     """What is asked of each row."""
 
-    label: tl.tensor  # -1 where the target is out of range
+    label: tl.tensor  # -1 where the target is out of range, or is not probabilities
+    soft_target: tl.tuple  # a SoftTarget, if the target is one
     counted: tl.tensor  # false for an ignored row
     consistency_weight: tl.tensor
     view_loss_weight: tl.tensor
@@ -71,6 +74,8 @@ def loss_kernel(
     kl_weights: tl.tensor,
     kl_stride: tl.int64,
     kl_constant: tl.float64,
+    view_weights: tl.tensor,
+    view_weight_stride: tl.int64,
     upstream: tl.tensor,
     upstream_stride: tl.int64,
     count: tl.tensor,
@@ -84,15 +89,18 @@ def loss_kernel(
 
     `subtotals` is (2, programs): each program's count of rows, and the sum of their losses.
     """
-    block = locate_block(evidence, mask, batch_size, row_stride, view_stride, spec)
+    block = locate_block(
+        evidence, mask, batch_size, row_stride, view_stride, view_weights, view_weight_stride, spec
+    )
     first = read_chunk(0, block, spec)
-    label, counted = _read_target(target, ignore_index, block, spec)
+    label, soft_target, counted = _read_target(target, ignore_index, block, spec)
     view_loss_weight = _read_weight(
         view_loss_weights, view_loss_stride, view_loss_constant, block, spec
     )
     averaged_views = block.present_count * spec.average_opinions
     task = Task(
         label,
+        soft_target,
         counted,
         _read_weight(consistency_weights, consistency_stride, consistency_constant, block, spec),
         view_loss_weight,
@@ -117,9 +125,14 @@ def loss_kernel(
         if losses is not None:
             tl.store(losses + block.row, loss, block.leads)
         if weight_gradient is not None:
+            weight_gradient += block.row * (3 + spec.views * spec.weighted)
             for i in tl.static_range(3):
                 by_weight = tl.where(counted, by_weights[i] * poison, 0)
-                tl.store(weight_gradient + block.row * 3 + i, by_weight, block.leads)
+                tl.store(weight_gradient + i, by_weight, block.leads)
+            if spec.weighted:
+                by_view = _view_weight_gradient(first, totals, task, block, spec) * poison
+                by_view = tl.where(block.present & counted, by_view, 0)
+                store_views(weight_gradient + 3, spec.views, by_view, block)
         subtotals += tl.program_id(0)
         tl.store(subtotals, _sum_rows(counted.to(real(spec)), block))
         tl.store(subtotals + tl.num_programs(0), _sum_rows(loss, block))
@@ -132,12 +145,16 @@ def _sum_rows(x: tl.tensor, block: Block) -> tl.tensor:
 
 @triton.jit
 def _read_target(target: tl.tensor, ignore_index: tl.tensor, block: Block, spec: Spec) -> tl.tuple:
+    """The first three fields of a Task."""
     if target is None:
-        return tl.full((), 0, tl.int32), tl.full((), True, tl.int1)
+        return tl.full((), 0, tl.int32), (), tl.full((), True, tl.int1)
+    elif spec.soft:
+        soft_target, is_valid = read_soft_target(target, block, spec)
+        return tl.where(is_valid, 0, -1), soft_target, tl.full((), True, tl.int1)
     else:
         label = tl.load(target + block.row)
         in_range = (label >= 0) & (label < spec.classes)
-        return tl.where(in_range, label.to(tl.int32), -1), label != ignore_index
+        return tl.where(in_range, label.to(tl.int32), -1), (), label != ignore_index
 
 
 @triton.jit
@@ -147,7 +164,8 @@ def _read_weight(
     if weights is None:
         return tl.full((), constant, real(spec))
     else:
-        return tl.load(weights + block.row * stride)
+        weight = tl.load(weights + block.row * stride)
+        return tl.where(weight < 0, float("nan"), weight)
 
 
 @triton.jit
@@ -156,27 +174,23 @@ def _is_wrong(tile: Chunk, task: Task) -> tl.tensor:
 
 
 @triton.jit
-def _add_sums(sums: tl.tuple, opinion: Dirichlet, tile: Chunk, task: Task, spec: Spec) -> tl.tuple:
-    is_target, is_wrong = tile.is_class & (tile.index == task.label), _is_wrong(tile, task)
-    prediction, kl = sums
-    prediction = add_each(prediction, prediction_sums(opinion, is_target, is_wrong, spec))
-    if spec.kl:
-        kl = add_each(kl, kl_sums(opinion, is_wrong))
-    return prediction, kl
-
-
-@triton.jit
 def _opinion_sums(
     of_views: tl.constexpr, first: Chunk, totals: Totals, task: Task, block: Block, spec: Spec
 ) -> tl.tuple:
     """The sums of the prediction loss and those of KL, for the fused opinion or for each view."""
-    zero = zeros(spec.padded_views if of_views else 1, spec)
-    prediction, kl = (zero, zero, zero, zero), (zero, zero)
-    for chunk in range(spec.chunks):
-        tile = revisit(chunk, first, block, spec)
-        opinion = view_opinions(tile, totals) if of_views else fused_opinion(tile, totals, spec)
-        prediction, kl = _add_sums((prediction, kl), opinion, tile, task, spec)
-    return [sum_lanes(x, spec) for x in prediction], [sum_lanes(x, spec) for x in kl]
+    if spec.soft:
+        return soft_sums(of_views, first, totals, task.soft_target, block, spec)
+    else:
+        zero = zeros(spec.padded_views if of_views else 1, spec)
+        prediction, kl = (zero, zero, zero, zero), (zero, zero)
+        for chunk in range(spec.chunks):
+            tile = revisit(chunk, first, block, spec)
+            opinion = opinion_of(of_views, tile, totals, spec)
+            is_target, is_wrong = tile.is_class & (tile.index == task.label), _is_wrong(tile, task)
+            prediction = add_each(prediction, prediction_sums(opinion, is_target, is_wrong, spec))
+            if spec.kl:
+                kl = add_each(kl, kl_sums(opinion, is_wrong))
+        return [sum_lanes(x, spec) for x in prediction], [sum_lanes(x, spec) for x in kl]
 
 
 @triton.jit
@@ -184,22 +198,36 @@ def _opinion_loss(
     sums: tl.tuple, strength: Strength, scaled: tl.constexpr, task: Task, spec: Spec
 ) -> tl.tuple:
     """The prediction loss with the weighted KL, and KL alone."""
-    loss = prediction_value(sums[0], strength, scaled, spec)
-    if spec.kl:
-        kl = kl_value(sums[1], strength, spec)
-        return loss + task.kl_weight * kl, kl
+    if spec.soft:
+        loss, kl = soft_values(sums)
     else:
-        return loss, tl.full(loss.shape, 0, real(spec))
+        loss = prediction_value(sums[0], strength, scaled, spec)
+        kl = kl_value(sums[1], strength, spec) if spec.kl else tl.full(loss.shape, 0, real(spec))
+    return loss + task.kl_weight * kl if spec.kl else loss, kl
 
 
 @triton.jit
 def _opinion_gradient(
-    sums: tl.tuple, opinion: Dirichlet, scaled: tl.constexpr, tile: Chunk, task: Task, spec: Spec
+    of_views: tl.constexpr,
+    sums: tl.tuple,
+    chunk: tl.tensor,
+    tile: Chunk,
+    totals: Totals,
+    task: Task,
+    block: Block,
+    spec: Spec,
 ) -> tl.tensor:
-    is_wrong = _is_wrong(tile, task)
-    gradient = prediction_gradient(sums[0], opinion, is_wrong, scaled, spec)
-    if spec.kl:
-        gradient += task.kl_weight * kl_gradient(sums[1], opinion, is_wrong, scaled, spec)
+    scaled: tl.constexpr = spec.fusion == "dempster" and not of_views
+    opinion = opinion_of(of_views, tile, totals, spec)
+    if spec.soft:
+        gradient = soft_gradient(
+            sums, opinion, scaled, task.kl_weight, task.soft_target, chunk, block, spec
+        )
+    else:
+        is_wrong = _is_wrong(tile, task)
+        gradient = prediction_gradient(sums[0], opinion, is_wrong, scaled, spec)
+        if spec.kl:
+            gradient += task.kl_weight * kl_gradient(sums[1], opinion, is_wrong, scaled, spec)
     return gradient
 
 
@@ -275,6 +303,20 @@ def _evaluate(first: Chunk, totals: Totals, task: Task, block: Block, spec: Spec
 
 
 @triton.jit
+def _view_weight_gradient(
+    first: Chunk, totals: Totals, task: Task, block: Block, spec: Spec
+) -> tl.tensor:
+    sums = _opinion_sums(False, first, totals, task, block, spec)
+    total = zeros(spec.padded_views, spec)
+    for chunk in range(spec.chunks):
+        tile = revisit(chunk, first, block, spec)
+        by_fused = _opinion_gradient(False, sums, chunk, tile, totals, task, block, spec)
+        by_weighted = spread_to_views(by_fused, tile, block, spec)
+        total += sum_where(tile.is_class, by_weighted * tile.evidence, 0)
+    return sum_lanes(total, spec) * task.per_opinion
+
+
+@triton.jit
 def _write_gradient(
     out: tl.tensor,
     scale: tl.tensor,
@@ -311,14 +353,13 @@ def _write_gradient(
         if spec.loss is None:
             gradient = zeros(1, spec) * scale
         else:
-            fused = fused_opinion(tile, totals, spec)
-            by_fused = _opinion_gradient(
-                fused_sums, fused, spec.fusion == "dempster", tile, task, spec
-            )
+            by_fused = _opinion_gradient(False, fused_sums, chunk, tile, totals, task, block, spec)
             gradient = spread_to_views(by_fused * (scale * task.per_opinion), tile, block, spec)
+            gradient = weigh(gradient, block, spec)
         if spec.view_losses:
             weight = scale * task.per_opinion * task.view_loss_weight
-            gradient += weight * _opinion_gradient(view_sums, views, False, tile, task, spec)
+            by_views = _opinion_gradient(True, view_sums, chunk, tile, totals, task, block, spec)
+            gradient += weight * by_views
         if spec.consistency is not None:
             h = by_probability
             if spec.chunks > 1:

@@ -11,6 +11,7 @@ from ._evidence import (
     Totals,
     find_totals,
     fused_opinion,
+    opinion_of,
     read_chunk,
     revisit,
     spread_to_views,
@@ -52,7 +53,7 @@ def opinion_kernel(
     spec: tl.constexpr,
 ) -> None:
     """Writes the fields that are given or, if `gradient` is given, reads their gradients."""
-    block = locate_block(evidence, mask, batch_size, row_stride, view_stride, spec)
+    block = locate_block(evidence, mask, batch_size, row_stride, view_stride, None, 0, spec)
     first = read_chunk(0, block, spec)
     totals = find_totals(first, -1, block, spec)
 
@@ -191,7 +192,7 @@ def _gradient_sums(
     if by_belief is not None or by_pairs is not None:
         for chunk in range(spec.chunks):
             tile = revisit(chunk, first, block, spec)
-            opinion = view_opinions(tile, totals) if of_views else fused_opinion(tile, totals, spec)
+            opinion = opinion_of(of_views, tile, totals, spec)
             h = _by_probability(by_belief, by_pairs, count, chunk, opinion, block, spec)
             sums = add_each(sums, expectation_sums(h, opinion, tile.is_class, True))
             if by_belief is not None:

@@ -55,13 +55,22 @@ def prediction_gradient(
     if spec.loss == "mse":
         return _mse_gradient(sums, opinion, is_wrong)
     else:
-        w = opinion.strength.inverse
-        q, r, _ = _target_share(sums, opinion.strength, scaled)
-        for_wrong, for_target = opinion.log_strength_slope, -q if scaled else -q * r
-        if spec.loss == "digamma":
-            for_wrong *= w * trigamma_excess(w) + 1
-            for_target *= _gamma_gaps(r, w)[1]
+        for_wrong, for_target = cross_entropy_slopes(sums, opinion, scaled, spec)
         return tl.where(is_wrong, for_wrong, for_target)
+
+
+@triton.jit
+def cross_entropy_slopes(
+    sums: tl.tuple, opinion: Dirichlet, scaled: tl.constexpr, spec: Spec
+) -> tl.tuple:
+    """The log or digamma loss's gradient for a wrong class, and for the target."""
+    w = opinion.strength.inverse
+    q, r, _ = _target_share(sums, opinion.strength, scaled)
+    for_wrong, for_target = opinion.log_strength_slope, -q if scaled else -q * r
+    if spec.loss == "digamma":
+        for_wrong *= w * trigamma_excess(w) + 1
+        for_target *= _gamma_gaps(r, w)[1]
+    return for_wrong, for_target
 
 
 @triton.jit

@@ -31,6 +31,8 @@ class Spec(NamedTuple):
     view_losses: bool
     kl: bool
     average_opinions: bool
+    soft: bool  # whether the target is probabilities
+    weighted: bool  # whether the views have weights in the fusion
     pairs_per_log: int  # in the opinion entropy
     # A tile has shape (steps, padded_views, rows * lanes), and `chunks` tiles cover the classes.
     steps: int
@@ -71,11 +73,13 @@ def make_spec(
     kl: bool = False,
     average_opinions: bool = False,
     packed: bool = False,
+    soft: bool = False,
+    weighted: bool = False,
 ) -> Spec:
     """`packed` evidence is contiguous, and starts at a multiple of `ALIGNMENT`."""
     is_opinion = loss is None and consistency is None
     # Inputs that a thread can hold without running out of registers.
-    room = (36 if kl or is_opinion else 48) // (3 if double else 1)
+    room = (36 if kl or is_opinion else 48) // (3 if double else 1) // (2 if soft else 1)
     lanes, steps, chunks = _cover_classes(views, classes, room)
     pairs_per_log = 1
     if consistency == "entropy":
@@ -85,7 +89,8 @@ def make_spec(
     staged, vector = packed and lanes < 32, 1
     if staged:  # within a single warp, Triton would gather by hundreds of shuffles
         threads = max(threads, 2 * WARP)
-    elif packed and not (kl and consistency == "conflict"):  # with vectors, ECML's loss spills
+    elif packed and not soft and not (kl and consistency == "conflict"):
+        # With vectors ECML's loss spills, and a soft target would be read in another layout.
         # A vector must not add to the steps that hold a class.
         vector = math.gcd(MOST_PER_VECTOR, classes, steps, triton.cdiv(classes, lanes))
     return Spec(
@@ -100,6 +105,8 @@ def make_spec(
         view_losses,
         kl,
         average_opinions,
+        soft,
+        weighted,
         pairs_per_log,
         steps,
         padded_views=triton.next_power_of_2(views),
@@ -133,7 +140,7 @@ def compiler_options(spec: Spec) -> dict[str, int]:
     # The paper's loss on a full tile fits in 168 registers, which lets a multiprocessor hold 12
     # warps. Left to itself, ptxas may take 255 and so hold 8.
     is_papers_loss = spec.consistency == "entropy" and spec.fusion == "sum" and spec.loss == "mse"
-    has_extras = spec.double or spec.masked or spec.kl or spec.view_losses
+    has_extras = spec.double or spec.masked or spec.kl or spec.view_losses or spec.weighted
     is_full = spec.vector > 1 and spec.chunks == 1 and spec.views * spec.steps > 40
     if is_papers_loss and is_full and not has_extras and not torch.version.hip:
         options["maxnreg"] = 168

@@ -27,6 +27,7 @@ class Block(NamedTuple):
     source: tl.tensor  # the address of class 0 in each view
     present: tl.tensor  # false for missing views, and for padding
     present_count: tl.tensor
+    weight: tl.tensor  # of each view's evidence in the fusion: 0 if missing, and NaN if negative
 
 
 @triton.jit
@@ -36,6 +37,8 @@ def locate_block(
     batch_size: tl.tensor,
     row_stride: tl.tensor,
     view_stride: tl.tensor,
+    view_weights: tl.tensor,
+    view_weight_stride: tl.tensor,
     spec: Spec,
 ) -> Block:
     row = _first_row(spec) + _thread(spec) // spec.lanes
@@ -48,7 +51,12 @@ def locate_block(
     if spec.masked:
         present &= load_views(mask + row * spec.views, spec.views, 1)
         present_count = sum_views(present.to(real(spec)), spec)
-    return Block(row, leads, batch_size, evidence, source, present, present_count)
+    if spec.weighted:
+        weight = load_views(view_weights + row * view_weight_stride, spec.views, 1)
+        weight = tl.where(present, tl.where(weight < 0, float("nan"), weight), 0)
+    else:
+        weight = tl.full((), 1, real(spec))
+    return Block(row, leads, batch_size, evidence, source, present, present_count, weight)
 
 
 @triton.jit

@@ -7,7 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.test_numpy import ARRAYS, LOGITS, MANY_CLASSES, OPTIONS, TARGET, WRAPPING_INDICES
+from tests.test_numpy import (
+    ARRAYS,
+    BAD_VALUES,
+    LOGITS,
+    MANY_CLASSES,
+    OPTIONS,
+    SOFT_TARGET,
+    TARGET,
+    VIEW_WEIGHT,
+    WRAPPING_INDICES,
+)
 from viewfuse.jax import trusted_loss
 from viewfuse.numpy import trusted_loss_and_grad
 
@@ -37,6 +47,35 @@ def test_vmap_over_models_with_shared_targets():
         truth = trusted_loss_and_grad(stack[i], TARGET, kl_weight=weights[i], **OPTIONS)
         assert_close(values[i], truth[0])
         assert_close(gradients[i], truth[1])
+
+
+@pytest.mark.parametrize("weight", [VIEW_WEIGHT[0], VIEW_WEIGHT])
+def test_soft_targets_and_view_weights(weight):
+    def objective(logits, weight, target):
+        return loss(logits, target, view_weight=weight, **ARRAYS)
+
+    function = jax.jit(jax.vmap(jax.value_and_grad(objective, (0, 1)), (None, 0, None)))
+    values, gradients = function(LOGITS, np.array([weight, 2 * weight]), SOFT_TARGET)
+    options = ARRAYS | OPTIONS | {"view_weight": 2 * weight, "return_view_weight_grad": True}
+    truths = trusted_loss_and_grad(LOGITS, SOFT_TARGET, **options)
+    for results, truth in zip((values, *gradients), truths, strict=True):
+        assert_close(results[1], truth)
+
+
+def test_a_derivative_by_the_target_is_refused_and_not_taken_as_zero():
+    def distil(teacher, hold):
+        return loss(LOGITS * teacher.sum(), hold(jax.nn.softmax(teacher)))
+
+    teacher = jnp.full((9, 4), 0.02)
+    assert jax.grad(distil)(teacher, jax.lax.stop_gradient).any()
+    with pytest.raises(NotImplementedError, match="stop_gradient"):
+        jax.grad(distil)(teacher, lambda target: target)
+
+
+@pytest.mark.parametrize(("change", "message"), BAD_VALUES)
+def test_bad_probabilities_and_view_weights(change, message):
+    with pytest.raises(ValueError, match=message):
+        loss(LOGITS, **{"target": TARGET} | change)
 
 
 def test_forward_mode_and_the_gradient_of_a_weight():

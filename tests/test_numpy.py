@@ -26,6 +26,13 @@ WRAPPING_INDICES = [
     ("bool", -1, 1),
 ]
 MANY_CLASSES = RNG.standard_normal((3, 2, 256))
+SOFT_TARGET, VIEW_WEIGHT = RNG.dirichlet(np.ones(4), 9), RNG.random((9, 3))
+BAD_VALUES = [
+    ({"target": 2 * SOFT_TARGET}, "probabilities.*Row 0 sums to 2"),
+    ({"target": SOFT_TARGET[:, :3]}, r"probabilities of shape \(9, 4\)"),
+    ({"view_weight": [1, -1, 1]}, "view_weight must not be negative, got -1 in row 0"),
+    ({"view_weight": [1, 1]}, r"view_weight must have shape \(3,\) or \(9, 3\)"),
+]
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
@@ -55,6 +62,26 @@ def test_agrees_with_the_reference(layout, reduction):
     np.testing.assert_allclose(gradient, exact.grad.numpy(), atol=1e-5)
 
 
+@pytest.mark.parametrize("weight", [VIEW_WEIGHT[0], np.asfortranarray(VIEW_WEIGHT)])
+def test_soft_targets_and_view_weights(weight):
+    actual = trusted_loss_and_grad(
+        LOGITS, SOFT_TARGET, view_weight=weight, return_view_weight_grad=True, **ARRAYS, **OPTIONS
+    )
+    logits, weight = (torch.tensor(x, requires_grad=True) for x in (LOGITS, weight))
+    tensors = {name: torch.from_numpy(array) for name, array in ARRAYS.items()}
+    options = OPTIONS | tensors | {"view_weight": weight, "backend": "reference"}
+    loss = ops.trusted_loss(logits, torch.tensor(SOFT_TARGET), **options)
+    truths = loss.detach(), *torch.autograd.grad(loss, [logits, weight])
+    for result, truth in zip(actual, truths, strict=True):
+        np.testing.assert_allclose(result, truth.numpy(), atol=1e-7, strict=True)
+
+
+@pytest.mark.parametrize(("change", "message"), BAD_VALUES)
+def test_bad_probabilities_and_view_weights(change, message):
+    with pytest.raises(ValueError, match=message):
+        trusted_loss_and_grad(LOGITS, **{"target": TARGET} | change, **OPTIONS)
+
+
 @pytest.mark.parametrize(("dtype", "ignore_index", "label"), WRAPPING_INDICES)
 def test_no_class_is_taken_for_ignore_index(dtype, ignore_index, label):
     target = np.array([label, 0, label])
@@ -76,7 +103,7 @@ def test_no_rows():
     [
         ({"target": TARGET + 1}, ValueError, "target 4 in row 3 is out of range"),
         ({"target": TARGET.astype("u8")}, ValueError, f"target {2**64 - 100} in row 4 is out of"),
-        ({"target": TARGET / 2}, TypeError, "target must hold integers"),
+        ({"target": TARGET / 2}, TypeError, "target must hold integer class indices"),
         ({"target": TARGET[1:]}, ValueError, "one class index per sample"),
         ({"evidence": LOGITS * 1j}, TypeError, "must be real"),
         ({"kl_weight": np.ones(2)}, ValueError, "kl_weight must have shape"),

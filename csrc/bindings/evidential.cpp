@@ -1,5 +1,5 @@
 // Arrays arrive as addresses, so that torch, NumPy and half types all cost the same: nothing.
-// viewfuse/_cpp.py is the only caller, and answers for their sizes and lifetimes.
+// viewfuse/_evidential/cpp.py is the only caller, and answers for their sizes and lifetimes.
 #include "evidential/evidential.h"
 
 #include <pybind11/pybind11.h>
@@ -47,19 +47,25 @@ RowValues to_row_values(const RowArguments& arguments) {
   return {pointer(data), stride, constant};
 }
 
-std::pair<double, int64_t> loss(const BatchArguments& batch, Address target, int64_t ignore_index,
-                                int kind, int consistency, bool average_opinions,
-                                const std::array<RowArguments, kWeightCount>& weights,
+// `weights` ends with the views' weights, if there are any.
+std::pair<double, int64_t> loss(const BatchArguments& batch, Address target, bool is_soft,
+                                int64_t ignore_index, int kind, int consistency,
+                                bool average_opinions, const std::vector<RowArguments>& weights,
                                 const RowArguments& upstream, Address losses, Address gradient,
                                 Address weight_gradient) {
   LossJob job;
   job.batch = to_batch(batch);
-  job.target = static_cast<int64_t*>(pointer(target));
+  if (is_soft) {
+    job.soft_target = pointer(target);
+  } else {
+    job.target = static_cast<int64_t*>(pointer(target));
+  }
   job.ignore_index = ignore_index;
   job.loss = Loss(kind);
   job.consistency = Consistency(consistency);
   job.average_opinions = average_opinions;
-  for (int i = 0; i < kWeightCount; ++i) job.weights[i] = to_row_values(weights[i]);
+  for (int i = 0; i < kWeightCount; ++i) job.weights[i] = to_row_values(weights.at(i));
+  if (weights.size() > kWeightCount) job.view_weight = to_row_values(weights[kWeightCount]);
   job.upstream = to_row_values(upstream);
   job.losses = pointer(losses);
   job.gradient = pointer(gradient);

@@ -10,6 +10,7 @@
 namespace viewfuse::evidential {
 
 inline constexpr int kMaxViews = 32;
+inline constexpr double kTargetSumTolerance = 0.01;  // leaves room for bfloat16's rounding
 
 // "Real" below is double for float64 storage and float for the rest.
 enum class Storage { kFloat32, kFloat64, kFloat16, kBfloat16 };
@@ -38,19 +39,24 @@ struct RowValues {
 
 enum Weight { kConsistencyWeight, kViewLossWeight, kKlWeight, kWeightCount };
 
-// Outputs are contiguous, and a null one is not computed.
+// Outputs are contiguous, and a null one is not computed. A row's results are NaN if it has a
+// negative weight, or a soft target that is not probabilities.
 struct LossJob {
   Batch batch;
-  const int64_t* target = nullptr;  // (N); null leaves only the consistency term
+  // At most one of these. Without either, only the consistency term is left.
+  const int64_t* target = nullptr;    // (N)
+  const void* soft_target = nullptr;  // (N, K) Real
   int64_t ignore_index = -100;
   Loss loss = Loss::kMse;
   Consistency consistency = Consistency::kEntropy;
   bool average_opinions = false;
   RowValues weights[kWeightCount];
-  RowValues upstream;               // multiplies each row's `gradient`
-  void* losses = nullptr;           // (N) Real
-  void* gradient = nullptr;         // (N, V, K), stored like the input
-  void* weight_gradient = nullptr;  // (N, kWeightCount) Real: a row's loss by its weights
+  RowValues view_weight;     // V adjacent values per row, or no data: see Tile::weigh_views
+  RowValues upstream;        // multiplies each row's `gradient`
+  void* losses = nullptr;    // (N) Real
+  void* gradient = nullptr;  // (N, V, K), stored like the input
+  // (N, kWeightCount) Real: a row's loss by its weights. `view_weight` adds V columns.
+  void* weight_gradient = nullptr;
 };
 
 struct LossTotal {

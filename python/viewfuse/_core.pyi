@@ -8,6 +8,7 @@ def training_products(instruction_set: str, /) -> str: ...
 def evidential_loss(
     batch: tuple,
     target: int,
+    is_soft: bool,
     ignore_index: int,
     loss: int,
     consistency: int,

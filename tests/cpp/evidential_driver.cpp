@@ -75,6 +75,17 @@ std::vector<std::vector<double>> run_all(const std::string& build, Storage stora
   compute_loss(loss, build, {3});
   record(losses), record(gradient), record(by_weight);
 
+  std::vector<Real> soft_target(rows * classes, Real(0.5) / classes), view_weight(rows * views);
+  for (int64_t row = 0; row < rows; ++row) soft_target[row * classes + random() % classes] += 0.5;
+  for (Real& x : view_weight) x = Real(random() / 4e9);
+  by_weight.resize(rows * (kWeightCount + views));
+  loss.target = nullptr;
+  loss.soft_target = soft_target.data();
+  loss.view_weight = {view_weight.data(), views, 0};
+  loss.weight_gradient = by_weight.data();
+  compute_loss(loss, build, {3});
+  record(losses), record(gradient), record(by_weight);
+
   OpinionJob opinion;
   opinion.batch = loss.batch;
   const int64_t sizes[] = {classes, classes, 1, views * classes, views, views * views};

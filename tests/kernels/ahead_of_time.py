@@ -67,7 +67,7 @@ def describe(kernel):
 
 
 def launch(shape, *, dtype="float32", masked=False, skip=0, weights=None, **options):
-    """Without weights, the opinion's kernels. A weight "rows" is a tensor."""
+    """Without weights, the opinion's kernels. A weight "rows" or "views" is a tensor."""
     import torch
 
     from viewfuse._evidential.options import LossOptions
@@ -83,9 +83,13 @@ def launch(shape, *, dtype="float32", masked=False, skip=0, weights=None, **opti
         kernels.opinion_backward(*arguments)
         return
     target = torch.zeros(rows, dtype=torch.int64) if options.pop("labelled", True) else None
-    values = tuple(by_row if weight == "rows" else weight for weight in weights)
+    if options.pop("soft", False):
+        target = by_row.new_empty(rows, classes)
+    tensors = {"rows": by_row, "views": by_row.new_empty(rows, views)}
+    values = tuple(tensors.get(weight, weight) for weight in weights)
     arguments = evidence, target, mask, values, LossOptions(**options)
-    kernels.loss_forward(*arguments, with_gradient=False, with_weight_gradient="rows" in weights)
+    is_learnt = any(weight in tensors for weight in weights)
+    kernels.loss_forward(*arguments, with_gradient=False, with_weight_gradient=is_learnt)
     count = by_row[0] if arguments[-1].reduction == "mean" else None
     kernels.loss_backward(by_row, count, *arguments)
 

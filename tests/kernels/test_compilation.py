@@ -36,6 +36,7 @@ OTHER_CALLS = [
         "weights": ["rows", "rows", 0.0],
     },
     LOSSES["ecml"] | {"shape": (5, 2, 2), "dtype": "float64", "fusion": "dempster"},
+    LOSSES["tmc"] | {"shape": (5, 2, 9000), "soft": True, "weights": [0.0, 1.0, 0.5, "views"]},
     {"shape": (1, 2, 50_000), "activation": "relu", "labelled": False, "weights": [1.0, 0.0, 0.0]},
     {"shape": (5, 2, 256), "dtype": "float16", "masked": True, "weights": [1.0, 0.0, 0.0]},
     {"shape": (5, 3, 5), "dtype": "float16", "activation": "softplus", "fusion": "mean"},
@@ -65,6 +66,13 @@ def test_benchmark_shapes_stay_in_registers(loss, triton_cache):
             # Views laid across threads, and not in registers, take several times as many.
             per_input = report["instructions"] * report["lanes"] / (views * classes)
             assert per_input < (150 if loss == "paper" else 400)
+
+
+def test_soft_targets_and_view_weights_stay_in_registers(triton_cache):
+    call = LOSSES["paper"] | {"soft": True, "weights": [0.5, 0.0, 0.0, "views"]}
+    calls = [call | {"shape": (100, *shape)} for shape in SHAPES[:3]]
+    for report in sum(compile_kernels("sm_90", calls, triton_cache), ()):
+        assert report["spilled_bytes"] == 0
 
 
 def test_staging_leaves_the_views_in_registers(triton_cache):

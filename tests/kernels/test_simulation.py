@@ -114,6 +114,14 @@ def test_ecml_in_float16_with_tensors_as_weights(on_gpu):
     check(on_gpu, "trusted_loss", logits, options | {"reduction": "none"})
 
 
+@pytest.mark.parametrize("method", [{}, TMC], ids=["paper", "tmc"])
+def test_soft_targets_and_view_weights(on_gpu, method):
+    logits, options = batch(37, 3, 6)
+    options |= method | {"target": torch.randn(37, 6).softmax(1), "mask": hide_some_views(logits)}
+    weight = torch.rand((37, 3) if method else 3).requires_grad_()
+    check(on_gpu, "trusted_loss", logits, options | {"view_weight": weight})
+
+
 def test_float64(on_gpu):
     logits, options = batch(11, 2, 6, dtype=torch.float64)
     check(on_gpu, "trusted_loss", logits, options | {"activation": "exp", "loss": "log"})

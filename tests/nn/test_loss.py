@@ -23,6 +23,28 @@ def test_default_is_exponential_evidence_with_a_loss_on_each_view(batch):
     torch.testing.assert_close(TrustedLoss()(logits, target, mask), expected)
 
 
+def test_soft_targets_and_view_weights(batch):
+    logits, target, mask = batch
+    smoothed, weight = 0.9 * torch.eye(4)[target] + 0.025, torch.tensor([0.25, 0.25, 0.5])
+    options = {"activation": "exp", "view_weight": weight, "mask": mask}
+    loss = ops.trusted_loss(logits, smoothed, consistency_weight=0.1, view_loss_weight=1, **options)
+    fixed, plain = TrustedLoss(view_weight=weight.tolist()), TrustedLoss()
+    assert (
+        fixed(logits, smoothed, mask) == plain(logits, smoothed, mask, view_weight=weight) == loss
+    )
+    for opinion in (fixed.opinion(logits, mask), plain.opinion(logits, mask, weight)):
+        assert torch.equal(opinion.probability, ops.opinion(logits, **options).probability)
+    assert list(fixed.state_dict()) == ["view_weight"]
+    assert not plain.state_dict()
+
+
+def test_a_parameter_as_view_weight_is_learnt(batch):
+    loss = TrustedLoss(view_weight=torch.nn.Parameter(torch.ones(3)))
+    loss(*batch).backward()
+    (weight,) = loss.parameters()
+    assert weight.grad.all()
+
+
 def test_tmdl_oa_preset_gives_the_worked_example():
     evidence = torch.tensor([[[4, 1, 0], [2, 2, 1], [0, 0.5, 6]]])
     loss = TrustedLoss.from_preset("tmdl-oa", consistency_weight=0.5)

@@ -54,6 +54,7 @@ def trusted_loss(
     consistency_weight,
     view_loss_weight=0,
     kl_weight=0,
+    view_weight=None,
     loss="mse",
     consistency="entropy",
     average_opinions=False,
@@ -68,10 +69,17 @@ def trusted_loss(
     }[activation]
     views = [[mp.mpf(activate(z)) for z in view] for view in views]
 
-    def opinion_loss(e):
-        return prediction_loss(e, target, loss) + (kl_weight and kl_weight * kl(e, target))
+    shares = list(enumerate(target)) if isinstance(target, list) else [(target, 1)]
 
-    total = opinion_loss(fuse(views, fusion))
+    def opinion_loss(e):
+        return mp.fsum(
+            share * (prediction_loss(e, y, loss) + (kl_weight and kl_weight * kl(e, y)))
+            for y, share in shares
+        )
+
+    weights = view_weight or [1] * len(views)
+    weighted = [[w * e for e in view] for w, view in zip(weights, views, strict=True)]
+    total = opinion_loss(fuse(weighted, fusion))
     if view_loss_weight:
         total += view_loss_weight * mp.fsum(map(opinion_loss, views))
     if average_opinions:
@@ -98,3 +106,18 @@ def values_and_gradients(evidence, target, *, digits=100, **options):
                     view[k] = original
     values, gradients = (torch.tensor(x, dtype=torch.float64) for x in (values, gradients))
     return values, gradients.reshape(evidence.shape)
+
+
+def view_weight_gradients(evidence, target, view_weight, *, digits=100, **options):
+    """Each sample's derivative by its views' weights, (N, V)."""
+    gradients = []
+    with mp.workdps(digits):
+        step = mp.mpf(10) ** -40
+        for sample, label in zip(evidence.tolist(), target.tolist(), strict=True):
+            views = [[mp.mpf(x) for x in view] for view in sample]
+            value = trusted_loss(views, label, view_weight=view_weight, **options)
+            for v in range(len(views)):
+                moved = [w + step * (v == i) for i, w in enumerate(view_weight)]
+                change = trusted_loss(views, label, view_weight=moved, **options) - value
+                gradients.append(float(change / step))
+    return torch.tensor(gradients, dtype=torch.float64).reshape(evidence.shape[:2])

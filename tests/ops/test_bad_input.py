@@ -52,6 +52,78 @@ def test_target_out_of_range(backend, label):
             backend(ops.dirichlet_mse_loss, evidence, target)
 
 
+def with_bad_row(good, bad):
+    return torch.tensor([good, bad, good])
+
+
+THIRDS = [1 / 3] * 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"target": with_bad_row(THIRDS, [0.5, 0.5, 0.5])}, "probabilities.*Row 1 sums to 1.5"),
+        ({"target": with_bad_row(THIRDS, [1.5, -0.5, 0])}, "probabilities.*lowest value is -0.5"),
+        ({"target": with_bad_row(THIRDS, [torch.nan, 1, 0])}, "probabilities.*sums to nan"),
+        ({"view_weight": with_bad_row([1, 1], [2, -0.1])}, "view_weight .* -0.1 in row 1"),
+        ({"kl_weight": with_bad_row(1, -0.5)}, "kl_weight must not be negative, got -0.5 in row 1"),
+    ],
+)
+@on_each_backend
+def test_bad_probabilities_and_negative_weights(backend, change, message):
+    evidence, target = random_batch(3, 2, 3)
+    options = {"target": target, "consistency_weight": 1, "reduction": "none"} | change
+    if backend.name == "triton":  # which never waits for the device, unless it is asked to
+        losses = backend(ops.trusted_loss, evidence, **options)
+        assert losses.isnan().tolist() == [False, True, False]
+    with (
+        torch.autograd.set_detect_anomaly(backend.name == "triton"),
+        pytest.raises(ValueError, match=message),
+    ):
+        backend(ops.trusted_loss, evidence, **options)
+
+
+@on_each_backend
+def test_a_view_weight_that_overflowed_gives_nan_and_no_error(backend):
+    evidence, target = random_batch(3, 2, 3)
+    weight = torch.tensor([[torch.nan, 1], [1, 1], [1, torch.inf]])
+    options = {"view_weight": weight, "consistency_weight": 0, "reduction": "none"}
+    losses = backend(ops.trusted_loss, evidence, target, **options)
+    assert losses.isnan().tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("operator", [ops.opinion, ops.accumulate_evidence])
+def test_an_opinion_refuses_a_negative_view_weight(operator):
+    with pytest.raises(ValueError, match="view_weight must not be negative"):
+        operator(torch.ones(3, 2, 3), view_weight=[1, -1])
+
+
+@pytest.mark.parametrize(
+    ("activation", "value", "advice"),
+    [
+        (None, -0.25, "must not be negative: for logits, pass an activation"),
+        ("softplus", torch.inf, "must be finite"),
+        ("exp", torch.nan, "say so in the mask"),
+    ],
+)
+@on_each_backend
+def test_anomaly_mode_names_bad_evidence(backend, activation, value, advice):
+    evidence, target = random_batch(4, 3, 5, dtype=torch.bfloat16)
+    mask = torch.arange(12).view(4, 3) != 1
+    evidence[0, 1] = evidence[1] = torch.nan  # in a missing view, and in an ignored row
+    target[1] = -100
+    options = {"activation": activation, "mask": mask}
+    with torch.autograd.set_detect_anomaly(True):
+        assert backend(ops.dirichlet_mse_loss, evidence, target, **options).isfinite()
+        evidence[2, 1, 4] = value
+        message = rf"evidence\[2, 1, 4\] is {value}.*{advice}"
+        with pytest.raises(RuntimeError, match=message):
+            backend(ops.dirichlet_mse_loss, evidence, target, **options)
+        evidence[1] = 1
+        with pytest.raises(RuntimeError, match=message):
+            backend(ops.opinion, evidence, **options)
+
+
 @pytest.mark.parametrize(("dtype", "ignore_index", "label"), WRAPPING_INDICES)
 @on_each_backend
 def test_no_class_is_taken_for_ignore_index(backend, dtype, ignore_index, label):
@@ -87,6 +159,11 @@ def test_a_huge_unsigned_target_is_not_taken_for_ignore_index(ignore_index):
         ({"evidence": torch.ones(1).expand(4, 3, 2**20 + 1)}, ValueError, "to 1048576 classes"),
         ({"target": None}, TypeError, "target is None"),
         ({"target": torch.zeros(4)}, TypeError, "integer class indices"),
+        ({"target": torch.ones(4, 4) / 4}, ValueError, r"probabilities of shape \(4, 5\)"),
+        ({"target": torch.eye(4, 5).long()}, ValueError, "only in a floating-point type"),
+        ({"view_weight": torch.ones(4)}, ValueError, r"shape \(3,\) or \(4, 3\), got \(4,\)"),
+        ({"view_weight": 0.5}, ValueError, r"view_weight must have shape \(3,\)"),
+        ({"view_weight": torch.ones(3, device="meta")}, ValueError, "view_weight is on meta"),
         ({"target": torch.zeros(4, 1).long()}, ValueError, r"shape \(4,\), got \(4, 1\)"),
         ({"target": torch.zeros(4, device="meta").long()}, ValueError, "target is on meta"),
         ({"mask": torch.ones(4, 3)}, TypeError, "mask must be boolean"),

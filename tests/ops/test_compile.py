@@ -48,6 +48,11 @@ def test_opcheck(backend):
         rest = (target, mask, weight, None, None, [0.0, 0.5, 0.1], choices)
         torch.library.opcheck(library.loss.default, (strided, *rest, keep, False))
     torch.library.opcheck(library.loss_backward.default, (weight, weight.sum(), evidence, *rest))
+    soft, by_view = evidence[:, 0].softmax(1), backend.move(torch.rand(3)).requires_grad_()
+    rest = (soft, *rest[1:])
+    torch.library.opcheck(library.loss.default, (strided, *rest, False, True, by_view))
+    arguments = (weight, None, evidence, *rest, by_view.detach())
+    torch.library.opcheck(library.loss_backward.default, arguments)
     rest = (mask, None, "sum", backend.name)
     torch.library.opcheck(library.opinion.default, (strided, *rest, [True] * 5 + [False]))
     upstream = (None, None, weight, None, None, None)
@@ -65,6 +70,25 @@ def test_a_new_batch_size_or_weight_does_not_recompile(backend):
     compilations = counter.frame_count
     assert_same(compiled, objective, backend, 23, 0.55)
     assert counter.frame_count == compilations <= 2
+
+
+@on_kernels
+def test_soft_targets_and_learnt_view_weights_compile(backend):
+    def objective(logits, target, scores):
+        options = {"view_weight": scores.softmax(-1), "activation": "exp", "backend": backend.name}
+        loss = ops.trusted_loss(logits, target, consistency_weight=0.5, kl_weight=0.1, **options)
+        return loss + ops.opinion(logits, **options).uncertainty.mean()
+
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(objective, fullgraph=True, backend=counter)
+    for shape in [(3,), (6, 3)]:
+        logits, scores = (backend.move(torch.randn(s)).requires_grad_() for s in [(6, 3, 5), shape])
+        target = backend.move(torch.randn(6, 5).softmax(1))
+        losses = [function(logits, target, scores) for function in (compiled, objective)]
+        torch.testing.assert_close(
+            *([x, *torch.autograd.grad(x, [logits, scores])] for x in losses)
+        )
+    assert "viewfuse.loss" in counter.graphs[0].code
 
 
 def test_compile_chooses_the_kernels():

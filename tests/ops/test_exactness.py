@@ -43,15 +43,27 @@ def opposed_views(count=12, size=1e8):
     return rows
 
 
+def class_zero(rows):
+    return torch.zeros(rows).long()
+
+
+def probabilities(rows):
+    """(rows, 3): spread out, smoothed towards each class, and one-hot. Four kinds meet three."""
+    kinds = torch.tensor(
+        [[0.5, 0.125, 0.375], [1 - 2**-19, 2**-20, 2**-20], [0.0625, 0.875, 0.0625], [0, 1, 0]]
+    )
+    return kinds[torch.arange(rows) % 4]
+
+
 @cache
-def truth(make_evidence, **options):
+def truth(make_evidence, make_target, **options):
     evidence = make_evidence()
-    return oracle.values_and_gradients(evidence, torch.zeros(len(evidence)).long(), **options)
+    return oracle.values_and_gradients(evidence, make_target(len(evidence)), **options)
 
 
-def check(backend, make_evidence, *, atol=1e-30, digits=100, **options):
-    values, gradients = truth(make_evidence, digits=digits, **options)
-    target = torch.zeros(len(values)).long()
+def check(backend, make_evidence, make_target=class_zero, *, atol=1e-30, digits=100, **options):
+    values, gradients = truth(make_evidence, make_target, digits=digits, **options)
+    target = make_target(len(values))
     for dtype, rtol, floor in ((torch.float32, 1e-4, atol), (torch.float64, 1e-10, atol * 1e-6)):
         # torch's trigamma, which the reference differentiates through, has about 8 digits.
         loose = backend.name == "reference"
@@ -95,6 +107,46 @@ def test_gradients_by_logits_of_confident_views(backend, loss, activation):
 def test_dempster_losses_of_opposed_views(backend, loss):
     options = {"loss": loss, "fusion": "dempster", "kl_weight": 0.1, "consistency_weight": 0}
     check(backend, opposed_views, digits=130, **options)
+
+
+@pytest.mark.parametrize("fusion", ["sum", "dempster"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_prediction_losses_of_soft_targets(backend, loss, fusion):
+    check(backend, extreme_evidence, probabilities, loss=loss, fusion=fusion, consistency_weight=0)
+
+
+@pytest.mark.parametrize("fusion", ["sum", "dempster"])
+def test_kl_of_soft_targets(backend, fusion):
+    options = {"fusion": fusion, "kl_weight": 1, "consistency_weight": 0}
+    check(backend, extreme_evidence, probabilities, atol=kl_floor(3), digits=70, **options)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_soft_targets_of_confident_and_of_opposed_views(backend, loss):
+    options = {"loss": loss, "consistency_weight": 0}
+    check(backend, confident_logits, probabilities, activation="exp", view_loss_weight=1, **options)
+    options |= {"fusion": "dempster", "kl_weight": 0.1, "digits": 130}
+    check(backend, opposed_views, probabilities, **options)
+
+
+@cache
+def true_view_weight_gradients(make_target, **options):
+    evidence = extreme_evidence()
+    return oracle.view_weight_gradients(evidence, make_target(len(evidence)), **options)
+
+
+@pytest.mark.parametrize("make_target", [class_zero, probabilities])
+@pytest.mark.parametrize(("fusion", "loss"), list(zip(FUSIONS, LOSSES, strict=True)))
+def test_view_weights(backend, fusion, loss, make_target):
+    options = {"fusion": fusion, "loss": loss, "consistency_weight": 0}
+    check(backend, extreme_evidence, make_target, view_weight=(0.25, 3.0), **options)
+
+    expected = true_view_weight_gradients(make_target, view_weight=(0.25, 3.0), **options)
+    weight = torch.tensor([0.25, 3.0]).repeat(len(expected), 1).requires_grad_()
+    arguments = extreme_evidence(), make_target(len(expected))
+    total = backend(ops.trusted_loss, *arguments, view_weight=weight, reduction="sum", **options)
+    # Scaling all the evidence leaves p as it is, so the classes' parts in this sum cancel.
+    assert_gradients(torch.autograd.grad(total, weight)[0], expected, atol=2e-6)
 
 
 @pytest.mark.parametrize(("count", "size"), [(12, 1e8), (32, 1e15), (32, 1e30)])

@@ -11,15 +11,22 @@ Vec view_share(const Tile& tile) {
   return tile.batch.fusion == Fusion::kMean ? 1 / max(tile.present_count, splat(1)) : splat(1);
 }
 
+template <bool kWeighted>
+VIEWFUSE_INLINE Vec weigh(const View& view, Vec x) {
+  return kWeighted ? x * view.weight : x;
+}
+
 // 1 + e/K = prod_v (1 + e_v/K). The product is kept as a mantissa and an exponent, which is exact
 // to one rounding per view, where a sum of logarithms loses digits as it grows.
+template <bool kWeighted>
 void fuse_by_dempster(Tile& tile) {
   Dirichlet& fused = tile.fused;
   const Real classes = Real(tile.classes);
   for (int64_t k = 0; k < tile.steps; ++k) {
     Vec excess = kZero, exponent = kZero;  // e/K = excess * 2^exponent
     for (int v = 0; v < tile.view_count; ++v) {
-      const Vec part = tile.views[v].evidence[k] * (1 / classes);
+      const View& view = tile.views[v];
+      const Vec part = weigh<kWeighted>(view, view.evidence[k]) * (1 / classes);
       excess += part * (excess + power_of_two(-exponent));
       const auto [mantissa, growth] = split(excess, 1);
       const Mask outgrown = excess >= 2;
@@ -41,13 +48,14 @@ void fuse_by_dempster(Tile& tile) {
   fused.inverse_strength = inverse * power_of_two(-top);
 }
 
-void fuse(Tile& tile) {
-  if (tile.fused.scaled()) return fuse_by_dempster(tile);
+template <bool kWeighted>
+void fuse_by_sum(Tile& tile) {
   const Vec share = view_share(tile);
+  const View* views = tile.views;
   const auto [total] = tile.sum([&](int64_t k) {
-                             Vec evidence = tile.views[0].evidence[k];
+                             Vec evidence = weigh<kWeighted>(views[0], views[0].evidence[k]);
                              for (int v = 1; v < tile.view_count; ++v) {
-                               evidence += tile.views[v].evidence[k];
+                               evidence += weigh<kWeighted>(views[v], views[v].evidence[k]);
                              }
                              return Sums<1>{tile.fused.evidence[k] = evidence * share};
                            })
@@ -56,14 +64,24 @@ void fuse(Tile& tile) {
   tile.normalise(tile.fused);
 }
 
-void spread_fused_gradient(Tile& tile) {
+void fuse(Tile& tile) {
+  if (tile.fused.scaled()) {
+    tile.weighted ? fuse_by_dempster<true>(tile) : fuse_by_dempster<false>(tile);
+  } else {
+    tile.weighted ? fuse_by_sum<true>(tile) : fuse_by_sum<false>(tile);
+  }
+}
+
+// Calls use(v, k, the derivative by that evidence as it enters the fusion, after its weight).
+template <bool kWeighted, class Use>
+VIEWFUSE_INLINE void for_each_fused_slope(const Tile& tile, Use use) {
   const Dirichlet& fused = tile.fused;
   const Real classes = Real(tile.classes);
   const Vec share = view_share(tile);
   for (int64_t k = 0; k < tile.steps; ++k) {
     if (!fused.scaled()) {
       const Vec gradient = fused.gradient[k] * share;
-      for (int v = 0; v < tile.view_count; ++v) tile.views[v].gradient[k] += gradient;
+      for (int v = 0; v < tile.view_count; ++v) use(v, k, gradient);
       continue;
     }
     // d log(alpha) / d e_v = (e + K) / (alpha (e_v + K))
@@ -71,9 +89,26 @@ void spread_fused_gradient(Tile& tile) {
     const Vec gradient =
         fused.gradient[k] * ((fused.evidence[k] + classes * unit) / (fused.evidence[k] + unit));
     for (int v = 0; v < tile.view_count; ++v) {
-      tile.views[v].gradient[k] += gradient / (tile.views[v].evidence[k] + classes);
+      const View& view = tile.views[v];
+      use(v, k, gradient / (weigh<kWeighted>(view, view.evidence[k]) + classes));
     }
   }
+}
+
+void spread_fused_gradient(const Tile& tile) {
+  for_each_fused_slope<false>(
+      tile, [&](int v, int64_t k, Vec slope) { tile.views[v].gradient[k] += slope; });
+}
+
+// The same for weighted views. It also sets the derivative by each view's weight.
+void spread_weighted_gradient(const Tile& tile, Vec* by_weight) {
+  for (int v = 0; v < tile.view_count; ++v) by_weight[v] = kZero;
+  for_each_fused_slope<true>(tile, [&](int v, int64_t k, Vec slope) {
+    const View& view = tile.views[v];
+    view.gradient[k] += slope * view.weight;
+    by_weight[v] += slope * view.evidence[k];
+  });
+  for (int v = 0; v < tile.view_count; ++v) by_weight[v] = tile.sum_lanes(by_weight[v]);
 }
 
 }  // namespace

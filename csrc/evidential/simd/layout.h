@@ -162,10 +162,13 @@ class Layout {
       }
       for (int i = 0; i < kCount; ++i) total.value[i] += block.value[i];
     }
-    if (!lanes_are_rows) {
-      for (Vec& x : total.value) x = fold_lanes(x, [](Vec a, Vec b) { return a + b; });
-    }
+    for (Vec& x : total.value) x = sum_lanes(x);
     return total;
+  }
+
+  // Completes a sum over steps.
+  VIEWFUSE_INLINE Vec sum_lanes(Vec x) const {
+    return lanes_are_rows ? x : fold_lanes(x, [](Vec a, Vec b) { return a + b; });
   }
 
   // The largest over classes, and at least 0.

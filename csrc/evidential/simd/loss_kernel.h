@@ -4,14 +4,17 @@
 #include "evidential/simd/consistency.h"
 #include "evidential/simd/fusion.h"
 #include "evidential/simd/kl.h"
-#include "evidential/simd/prediction_loss.h"
+#include "evidential/simd/soft_target.h"
 
 namespace viewfuse::evidential {
 namespace {
 
 void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace) {
   Tile tile(job.batch, job.gradient, workspace);
-  const KlTerm kl_term(tile);
+  const KlTerm kl_term(tile, job.soft_target);
+  const auto loss_against_target = job.soft_target ? soft_prediction_loss : prediction_loss;
+  const bool differentiates = job.gradient || (job.view_weight.data && job.weight_gradient);
+  const int weight_count = kWeightCount + (job.view_weight.data ? tile.view_count : 0);
   const auto is_on = [&](Weight weight) {
     return job.weights[weight].data || job.weights[weight].constant != 0;
   };
@@ -23,12 +26,16 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
     });
     const Mask counted = target >= 0;
     tile.load(counted);
+    if (job.view_weight.data) tile.weigh_views(job.view_weight);
     if (is_on(kConsistencyWeight) || is_on(kViewLossWeight)) tile.normalise_views();
-    if (job.gradient) tile.clear_gradients();
-    const auto for_gradient = [&](const Vec& weight) { return job.gradient ? &weight : nullptr; };
+    if (differentiates) tile.clear_gradients();
+    const auto for_gradient = [&](const Vec& weight) { return differentiates ? &weight : nullptr; };
 
-    Vec weights[kWeightCount], by_weight[kWeightCount] = {};
-    for (int i = 0; i < kWeightCount; ++i) weights[i] = tile.read_rows(job.weights[i]);
+    Vec weights[kWeightCount], by_weight[kWeightCount + kMaxViews];
+    for (int i = 0; i < kWeightCount; ++i) {
+      weights[i] = tile.read_rows(job.weights[i]), by_weight[i] = kZero;
+      tile.poison = weights[i] < 0 ? splat(kNan) : tile.poison;
+    }
 
     if (is_on(kConsistencyWeight) && tile.view_count > 1) {
       const Vec per_pair = 1 / max(tile.present_count - 1, splat(1));
@@ -39,14 +46,15 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
     }
     Vec loss = weights[kConsistencyWeight] * by_weight[kConsistencyWeight];
 
-    if (job.target) {
-      for (int64_t k = 0; k < tile.steps; ++k) {
+    if (job.target || job.soft_target) {
+      if (job.soft_target) read_soft_target(tile, job.soft_target);
+      for (int64_t k = 0; job.target && k < tile.steps; ++k) {
         tile.is_wrong[k] = keep(tile.index[k] != max(target, kZero), tile.is_class[k]);
       }
       const Vec averaged_views = job.average_opinions ? tile.present_count : kZero;
       const Vec scale = 1 / (weights[kViewLossWeight] * averaged_views + 1);
       const auto opinion_loss = [&](const Dirichlet& opinion, Vec weight) {
-        const Vec value = prediction_loss(job.loss, tile, opinion, for_gradient(weight));
+        const Vec value = loss_against_target(job.loss, tile, opinion, for_gradient(weight));
         if (!is_on(kKlWeight)) return value;
         const Vec kl_weight = weight * weights[kKlWeight];
         const Vec kl = kl_term(opinion, for_gradient(kl_weight));
@@ -65,12 +73,13 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
       const Vec prediction = scale * (fused_loss + weights[kViewLossWeight] * view_losses);
       by_weight[kViewLossWeight] = scale * (view_losses - averaged_views * prediction);
       loss += prediction;
-      if (job.gradient) spread_fused_gradient(tile);
+      if (differentiates && tile.weighted) spread_weighted_gradient(tile, by_weight + kWeightCount);
+      if (differentiates && !tile.weighted) spread_fused_gradient(tile);
     }
 
     tile.write_rows(job.losses, 1, 0, keep(counted, loss * tile.poison));
-    for (int i = 0; job.weight_gradient && i < kWeightCount; ++i) {
-      tile.write_rows(job.weight_gradient, kWeightCount, i,
+    for (int i = 0; job.weight_gradient && i < weight_count; ++i) {
+      tile.write_rows(job.weight_gradient, weight_count, i,
                       keep(counted, by_weight[i] * tile.poison));
     }
     if (job.gradient) tile.store_gradients(tile.read_rows(job.upstream));

@@ -39,50 +39,15 @@ Vec mse_loss(const Tile& tile, const Dirichlet& opinion, const Vec* weight) {
   return loss;
 }
 
-// What the log and digamma losses need to know of the target.
-struct TargetShare {
-  Vec missed;         // q
-  Vec inverse_alpha;  // 1 / alpha_y
-  Vec log_ratio;      // log(S / alpha_y)
+// The log or digamma loss for one target y, and its derivative by y's own evidence or log(alpha).
+struct TargetLoss {
+  Vec value, slope;
 };
 
-TargetShare target_share(const Tile& tile, const Dirichlet& opinion) {
-  const auto [missed, evidence, exponent] =
-      tile.sum([&](int64_t k) {
-            const Vec is_target = tile.is_class[k] - tile.is_wrong[k];
-            return Sums<3>{opinion.probability[k] * tile.is_wrong[k],
-                           opinion.evidence[k] * is_target, opinion.exponent_at(k) * is_target};
-          })
-          .value;
-  const Vec unit = power_of_two(-exponent), inverse = 1 / (evidence + unit);
-  // Near p_y = 1 the odds against y are q S / alpha_y. The exponents then differ by a few at most.
-  const Vec gap = opinion.top_exponent - exponent, near_gap = min(gap, splat(4));
-  const Vec ratio = opinion.strength * inverse * power_of_two(near_gap);
-  const Vec ratio_minus_one = gap == near_gap ? missed * ratio : ratio - 1;
-  return {missed, unit * inverse, log(ratio, ratio_minus_one) + (gap - near_gap) * kLn2};
-}
-
-// The derivatives are `by_log_strength` through S for a wrong class, and `by_log_alpha` for y.
-void add_target_gradient(const Tile& tile, const Dirichlet& opinion, const TargetShare& target,
-                         Vec by_log_strength, Vec by_log_alpha) {
-  const Vec for_target = opinion.scaled() ? by_log_alpha : by_log_alpha * target.inverse_alpha;
-  for (int64_t k = 0; k < tile.steps; ++k) {
-    opinion.gradient[k] +=
-        tile.is_wrong[k] > 0 ? by_log_strength * opinion.log_strength_slope(k) : for_target;
-  }
-}
-
-Vec log_loss(const Tile& tile, const Dirichlet& opinion, const Vec* weight) {
-  const TargetShare target = target_share(tile, opinion);
-  if (weight) add_target_gradient(tile, opinion, target, *weight, -target.missed * *weight);
-  return target.log_ratio;
-}
-
-// psi(S) - psi(alpha_y). Every term of the recurrence and the series is a difference of powers of
-// a = 1/(alpha_y + j) and b = 1/(S + j), which holds the factor a - b = q r / ((1 + j r)(1 + j w)).
-Vec digamma_loss(const Tile& tile, const Dirichlet& opinion, const Vec* weight) {
-  const TargetShare target = target_share(tile, opinion);
-  const Vec q = target.missed, r = target.inverse_alpha, w = opinion.inverse_strength;
+// From log(S / alpha_y) to psi(S) - psi(alpha_y), with its slope by log(alpha_y). With r = 1/alpha_y,
+// every term of the recurrence and the series is a difference of powers of a = 1/(alpha_y + j) and
+// b = 1/(S + j), which holds the factor a - b = q r / ((1 + j r)(1 + j w)).
+VIEWFUSE_INLINE TargetLoss digamma_loss(Vec log_ratio, Vec q, Vec r, Vec w) {
   Vec gaps = kZero, square_gaps = kZero;  // of a - b and a^2 - b^2, in units of q r
   Vec a, b, gap;
   for (int j = 0;; ++j) {
@@ -101,18 +66,60 @@ Vec digamma_loss(const Tile& tile, const Dirichlet& opinion, const Vec* weight) 
     trigamma_tail += Real(kTrigammaTerm(i)) * quotient;
     b_power *= b, quotient = quotient * a + b_power;
   }
-  if (weight) {
-    add_target_gradient(tile, opinion, target, (w * trigamma_excess(w) + 1) * *weight,
-                        -q * (square_gaps + gap * trigamma_tail) * *weight);
-  }
   // log((S + kShift) / (alpha_y + kShift))
-  const Vec shifted = target.log_ratio - log1p(Real(kShift) * q * r / (Real(kShift) * w + 1));
-  return shifted + q * r * (gaps + gap * digamma_tail);
+  const Vec shifted = log_ratio - log1p(Real(kShift) * q * r / (Real(kShift) * w + 1));
+  return {shifted + q * r * (gaps + gap * digamma_tail), -q * (square_gaps + gap * trigamma_tail)};
+}
+
+// The target's evidence is evidence * 2^exponent.
+template <Loss kLoss>
+VIEWFUSE_INLINE TargetLoss target_loss(const Dirichlet& opinion, Vec q, Vec evidence,
+                                       Vec exponent) {
+  const Vec unit = power_of_two(-exponent), inverse = 1 / (evidence + unit);
+  // Near p_y = 1 the odds against y are q S / alpha_y. The exponents then differ by a few at most.
+  const Vec gap = opinion.top_exponent - exponent, near_gap = min(gap, splat(4));
+  const Vec ratio = opinion.strength * inverse * power_of_two(near_gap);
+  const Vec ratio_minus_one = gap == near_gap ? q * ratio : ratio - 1;
+  const Vec log_ratio = log(ratio, ratio_minus_one) + (gap - near_gap) * kLn2;
+  TargetLoss loss = {log_ratio, -q};
+  if (kLoss == Loss::kDigamma) {
+    loss = digamma_loss(log_ratio, q, unit * inverse, opinion.inverse_strength);
+  }
+  if (!opinion.scaled()) loss.slope *= inverse;
+  return loss;
+}
+
+// The derivative by log(S), through which alone a wrong class acts.
+template <Loss kLoss>
+VIEWFUSE_INLINE Vec wrong_class_factor(const Dirichlet& opinion) {
+  const Vec w = opinion.inverse_strength;
+  return kLoss == Loss::kDigamma ? w * trigamma_excess(w) + 1 : splat(1);
+}
+
+template <Loss kLoss>
+Vec cross_entropy(const Tile& tile, const Dirichlet& opinion, const Vec* weight) {
+  const auto [missed, evidence, exponent] =
+      tile.sum([&](int64_t k) {
+            const Vec is_target = tile.is_class[k] - tile.is_wrong[k];
+            return Sums<3>{opinion.probability[k] * tile.is_wrong[k],
+                           opinion.evidence[k] * is_target, opinion.exponent_at(k) * is_target};
+          })
+          .value;
+  const TargetLoss loss = target_loss<kLoss>(opinion, missed, evidence, exponent);
+  if (!weight) return loss.value;
+  const Vec for_wrong = wrong_class_factor<kLoss>(opinion) * *weight;
+  const Vec for_target = loss.slope * *weight;
+  for (int64_t k = 0; k < tile.steps; ++k) {
+    opinion.gradient[k] +=
+        tile.is_wrong[k] > 0 ? for_wrong * opinion.log_strength_slope(k) : for_target;
+  }
+  return loss.value;
 }
 
 Vec prediction_loss(Loss loss, const Tile& tile, const Dirichlet& opinion, const Vec* weight) {
   if (loss == Loss::kMse) return mse_loss(tile, opinion, weight);
-  return loss == Loss::kLog ? log_loss(tile, opinion, weight) : digamma_loss(tile, opinion, weight);
+  return loss == Loss::kLog ? cross_entropy<Loss::kLog>(tile, opinion, weight)
+                            : cross_entropy<Loss::kDigamma>(tile, opinion, weight);
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ struct View : Dirichlet {
   Vec* slope = nullptr;  // of the activation
   Mask present{};
   Vec certainty{};  // 1 - u
+  Vec weight{};     // of its evidence in the fusion, if the tile is `weighted`
 };
 
 class Tile : public Layout {
@@ -54,7 +55,7 @@ class Tile : public Layout {
     for (int v = 0; v < view_count; ++v) views[v].gradient = take();
     fused.gradient = take(), fused.evidence = take(), fused.probability = take();
     if (batch.fusion == Fusion::kDempster) fused.exponent = take();
-    index = take(), is_class = take(), is_wrong = take();
+    index = take(), is_class = take(), is_wrong = take(), soft_target = take();
     scratch = take(), second_scratch = take();
     pairs = next;
     for (int64_t k = 0; k < steps; ++k) {
@@ -69,11 +70,13 @@ class Tile : public Layout {
   Dirichlet fused;
   Vec* index;     // each lane's class
   Vec* is_class;  // 1, or 0 in the padding
-  Vec* is_wrong;  // 1 for the classes other than the target
+  Vec* is_wrong;  // 1 for the classes other than the target, or 1 - soft_target
+  Vec* soft_target;
   Vec *scratch, *second_scratch;
   Vec* pairs;  // V x V
   Vec present_count;
   Vec poison;  // 1, or NaN for a row with negative, infinite or NaN evidence
+  bool weighted = false;
 
   // Reads the views. Those that are missing, or in a row that is not `counted`, become vacuous.
   void load(Mask counted) {
@@ -91,6 +94,17 @@ class Tile : public Layout {
       }
       present_count += keep(view.present, splat(1));
       activate(view);
+    }
+  }
+
+  // The weight of a missing view may be anything.
+  void weigh_views(const RowValues& weights) {
+    weighted = true;
+    for (int v = 0; v < view_count; ++v) {
+      View& view = views[v];
+      view.weight = keep(view.present, read_rows(weights.data, weights.stride, v));
+      const Mask is_sound = (view.weight >= 0) & (view.weight * view.strength <= kMostEvidence);
+      poison = is_sound ? poison : splat(kNan);
     }
   }
 
@@ -131,7 +145,7 @@ class Tile : public Layout {
   }
 
  private:
-  static constexpr int kArraysPerView = 4, kSharedArrays = 9;
+  static constexpr int kArraysPerView = 4, kSharedArrays = 10;
   static constexpr Real kExpLimit = 10;
   static constexpr Real kMostEvidence = kLargest / (4 * kMaxViews);  // 1 / S must stay normal
 

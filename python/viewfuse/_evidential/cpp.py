@@ -8,7 +8,7 @@ from .options import CHOICES, LossOptions
 INSTRUCTION_SET = _core.instruction_sets()[0]
 STORAGE = ("float32", "float64", "float16", "bfloat16")
 
-RowValues = tuple[int, int, float]  # address and stride of one value per row, or a constant
+RowValues = tuple[int, int, float]  # the values' address and stride over rows, or a constant
 
 
 def describe_batch(
@@ -43,6 +43,7 @@ def describe_batch(
 def run_loss(
     batch: tuple,
     target: int,
+    is_soft: bool,
     weights: Sequence[RowValues],
     options: LossOptions,
     *,
@@ -55,6 +56,7 @@ def run_loss(
     return _core.evidential_loss(
         batch,
         target,
+        is_soft,
         int(options.ignore_index),
         CHOICES["loss"].index(options.loss),
         CHOICES["consistency"].index(options.consistency),

@@ -6,6 +6,8 @@ activation : None, "relu", "softplus" or "exp"
     Given one, the input is logits. "exp" is exp(min(z, 10)).
 fusion : "sum", "mean" or "dempster"
     How the views' evidence becomes one opinion.
+view_weight : (V,) or (N, V)
+    Multiplies each view's evidence in the fusion alone. It is not negative.
 mask : (N, V) bool tensor
     True where a view is present. A missing view may hold NaN, and takes no gradient.
 reduction : "mean", "sum" or "none"
@@ -16,7 +18,8 @@ backend : "auto", "triton", "cpp" or "reference"
     raises an error.
 
 Results are float64 for float64 input and float32 otherwise. A row with negative, infinite or NaN
-evidence in a present view gives NaN.
+evidence in a present view gives NaN. Under `torch.autograd.detect_anomaly()` it raises an error
+that names the value.
 """
 
 from .._common.extras import needs_extra

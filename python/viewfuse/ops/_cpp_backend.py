@@ -1,7 +1,8 @@
 """Launchers of the C++ kernels. `viewfuse.kernels._launch` has the same four for Triton.
 
-Evidence has stride 1 over classes. Weights and a loss's upstream gradient have any stride, and
-every other tensor is contiguous. All but the evidence and its gradient have the result dtype.
+Evidence has stride 1 over classes. The terms' weights and a loss's upstream gradient have any
+stride, and every other tensor is contiguous. All floats but the evidence and its gradient have the
+result dtype.
 """
 
 import math
@@ -12,8 +13,9 @@ from torch import Tensor
 
 from .. import _core
 from .._evidential import cpp
-from .._evidential.options import WEIGHT_NAMES, LossOptions
+from .._evidential.options import TERM_COUNT, LossOptions, weight_columns
 from ._inputs import Weights, result_dtype
+from ._nan import refuse_bad_values
 from ._thread_pool import pool_address
 
 
@@ -31,24 +33,24 @@ def loss_forward(
     """Return the reduced loss, the count () of rows not ignored, and two optional gradients.
 
     Both are of each row's own loss: by the evidence (N, V, K), times `gradient_scale`, and by the
-    weights (N, 3).
+    weights (N, `weight_columns`).
     """
     rows, dtype = evidence.shape[0], result_dtype(evidence)
     losses = evidence.new_empty(rows, dtype=dtype) if options.reduction == "none" else None
     gradient = evidence.new_empty(evidence.shape) if with_gradient else None
     weight_gradient = None
     if with_weight_gradient:
-        weight_gradient = evidence.new_empty((rows, len(WEIGHT_NAMES)), dtype=dtype)
+        columns = weight_columns(weights, evidence.shape[1])
+        weight_gradient = evidence.new_empty((rows, columns), dtype=dtype)
     total, count = cpp.run_loss(
-        _batch(evidence, mask, options.activation, options.fusion),
-        _address(target),
-        [_row_values(weight) for weight in weights],
-        options,
+        *_loss_inputs(evidence, target, mask, weights, options),
         upstream=_row_values(gradient_scale),
         losses=_address(losses),
         gradient=_address(gradient),
         weight_gradient=_address(weight_gradient),
     )
+    if math.isnan(total):
+        refuse_bad_values(evidence, target, mask, weights, options)
     if options.reduction == "mean":
         total = total / count if count else math.nan
     loss = _scalar(total, dtype) if losses is None else losses
@@ -69,10 +71,7 @@ def loss_backward(
         upstream = upstream / count.clamp(min=1)
     gradient = evidence.new_empty(evidence.shape)
     cpp.run_loss(
-        _batch(evidence, mask, options.activation, options.fusion),
-        _address(target),
-        [_row_values(weight) for weight in weights],
-        options,
+        *_loss_inputs(evidence, target, mask, weights, options),
         upstream=_row_values(upstream),
         gradient=gradient.data_ptr(),
     )
@@ -103,6 +102,20 @@ def opinion_backward(
     batch = _batch(evidence, mask, activation, fusion)
     _core.evidential_opinion(batch, [_address(field) for field in upstream], gradient.data_ptr())
     return gradient
+
+
+def _loss_inputs(
+    evidence: Tensor,
+    target: Tensor | None,
+    mask: Tensor | None,
+    weights: Weights,
+    options: LossOptions,
+) -> tuple:
+    values = [_row_values(weight) for weight in weights[:TERM_COUNT]]
+    if isinstance(by_view := weights[-1], Tensor) and len(weights) > TERM_COUNT:
+        values.append((by_view.data_ptr(), by_view.shape[-1] * (by_view.dim() - 1), 0.0))
+    batch = _batch(evidence, mask, options.activation, options.fusion)
+    return batch, _address(target), target is not None and target.dim() == 2, values, options
 
 
 def _batch(evidence: Tensor, mask: Tensor | None, activation: str | None, fusion: str) -> tuple:

@@ -28,8 +28,8 @@ def check_inputs(
         raise TypeError(f"evidence must have one of the dtypes {_FLOATS}, got {evidence.dtype}.")
     if target is not None:
         check_tensor("target", target, evidence)
-        if target.is_floating_point() or target.is_complex():
-            raise TypeError(f"target must hold integer class indices, got {target.dtype}.")
+        if target.is_complex():
+            raise TypeError(f"target must be class indices or probabilities, got {target.dtype}.")
     if mask is not None:
         check_tensor("mask", mask, evidence)
         if mask.is_floating_point() or mask.is_complex():
@@ -44,8 +44,16 @@ def check_inputs(
             checked[i] = weight.to(result_dtype(evidence))
         else:
             checked[i] = float(weight)
-    check_shapes(evidence, target, mask, checked)
+    check_shapes(evidence, target, mask, checked, target is not None and target.is_floating_point())
     return mask, tuple(checked)
+
+
+def as_view_weight(values: Tensor | Sequence[float], evidence: Tensor) -> Tensor:
+    """Plain numbers go to the evidence's device. A tensor must be there already."""
+    if not isinstance(values, Tensor):
+        check_tensor("evidence", evidence, evidence)
+        return torch.tensor(values, dtype=result_dtype(evidence), device=evidence.device)
+    return values.contiguous()
 
 
 def check_tensor(name: str, value: Tensor, evidence: Tensor) -> None:

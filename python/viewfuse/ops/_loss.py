@@ -1,11 +1,13 @@
 """The loss functions."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._evidential.causes import refuse_bad_target
 from .._evidential.options import (
     Activation,
     Backend,
@@ -17,7 +19,7 @@ from .._evidential.options import (
 )
 from . import _reference_backend as reference
 from ._backend import can_inspect, choose_backend
-from ._inputs import Weights, check_inputs
+from ._inputs import Weights, as_view_weight, check_inputs, result_dtype
 from ._loss_operator import run_loss
 
 _cached_options = lru_cache(LossOptions)
@@ -30,6 +32,7 @@ def trusted_loss(
     consistency_weight: float | Tensor,
     view_loss_weight: float | Tensor = 0.0,
     kl_weight: float | Tensor = 0.0,
+    view_weight: Tensor | Sequence[float] | None = None,
     loss: Loss = "mse",
     consistency: Consistency = "entropy",
     average_opinions: bool = False,
@@ -50,10 +53,14 @@ def trusted_loss(
     ----------
     evidence : (N, V, K) tensor
         Non-negative evidence, or logits if `activation` is given.
-    target : (N,) integer tensor
-        Class indices. One out of range raises an error on the CPU, and gives NaN on a GPU.
+    target : (N,) integer tensor, or (N, K) floating-point tensor
+        Class indices, or probabilities. With probabilities every term, KL included, is the mean
+        of its value for each class, weighted by them.
     consistency_weight, view_loss_weight, kl_weight : float, or tensor of shape () or (N,)
         A tensor may require a gradient, and may change between replays of a CUDA graph.
+    view_weight : tensor of shape (V,) or (N, V), or V floats, optional
+        Multiplies each view's evidence in the fusion, but not in the view's own loss or in the
+        disagreement. A tensor may require a gradient.
     loss : "mse", "digamma" or "log"
         Expected squared error, expected cross-entropy, or -log p of the target.
     consistency : "entropy" or "conflict"
@@ -62,20 +69,23 @@ def trusted_loss(
     average_opinions : bool
         Divide the first two terms by 1 + view_loss_weight * V, as ECML does.
     ignore_index : int
-        A row with this target has no loss and no gradient, and does not count in a mean.
+        A row with this class index has no loss and no gradient, and does not count in a mean.
     activation, fusion, mask, reduction, backend
         See `viewfuse.ops`. V counts the views that are present in the row.
 
     Returns
     -------
     A scalar, or (N,) for reduction="none". The mean of no rows is NaN, as in PyTorch.
+    A bad target or a negative weight raises an error on the CPU, and makes its row NaN on a GPU.
     """
     if target is None:
         raise TypeError("target is None. opinion_entropy_loss is the loss that needs no labels.")
     options = _options(
         activation, fusion, loss, consistency, average_opinions, ignore_index, reduction
     )
-    weights = (consistency_weight, view_loss_weight, kl_weight)
+    weights: Weights = (consistency_weight, view_loss_weight, kl_weight)
+    if view_weight is not None:
+        weights += (as_view_weight(view_weight, evidence),)
     return _compute(evidence, target, mask, weights, options, backend)
 
 
@@ -144,9 +154,13 @@ def _compute(
     backend: str,
 ) -> Tensor:
     mask, weights = check_inputs(evidence, target, mask, weights)
-    if target is not None and target.dtype != torch.int64:
-        target = _as_int64(target, evidence.shape[2], options.ignore_index)
     backend = choose_backend(backend, evidence.device)
+    if target is not None and target.is_floating_point():
+        target = target.to(result_dtype(evidence))
+        if target.requires_grad and torch.is_grad_enabled():
+            backend = "reference"  # no kernel differentiates by the target
+    elif target is not None and target.dtype != torch.int64:
+        target = _as_int64(target, evidence.shape[2], options.ignore_index)
     if backend == "reference":
         return reference.loss(evidence, target, mask, weights, options)
     return run_loss(evidence, target, mask, weights, options, backend)
@@ -159,8 +173,5 @@ def _as_int64(target: Tensor, classes: int, ignore_index: int) -> Tensor:
         return signed
     wrapped = signed < 0
     if can_inspect(wrapped) and wrapped.any():
-        row = int(wrapped.nonzero()[0])
-        raise ValueError(
-            f"target {target[row].item()} in row {row} is out of range for {classes} classes."
-        )
+        refuse_bad_target(target.numpy(), classes, ignore_index)
     return signed.masked_fill(wrapped, -2 if ignore_index == -1 else -1)

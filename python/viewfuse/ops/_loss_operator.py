@@ -7,25 +7,30 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._evidential.options import WEIGHT_NAMES, LossOptions
+from .._evidential.options import TERM_COUNT, LossOptions, weight_columns
 from . import _reference_backend as reference
 from . import _torch_internals as internals
 from ._backend import LIBRARY, is_plain_eager, launchers
 from ._inputs import Weights, adjacent_classes, contiguous, result_dtype
 from ._kept_gradient import KeptGradient, by_row, divide
+from ._nan import is_hunting_nan, refuse_bad_values
 
 _ARGUMENTS = (
     "Tensor evidence, Tensor? target, Tensor? mask, "
     "Tensor? consistency_weight, Tensor? view_loss_weight, Tensor? kl_weight, "
     "float[] constants, str choices"
 )
+_VIEW_WEIGHT = "Tensor? view_weight=None"
 # Never change an argument, or what an output means. Exported programs and torch.compile's disk
-# cache outlive an upgrade, and would pair the new kernel with the old graph.
+# cache outlive an upgrade, and would pair the new kernel with the old graph. Add arguments last.
 LIBRARY.define(
-    f"loss({_ARGUMENTS}, bool with_gradient, bool with_weight_gradient)"
+    f"loss({_ARGUMENTS}, bool with_gradient, bool with_weight_gradient, {_VIEW_WEIGHT})"
     " -> (Tensor loss, Tensor count, Tensor gradient, Tensor weight_gradient)"
 )
-LIBRARY.define(f"loss_backward(Tensor upstream, Tensor? count, {_ARGUMENTS}) -> Tensor")
+LIBRARY.define(
+    f"loss_backward(Tensor upstream, Tensor? count, {_ARGUMENTS}, {_VIEW_WEIGHT}) -> Tensor"
+)
+_PLACES_OF_WEIGHTS = (3, 4, 5, 10)  # among the arguments of `loss`
 
 
 class LossCall(NamedTuple):
@@ -70,7 +75,8 @@ def run_loss(
     ):
         return _DirectLoss.apply(call, evidence, *weight_tensors)
     operator = torch.ops.viewfuse.loss.default
-    return operator(*_to_arguments(call), with_gradient, with_weight_gradient)[0]
+    flags = with_gradient, with_weight_gradient
+    return operator(*_to_arguments(call), *flags, *weights[TERM_COUNT:])[0]
 
 
 def _tensors_among(weights: Weights) -> list[Tensor]:
@@ -79,8 +85,9 @@ def _tensors_among(weights: Weights) -> list[Tensor]:
 
 def _to_arguments(call: LossCall) -> tuple:
     """Those of `_ARGUMENTS`. A weight is its tensor if it has one, and else its constant."""
-    tensors = [w if isinstance(w, Tensor) else None for w in call.weights]
-    constants = [0.0 if isinstance(w, Tensor) or w == 0 else w for w in call.weights]
+    weights = call.weights[:TERM_COUNT]
+    tensors = [w if isinstance(w, Tensor) else None for w in weights]
+    constants = [0.0 if isinstance(w, Tensor) or w == 0 else w for w in weights]
     choices = _encode(call.backend, call.options)
     return call.evidence, call.target, call.mask, *tensors, constants, choices
 
@@ -96,9 +103,12 @@ def _from_arguments(
     choices: str,
     with_gradient: bool = False,
     with_weight_gradient: bool = False,
+    view_weight: Tensor | None = None,
 ) -> LossCall:
     pairs = zip((consistency_weight, view_loss_weight, kl_weight), constants, strict=True)
     weights = tuple([constant if tensor is None else tensor for tensor, constant in pairs])
+    if view_weight is not None:
+        weights += (view_weight.contiguous(),)
     backend, options = _decode(choices)
     return LossCall(
         evidence, target, mask, weights, options, backend, with_gradient, with_weight_gradient
@@ -124,7 +134,7 @@ def _decode(choices: str) -> tuple[str, LossOptions]:
 
 
 def _launch_forward(call: LossCall, **cpp_options: float) -> tuple:
-    return launchers(call.backend, call.evidence).loss_forward(
+    outputs = launchers(call.backend, call.evidence).loss_forward(
         adjacent_classes(call.evidence),
         contiguous(call.target),
         contiguous(call.mask),
@@ -134,6 +144,9 @@ def _launch_forward(call: LossCall, **cpp_options: float) -> tuple:
         with_weight_gradient=call.with_weight_gradient,
         **cpp_options,
     )
+    if is_hunting_nan() and outputs[0].isnan().any():
+        refuse_bad_values(call.evidence, call.target, call.mask, call.weights, call.options)
+    return outputs
 
 
 def _launch_backward(upstream: Tensor, count: Tensor | None, call: LossCall) -> Tensor:
@@ -149,7 +162,8 @@ def _launch_backward(upstream: Tensor, count: Tensor | None, call: LossCall) -> 
 
 
 def _dispatch_backward(upstream: Tensor, count: Tensor | None, call: LossCall) -> Tensor:
-    return torch.ops.viewfuse.loss_backward.default(upstream, count, *_to_arguments(call))
+    arguments = *_to_arguments(call), *call.weights[TERM_COUNT:]
+    return torch.ops.viewfuse.loss_backward.default(upstream, count, *arguments)
 
 
 def _forward(*arguments: Any) -> tuple:
@@ -160,17 +174,19 @@ def _forward(*arguments: Any) -> tuple:
 def _fake_forward(*arguments: Any) -> tuple:
     call = _from_arguments(*arguments)
     evidence, rows = call.evidence, call.evidence.shape[0]
+    columns = weight_columns(call.weights, evidence.shape[1])
     shapes = (
         (rows,) if call.options.reduction == "none" else (),
         (),
         evidence.shape if call.with_gradient else (0,),
-        (rows, len(WEIGHT_NAMES)) if call.with_weight_gradient else (0,),
+        (rows, columns) if call.with_weight_gradient else (0,),
     )
     return tuple(evidence.new_empty(shape, dtype=result_dtype(evidence)) for shape in shapes)
 
 
 def _backward(upstream: Tensor, count: Tensor | None, *arguments: Any) -> Tensor:
-    return _launch_backward(upstream, count, _from_arguments(*arguments))
+    shared, view_weight = arguments[:8], arguments[8:]
+    return _launch_backward(upstream, count, _from_arguments(*shared, False, False, *view_weight))
 
 
 def _fake_backward(upstream: Tensor, count: Tensor | None, evidence: Tensor, *_: Any) -> Tensor:
@@ -222,12 +238,14 @@ def _differentiate(
         gradient = _dispatch_backward(upstream, count, call)
     if not tensors:
         return (gradient,)
-    columns = [i for i, weight in enumerate(ctx.floats) if weight is None]
+    if not any(wants_weights):
+        return gradient, *(None for _ in tensors)
+    scaled = weight_gradient * divide(upstream, count).unsqueeze(-1)
+    by_weight = *scaled[:, :TERM_COUNT].unbind(1), scaled[:, TERM_COUNT:]
+    places = [i for i, weight in enumerate(ctx.floats) if weight is None]
     return gradient, *(
-        (weight_gradient[:, i] * divide(upstream, count)).sum_to_size(weights[i].shape)
-        if is_wanted
-        else None
-        for i, is_wanted in zip(columns, wants_weights, strict=True)
+        by_weight[i].sum_to_size(weights[i].shape) if is_wanted else None
+        for i, is_wanted in zip(places, wants_weights, strict=True)
     )
 
 
@@ -248,8 +266,7 @@ def _setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
 
 def _differentiate_operator(ctx: Any, upstream: Tensor | None, *_: None) -> tuple:
     wanted = ctx.needs_input_grad
-    # The places of the evidence and of the weights' tensors among the operator's arguments.
-    places = [0, *(3 + i for i, weight in enumerate(ctx.floats) if weight is None)]
+    places = [0, *(_PLACES_OF_WEIGHTS[i] for i, weight in enumerate(ctx.floats) if weight is None)]
     gradients = _differentiate(ctx, upstream, *(wanted[place] for place in places))
     by_place = dict(zip(places, gradients, strict=True))
     return tuple(by_place.get(place) for place in range(len(wanted)))

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from .._evidential.options import LossOptions
 from ..reference import evidential
-from ._backend import can_inspect
+from ._backend import can_inspect, is_plain_eager
 from ._inputs import Weights, result_dtype
+from ._nan import is_hunting_nan, refuse_bad_values
 
 
 def loss(
@@ -18,19 +19,11 @@ def loss(
     weights: Weights,
     options: LossOptions,
 ) -> Tensor:
-    if target is not None and can_inspect(target):
-        classes = evidence.shape[2]
-        outside = ((target < 0) | (target >= classes)) & (target != options.ignore_index)
-        if outside.any():
-            row = int(outside.nonzero()[0])
-            raise ValueError(
-                f"target {int(target[row])} in row {row} is out of range for {classes} classes."
-            )
-    precise, mask = _precise(evidence, mask)
+    precise, present = _precise(evidence, mask)
     losses = evidential.trusted_loss_rows(
         precise,
         target,
-        mask,
+        present,
         tuple(w.to(precise.dtype) if isinstance(w, Tensor) else w for w in weights),
         activation=options.activation,
         fusion=options.fusion,
@@ -39,9 +32,12 @@ def loss(
         average_opinions=options.average_opinions,
         ignore_index=options.ignore_index,
     )
+    may_look = can_inspect(losses) or (is_plain_eager([losses]) and is_hunting_nan())
+    if may_look and losses.isnan().any():
+        refuse_bad_values(evidence, target, mask, weights, options)
     if options.reduction == "sum":
         losses = losses.sum()
-    elif options.reduction == "mean" and target is not None:
+    elif options.reduction == "mean" and target is not None and target.dim() == 1:
         count = (target != options.ignore_index).sum()
         losses = (losses.sum() / count.clamp(min=1)).masked_fill(count == 0, torch.nan)
     elif options.reduction == "mean":

@@ -5,8 +5,10 @@ An opinion is held as log(alpha), because Dempster's rule overflows alpha itself
 """
 
 import math
+from typing import NamedTuple
 
 from .._common.extras import needs_extra
+from .._evidential.options import TARGET_SUM_TOLERANCE, TERM_COUNT
 
 with needs_extra("torch"):
     import torch
@@ -30,11 +32,20 @@ def trusted_loss_rows(
     average_opinions: bool,
     ignore_index: int,
 ) -> Tensor:
-    """(N, V, K) -> each row's loss, (N,). Without a target, only the consistency term."""
-    consistency_weight, view_loss_weight, kl_weight = weights
-    if target is not None:
-        mask = mask & (target != ignore_index)[:, None]
+    """(N, V, K) -> each row's loss, (N,). Without a target, only the consistency term.
+
+    `target` is (N,) indices or (N, K) probabilities. `weights` are those of the consistency term,
+    the views' losses and KL, and may end with the views' weights in the fusion.
+    """
+    consistency_weight, view_loss_weight, kl_weight, *view_weight = weights
+    ignored = torch.zeros_like(mask[:, 0])
+    if target is not None and target.dim() == 1:
+        ignored = target == ignore_index
+        mask = mask & ~ignored[:, None]
     evidence, poison = activate(logits, mask, activation)
+    for weight in weights[:TERM_COUNT]:
+        if isinstance(weight, Tensor):
+            poison = poison.masked_fill(~ignored & (weight < 0), math.nan)
     present = mask.to(evidence.dtype)
     rows = 0 * evidence.sum((1, 2))  # keeps the result in the graph when every term is off
 
@@ -44,26 +55,35 @@ def trusted_loss_rows(
     if target is None:
         return rows * poison
 
-    classes = evidence.shape[-1]
-    is_target = target[:, None] == torch.arange(classes, device=target.device)
-    safe_target = is_target | ~is_target.any(1, keepdim=True)  # keeps ignored rows finite
+    if target.dim() == 1:
+        is_target = target[:, None] == torch.arange(evidence.shape[-1], device=target.device)
+        is_valid = is_target.any(1)
+        safe_target = is_target | ~is_valid[:, None]  # keeps ignored rows finite
+        goal: Target = HardTarget(safe_target[:, None])
+    else:
+        is_valid = (target >= 0).all(1) & ((target.sum(1) - 1).abs() <= TARGET_SUM_TOLERANCE)
+        goal = SoftTarget(target.to(evidence.dtype)[:, None])
+    poison = poison.masked_fill(~ignored & ~is_valid, math.nan)
 
     def opinion_loss(log_alpha: Tensor) -> Tensor:  # (N, M, K) -> (N, M)
-        value = LOSSES[loss](log_alpha, safe_target[:, None])
+        value = goal.loss(log_alpha, loss)
         if _is_on(kl_weight):
             weight = kl_weight.reshape(-1, 1) if isinstance(kl_weight, Tensor) else kl_weight
-            value = value + weight * kl_to_uniform(log_alpha.masked_fill(is_target[:, None], 0))
+            value = value + weight * goal.kl(log_alpha)
         return value
 
-    prediction = opinion_loss(fuse(evidence, mask, fusion)[1][:, None])[:, 0]
+    weighted = evidence
+    if view_weight:
+        by_view = torch.where(mask, view_weight[0], 0)
+        is_sound = (by_view >= 0) & (by_view < math.inf)
+        poison = poison.masked_fill(~is_sound.all(1), math.nan)
+        weighted = evidence * by_view.masked_fill(~is_sound, 0)[..., None]
+    prediction = opinion_loss(fuse(weighted, mask, fusion)[1][:, None])[:, 0]
     if _is_on(view_loss_weight):
         views = (opinion_loss(evidence.log1p()) * present).sum(1)
         prediction = prediction + view_loss_weight * views
     if average_opinions:
         prediction = prediction / (1 + view_loss_weight * present.sum(1))
-
-    ignored = target == ignore_index
-    poison = poison.masked_fill(~ignored & ~is_target.any(1), math.nan)
     return (rows + prediction).masked_fill(ignored, 0) * poison
 
 
@@ -116,25 +136,66 @@ def fuse(evidence: Tensor, mask: Tensor, fusion: str) -> tuple[Tensor, Tensor]:
     return fused.masked_fill(~fits, math.inf), log_alpha
 
 
-def mse_loss(log_alpha: Tensor, is_target: Tensor) -> Tensor:
-    """E |onehot - p|^2 under the Dirichlet, summed from the wrong classes so nothing cancels."""
-    wrong = log_alpha.softmax(-1).masked_fill(is_target, 0)
-    missed, inverse_strength = wrong.sum(-1), torch.exp(-log_alpha.logsumexp(-1))
-    squares = missed**2 + wrong.square().sum(-1)
-    return (squares + 2 * missed * inverse_strength) / (1 + inverse_strength)
+class HardTarget(NamedTuple):
+    """One class for each row. Both methods turn (N, M, K) values of log(alpha) into (N, M)."""
+
+    is_target: Tensor  # (N, 1, K)
+
+    def loss(self, log_alpha: Tensor, name: str) -> Tensor:
+        if name == "mse":
+            wrong = log_alpha.softmax(-1).masked_fill(self.is_target, 0)
+            return mse_loss(wrong.sum(-1), wrong.square().sum(-1), log_alpha.logsumexp(-1))
+        own = log_alpha.masked_fill(~self.is_target, 0).sum(-1)
+        return CROSS_ENTROPIES[name](own, _log_sum_without(self.is_target, log_alpha))
+
+    def kl(self, log_alpha: Tensor) -> Tensor:
+        """KL(Dir(alpha) || Dir(1, ..., 1)), once the target's alpha is set to 1."""
+        log_alpha, classes = log_alpha.masked_fill(self.is_target, 0), log_alpha.shape[-1]
+        whole = _gamma_remainder(log_alpha.logsumexp(-1), classes)
+        return whole - _gamma_remainder(log_alpha, 1).sum(-1) - math.lgamma(classes)
 
 
-def log_loss(log_alpha: Tensor, is_target: Tensor) -> Tensor:
-    """log S - log alpha_y, as log(1 + odds against y)."""
-    lowest = torch.finfo(log_alpha.dtype).min
-    log_odds = log_alpha.masked_fill(is_target, lowest).logsumexp(-1) - _pick(log_alpha, is_target)
-    return _softplus(log_odds)
+class SoftTarget(NamedTuple):
+    """The mean, under these probabilities, of what `HardTarget` gives for each class."""
+
+    probability: Tensor  # (N, 1, K)
+
+    def loss(self, log_alpha: Tensor, name: str) -> Tensor:
+        if name == "mse":
+            log_strength = log_alpha.logsumexp(-1, keepdim=True)
+            log_p = log_alpha - log_strength
+            missed, squares = _log_sum_of_others(log_p), _log_sum_of_others(2 * log_p)
+            by_class = mse_loss(missed.exp(), squares.exp(), log_strength)
+        else:
+            by_class = CROSS_ENTROPIES[name](log_alpha, _log_sum_of_others(log_alpha))
+        return (self.probability * by_class).sum(-1)
+
+    def kl(self, log_alpha: Tensor) -> Tensor:
+        classes = log_alpha.shape[-1]
+        whole = _gamma_remainder(_softplus(_log_sum_of_others(log_alpha)), classes)
+        parts = _gamma_remainder(log_alpha, 1)
+        others = parts.sum(-1, keepdim=True) - parts + 1  # the remainder is 1 at alpha = 1
+        return (self.probability * (whole - others - math.lgamma(classes))).sum(-1)
 
 
-def digamma_loss(log_alpha: Tensor, is_target: Tensor) -> Tensor:
+Target = HardTarget | SoftTarget
+
+
+def mse_loss(missed: Tensor, squares: Tensor, log_strength: Tensor) -> Tensor:
+    """E |onehot - p|^2 under the Dirichlet, from the wrong classes' sums of p and of p^2."""
+    inverse_strength = torch.exp(-log_strength)
+    return (missed**2 + squares + 2 * missed * inverse_strength) / (1 + inverse_strength)
+
+
+def log_loss(log_own: Tensor, log_others: Tensor) -> Tensor:
+    """log S - log alpha_y, from the logarithms of alpha_y and of the other classes' sum."""
+    return _softplus(log_others - log_own)
+
+
+def digamma_loss(log_own: Tensor, log_others: Tensor) -> Tensor:
     """psi(S) - psi(alpha_y), with each term's difference taken before it can cancel."""
-    log_ratio = log_loss(log_alpha, is_target)
-    inverse = torch.exp(-_pick(log_alpha, is_target))  # 1 / alpha_y
+    log_ratio = log_loss(log_own, log_others)
+    inverse = torch.exp(-log_own)  # 1 / alpha_y
     inverse_strength = inverse * torch.exp(-log_ratio)
     gap = inverse * -torch.expm1(-log_ratio)  # 1 / alpha_y - 1 / S
     steps = sum(gap / ((1 + j * inverse) * (1 + j * inverse_strength)) for j in range(SHIFT))
@@ -145,13 +206,6 @@ def digamma_loss(log_alpha: Tensor, is_target: Tensor) -> Tensor:
     for n, bernoulli in enumerate(BERNOULLI, start=1):
         tail = tail + bernoulli / (2 * n) * inverse_z ** (2 * n) * torch.expm1(-2 * n * shifted)
     return steps + shifted - tail
-
-
-def kl_to_uniform(log_alpha: Tensor) -> Tensor:
-    """KL(Dir(alpha) || Dir(1, ..., 1))."""
-    classes = log_alpha.shape[-1]
-    whole = _gamma_remainder(log_alpha.logsumexp(-1), classes)
-    return whole - _gamma_remainder(log_alpha, 1).sum(-1) - math.lgamma(classes)
 
 
 def pairwise_entropy(evidence: Tensor, mask: Tensor) -> Tensor:
@@ -179,7 +233,7 @@ def pairwise_conflict(evidence: Tensor, mask: Tensor) -> Tensor:
     return distance * certainty[:, :, None] * certainty[:, None]
 
 
-LOSSES = {"mse": mse_loss, "digamma": digamma_loss, "log": log_loss}
+CROSS_ENTROPIES = {"digamma": digamma_loss, "log": log_loss}
 PAIRWISE = {"entropy": pairwise_entropy, "conflict": pairwise_conflict}
 
 
@@ -206,8 +260,16 @@ def _probability(evidence: Tensor) -> Tensor:
     return (evidence + 1) / (evidence + 1).sum(-1, keepdim=True)
 
 
-def _pick(values: Tensor, is_target: Tensor) -> Tensor:
-    return values.masked_fill(~is_target, 0).sum(-1)
+def _log_sum_without(is_left_out: Tensor, log_x: Tensor) -> Tensor:
+    return log_x.masked_fill(is_left_out, torch.finfo(log_x.dtype).min).logsumexp(-1)
+
+
+def _log_sum_of_others(log_x: Tensor) -> Tensor:
+    """For each class, log(sum(x) - x). That would cancel for the largest, which is summed apart."""
+    is_top = log_x.argmax(-1, keepdim=True) == torch.arange(log_x.shape[-1], device=log_x.device)
+    shares = log_x.softmax(-1).masked_fill(is_top, 0)
+    by_difference = log_x.logsumexp(-1, keepdim=True) + torch.log1p(-shares)
+    return torch.where(is_top, _log_sum_without(is_top, log_x)[..., None], by_difference)
 
 
 def _is_on(weight: Tensor | float) -> bool:
