@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
+from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from viewfuse import CISFClassifier, TrustedClassifier
@@ -150,6 +150,18 @@ def test_a_useful_view_gains_and_noise_does_not(model):
     assert table.loc["noise", "low"] < 0
 
 
+def test_the_auroc_is_that_of_each_fold_s_own_rows():
+    X, y, _ = study(np.random.default_rng(0), 100)
+    model, joined = KNeighborsClassifier(), np.c_[X["clinic"], X["omics"]]  # it gives many ties
+    alone, both = (
+        cross_val_score(model, x, y, scoring="roc_auc").mean() for x in (X["clinic"], joined)
+    )
+    table = view_worth(model, X, y, baseline="clinic")
+    assert (table["alone"]["clinic"], table["gain"]["omics"]) == pytest.approx(
+        (alone, both - alone)
+    )
+
+
 def test_without_a_baseline_a_view_is_added_to_all_the_others():
     X, y, _ = study(np.random.default_rng(0))
     alone = view_worth(CISFClassifier(), X, y)["gain"]["omics"]
@@ -163,7 +175,7 @@ def test_false_gains_are_rare(rows_each, clinic_signal):
     for _ in range(20):
         X, y, groups = study(rng, 40, rows_each, clinic_signal)
         X["omics"] = X["clinic"]
-        table = view_worth(GaussianNB(), X, y, groups=groups, baseline="clinic")
+        table = view_worth(LogisticRegression(), X, y, groups=groups, baseline="clinic")
         found.append(table["low"][1:] > 0)
     assert np.mean(found, axis=0).max() <= 0.1
 

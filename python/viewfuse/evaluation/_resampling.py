@@ -31,9 +31,6 @@ class Draws(NamedTuple):
         subjects = (rng.permutation(groups.max() + 1) % _MOST_SUBJECTS)[groups]
         return cls(rng.standard_exponential((N_DRAWS, subjects.max() + 1), np.float32), subjects)
 
-    def of_rows(self, rows: np.ndarray) -> Self:
-        return self._replace(subjects=self.subjects[rows])
-
     def sums(self, values: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
         """(draws, n_bins): the weighted sum of the rows' values in each bin."""
         rows, shape = np.flatnonzero(values), (n_bins, self.weights.shape[1])

@@ -1,10 +1,12 @@
 """What each view adds, from models that are fitted anew with and without it."""
 
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.base import clone
 from tqdm import tqdm
 
@@ -20,14 +22,14 @@ from .._targets import fit_target
 from ._answers import answers_of, as_array
 from ._fitting import fit_on_split, with_seed
 from ._joining import named_views
-from ._resampling import ENDS, Draws, check_class_sizes
+from ._resampling import check_class_sizes
 from ._splits import NO_ROWS, Split
 from ._subjects import READING_OPTIONS, Rows
 
 _N_FOLDS = 5
-# The folds share training rows, so a held-out gain varies more than resampling its answers shows.
-# This is the correction of Nadeau and Bengio (2003).
-_WIDENING = np.sqrt(1 + _N_FOLDS / (_N_FOLDS - 1))
+# Each row also trains the models that answer the other rows, so each pair of rows acts on the score
+# twice. Where a view is noise, that about doubles the variance.
+_WIDENING = np.sqrt(2)
 
 
 def view_worth(
@@ -46,7 +48,7 @@ def view_worth(
         As in `fit`. With more than two classes, or with label sets, the AUROC is the mean of
         those of the classes or labels.
     groups : (n_samples,), optional
-        Each row's subject. Folds and resamples keep subjects whole, and copies of a row too.
+        Each row's subject. Folds and intervals keep subjects whole, and copies of a row too.
     baseline : str, optional
         The view to which each other view is added. By default a view is added to all the others.
 
@@ -89,19 +91,13 @@ def view_worth(
         held_out[subset][np.ix_(fold.test, outputs)] = ranking
 
     table = pd.DataFrame(np.nan, pd.Index(views, name="view"), ["alone", "gain", "low", "high"])
-    sample = Draws.exact(np.ones(len(labels), dtype=bool))
-    draws = Draws.random(subjects, np.random.default_rng(0))
     for view, has_view in zip(views, rows.views.present.T, strict=True):
         seen = np.where(has_view[:, None], truth, np.nan)
-        table.loc[view, "alone"] = _auroc(sample, seen, held_out[frozenset([view])], folds).item()
-        if view in bases:
-            before, after = held_out[bases[view]], held_out[bases[view] | {view}]
-            gain, gains = (
-                _auroc(d, truth, after, folds) - _auroc(d, truth, before, folds)
-                for d in (sample, draws)
-            )
-            ends = gain + _WIDENING * (np.quantile(gains, ENDS) - np.median(gains))
-            table.loc[view, ["gain", "low", "high"]] = np.r_[gain, ends]
+        table.loc[view, "alone"] = _auroc(seen, held_out[frozenset([view])], folds)[0]
+    for view, base in bases.items():
+        before, after = (_auroc(truth, held_out[subset], folds) for subset in (base, base | {view}))
+        gain, margin = after[0] - before[0], _margin(np.bincount(subjects, after[1] - before[1]))
+        table.loc[view, ["gain", "low", "high"]] = gain, gain - margin, gain + margin
     return table
 
 
@@ -144,19 +140,34 @@ def _answer_fold(
         return fitted, answers_of(fitted, take_rows(X, fold.test), y[fold.test]).ranking
 
 
-def _auroc(draws: Draws, truth: np.ndarray, scores: np.ndarray, folds: list[Fold]) -> np.ndarray:
-    """Each draw's mean over the (N, C) outputs.
+def _auroc(truth: np.ndarray, scores: np.ndarray, folds: list[Fold]) -> tuple[float, np.ndarray]:
+    """The mean AUROC of (N, C) outputs, and each row's pull on it, as in DeLong and others (1988).
 
     Only rows of one fold are compared. A fold that holds many cases was answered by a model that
     saw few, so across folds a useless view would score below one half, and anything would gain.
     """
-    areas = []
-    for column, score in zip(truth.T, scores.T, strict=True):
-        pairs = {
-            i: (column[f.test] == 1).sum() * (column[f.test] == 0).sum()
-            for i, f in enumerate(folds)
-        }
-        if tests := [folds[i].test for i, count in pairs.items() if count]:
-            by_fold = [draws.of_rows(test).areas(column[test], score[test])[0] for test in tests]
-            areas.append(np.average(by_fold, axis=0, weights=[n for n in pairs.values() if n]))
-    return np.mean(areas, axis=0) if areas else np.full(len(draws.weights), np.nan)
+    pairs, in_order = np.zeros((2, *truth.shape))  # of a case and a control, that each row is in
+    for (_, test), k in product(folds, range(truth.shape[1])):
+        cases, controls = (test[truth[test, k] == value] for value in (1, 0))
+        for own, others, sign in [(cases, controls, 1), (controls, cases, -1)]:
+            rivals, score = np.sort(sign * scores[others, k]), sign * scores[own, k]
+            in_order[own, k] = (
+                rivals.searchsorted(score) + rivals.searchsorted(score, "right")
+            ) / 2
+            pairs[own, k] = len(others)
+    pairs, in_order = (counts[:, pairs.any(axis=0)] for counts in (pairs, in_order))
+    if not pairs.size:
+        return np.nan, np.full(len(truth), np.nan)
+    areas = in_order.sum(axis=0) / pairs.sum(axis=0)
+    return areas.mean(), np.mean((in_order - areas * pairs) / (pairs.sum(axis=0) / 2), axis=1)
+
+
+def _margin(pulls: np.ndarray) -> float:
+    """Half the width of a 95% interval, from each subject's pull on the estimate.
+
+    Where a few subjects make most of the variance, Satterthwaite's degrees of freedom are few.
+    """
+    if not (variance := np.square(pulls).sum()):
+        return 0.0
+    degrees = min(len(pulls) - 1, 3 * variance**2 / np.sum(pulls**4))
+    return _WIDENING * stats.t.ppf(0.975, degrees) * np.sqrt(variance)
