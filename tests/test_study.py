@@ -85,6 +85,12 @@ def test_repeating_a_subject_does_not_narrow_the_intervals():
     )
 
 
+def test_on_many_rows_the_intervals_are_centred():
+    table = score_table(*answers(np.random.default_rng(0), 100_000, signal=2.5)[:2])
+    place = (table["value"] - table["low"]) / (table["high"] - table["low"])
+    assert place.between(0.35, 0.7).all()
+
+
 def test_perfect_answers_on_few_rows_leave_a_doubt():
     y = np.arange(20) % 2
     low = score_table(y, 0.1 + 0.8 * y)["low"]

@@ -162,7 +162,10 @@ def view_worth(table: Any, *, ax: Axes | None = None) -> Axes:
     ax.hlines(places, table["low"], table["high"], linewidth=2)
     ax.plot(table["gain"], places, "o")
     baseline = table.index[table["gain"].isna()]
-    over = _shown(baseline[0]) if len(baseline) == 1 else "all the other views"
+    over = "all the other views"
+    if len(baseline) == 1:
+        over = _shown(baseline[0])
+        ax.text(0, table.index.get_loc(baseline[0]), "  baseline", va="center", color="0.4")
     ax.set_xlabel(f"Gain in AUROC over {over}, with its 95% interval", **_AS_TYPED)
     alone = ax.secondary_yaxis("right")
     alone.set_yticks(places, [f"{value:.2f}" for value in table["alone"]])
@@ -460,7 +463,7 @@ def _row_axes(ax: Axes | None, names: list[str]) -> Axes:
 def _class_legend(ax: Axes, lines: list[Any], names: list[str], corner: str) -> None:
     """More than a dozen classes would hide their curves, and could not be told apart."""
     if len(lines) <= 12:
-        _legend(ax, lines, names, loc=corner)
+        _legend(ax, lines, names, loc=corner, title="Class", title_fontsize="small")
 
 
 def _legend(ax: Axes, handles: list[Any], names: list[str], **options: Any) -> None:

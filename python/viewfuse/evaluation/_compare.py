@@ -1,10 +1,10 @@
 """Run several estimators on the same splits, with clean and with corrupted test rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from inspect import signature
 from numbers import Integral
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from .._data.views import is_view_dict, take_rows
 from ._answers import answers_of, as_array, log_loss
 from ._fitting import fit_on_split, with_seed
 from ._joining import input_for, named_views
-from ._splits import Split, splits_from
+from ._splits import splits_from
 from ._statistics import Record, summarize
 from ._subjects import shared_groups
 
@@ -76,6 +76,8 @@ def compare(
     for name, given in [("corruptions", corruptions), ("scoring", scoring)]:
         if not (given is None or isinstance(given, Mapping)):
             raise ValueError(f"{name} must be a dict that gives each one a name, got {given!r}.")
+    if CLEAN in (corruptions or ()):
+        raise ValueError(f"A corruption cannot be named {CLEAN!r}.")
     if not isinstance(random_state, Integral):
         raise ValueError(f"random_state must be an integer, got {random_state!r}.")
     check_same_order(X, y=y, groups=groups)
@@ -88,58 +90,10 @@ def compare(
     for view in (named_views(X) or {"X": X}).values():
         if view is not None and (n_rows := np.shape(view)[0]) != len(labels):
             raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
-    splits = splits_from(
-        cv, labels, groups, shared_groups(models.values(), X, groups), random_state
-    )
-
-    def fit(estimator: Any, split: Split) -> Any:
-        return fit_on_split(estimator, X, labels, split, groups=groups)
-
-    trials = run_trials(models, fit, X, labels, splits, corruptions, random_state)
-    return summarize([record for trial in trials for record in trial.records(scoring)], splits)
-
-
-class Trial(NamedTuple):
-    """One model, fitted on one split."""
-
-    name: str
-    run: int
-    model: Any
-    fit_time: float
-    tests: dict[str, Any]  # X of the test rows, in each condition
-    y: np.ndarray  # of the test rows
-
-    def records(self, scoring: Mapping[str, Any] | None = None) -> Iterator[Record]:
-        for condition, X in self.tests.items():
-            answers = answers_of(self.model, X, self.y)
-            scores = answers.score()
-            if answers.probability is not None:
-                scores["log_loss"] = log_loss(answers.target, answers.probability)
-            if condition == CLEAN:
-                scores["fit_time"] = self.fit_time
-            for name, scorer in (scoring or {}).items():
-                if name in scores:
-                    raise ValueError(f"{name!r} is scored already. Give your scorer another name.")
-                scorer = check_scoring(self.model, scorer)
-                scores[name] = scorer(self.model, input_for(self.model, X), self.y)
-            for name, value in scores.items():
-                yield Record(condition, name, self.name, self.run, float(value))
-
-
-def run_trials(
-    models: Mapping[str, Any],
-    fit: Callable[[Any, Split], Any],
-    X: Any,
-    y: np.ndarray,
-    splits: Iterable[Split],
-    corruptions: Mapping[str, Corruption] | None = None,
-    random_state: int = 0,
-) -> Iterator[Trial]:
-    """The loop of `compare`, for callers that also need the fitted models."""
-    if corruptions and CLEAN in corruptions:
-        raise ValueError(f"A corruption cannot be named {CLEAN!r}.")
+    together = shared_groups(models.values(), X, groups)
+    splits, records = splits_from(cv, labels, groups, together, random_state), []
     for run, split in enumerate(splits):
-        seed, truth = random_state + run, y[split.test]
+        seed, truth = random_state + run, labels[split.test]
         tests = {CLEAN: take_rows(X, split.test)}
         for name, corruption in (corruptions or {}).items():
             try:
@@ -149,9 +103,29 @@ def run_trials(
                     f"The corruption {name!r} failed on the test rows of split {run}: {error}"
                 ) from error
         for name, estimator in models.items():
-            seeded, start = with_seed(estimator, seed), perf_counter()
-            model = fit(seeded, split)
-            yield Trial(name, run, model, perf_counter() - start, tests, truth)
+            start = perf_counter()
+            model = fit_on_split(with_seed(estimator, seed), X, labels, split, groups=groups)
+            seconds = perf_counter() - start
+            for condition, rows in tests.items():
+                timing = {"fit_time": seconds} if condition == CLEAN else {}
+                scores = _scores(model, rows, truth, timing, scoring or {})
+                records += [Record(condition, key, name, run, scores[key]) for key in scores]
+    return summarize(records, splits)
+
+
+def _scores(
+    model: Any, X: Any, y: np.ndarray, timing: dict[str, float], scoring: Mapping[str, Any]
+) -> dict[str, float]:
+    answers = answers_of(model, X, y)
+    scores = answers.score()
+    if answers.probability is not None:
+        scores["log_loss"] = log_loss(answers.target, answers.probability)
+    scores |= timing
+    for name, scorer in scoring.items():
+        if name in scores:
+            raise ValueError(f"{name!r} is scored already. Give your scorer another name.")
+        scores[name] = float(check_scoring(model, scorer)(model, input_for(model, X), y))
+    return scores
 
 
 def _corrupt(X: Any, y: np.ndarray, corruption: Corruption, seed: int) -> Any:

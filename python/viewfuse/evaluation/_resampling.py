@@ -37,18 +37,24 @@ class Draws(NamedTuple):
         cells = values[rows].astype(self.weights.dtype), (bins[rows], self.subjects[rows])
         return (sparse.csr_array(cells, shape) @ self.weights.T).T
 
-    def areas(self, truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's AUROC and average precision. `truth` is 1, 0, or NaN for a row to skip."""
-        cuts = np.unique(-score[truth == 1])
-        if len(self.weights) > 1:
-            cuts = cuts[:: -(-len(cuts) // _MOST_THRESHOLDS)]
+    def areas(self, is_true: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """(2, draws): the AUROC and the average precision."""
+        cuts = np.unique(-score[is_true])
+        if len(self.weights) == 1 or len(cuts) <= _MOST_THRESHOLDS:
+            return self._areas_at(cuts, is_true, score)
+        # Fewer thresholds show how the areas vary, and the whole sample shows what they leave out.
+        few, whole = cuts[:: len(cuts) // _MOST_THRESHOLDS + 1], self.exact(np.ones_like(is_true))
+        lost = whole._areas_at(cuts, is_true, score) - whole._areas_at(few, is_true, score)
+        return self._areas_at(few, is_true, score) + lost
+
+    def _areas_at(self, cuts: np.ndarray, is_true: np.ndarray, score: np.ndarray) -> np.ndarray:
         # From the highest score down, a bin before each cut and a bin for the ties with it.
         bins = cuts.searchsorted(-score, "left") + cuts.searchsorted(-score, "right")
-        true, false = (self.sums(truth == kind, bins, 2 * len(cuts) + 1) for kind in (1, 0))
+        true, false = (self.sums(rows, bins, 2 * len(cuts) + 1) for rows in (is_true, ~is_true))
         hits, alarms = true.cumsum(axis=1), false.cumsum(axis=1)
         outranked = (true * (alarms - false / 2)).sum(axis=1) / alarms[:, -1]
         precision = hits / (hits + alarms).clip(min=1e-30)
-        return 1 - outranked / hits[:, -1], (true * precision).sum(axis=1) / hits[:, -1]
+        return np.stack([hits[:, -1] - outranked, (true * precision).sum(axis=1)]) / hits[:, -1]
 
 
 def check_class_sizes(truth: np.ndarray, groups: np.ndarray, names: list[Any]) -> None:
