@@ -56,9 +56,9 @@ class _Input:
         if not self.is_one_table:
             aliases = {name: int(at[0]) for name, at in self.views.items() if len(at) == 1}
             aliases = {name: j for name, j in aliases.items() if name not in names}
-        items = list(selector) if np.ndim(selector) == 1 else [selector]
+        items = [aliases.get(i, i) if isinstance(i, str) else i for i in _items_of(selector)]
         try:
-            return select(names, [aliases.get(i, i) if isinstance(i, str) else i for i in items])
+            return select(names, items)
         except ValueError as error:
             raise ValueError(f"{argument}: {error}") from error
 
@@ -109,8 +109,8 @@ class _Input:
     def _select_views(self, views: Any) -> dict[str, np.ndarray]:
         places = named_selectors(views)
         # A name or a position makes an id a feature. A pattern or a slice that covers it does not.
-        items = [i for _, s in places for i in (s if np.ndim(s) == 1 else [s])] if self.ids else []
-        named = {key(i) if isinstance(i, str) else i for i in items if not isinstance(i, slice)}
+        items = [item for _, selector in places for item in _items_of(selector)] if self.ids else []
+        named = {key(i) if isinstance(i, str) else i for i in items if np.isscalar(i)}
         self.ids = [j for j in self.ids if not named & {j, j - len(self.names), key(self.names[j])}]
         chosen = [self.select(selector, "views") for _, selector in places]
         if not chosen or not all(chosen):
@@ -169,6 +169,10 @@ def fit_schema(
     encoded = schema.encode(tables)
     warn_of_times(schema, encoded, dates)
     return schema, encoded
+
+
+def _items_of(selector: Any) -> list[Any]:
+    return list(selector) if np.ndim(selector) == 1 else [selector]
 
 
 def _guess_encoder(cells: np.ndarray, column: str) -> Categories | None:
