@@ -1,13 +1,14 @@
-// NumPy arrays and SciPy's CSR matrices as the engine's raw views, without a copy.
+// NumPy arrays and SciPy's CSR matrices as the engine's views and networks, without a copy.
 #pragma once
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <algorithm>
 #include <vector>
 
-#include "network/batch.h"
+#include "network/network.h"
 
 namespace viewfuse {
 
@@ -16,17 +17,56 @@ namespace py = pybind11;
 template <class Element>
 using Contiguous = py::array_t<Element, py::array::c_style | py::array::forcecast>;
 
+template <class Element>
+std::vector<Element> copy_of(const Contiguous<Element>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+template <class Element>
+py::array_t<Element> to_array(const std::vector<Element>& values) {
+  return py::array_t<Element>(py::ssize_t(values.size()), values.data());
+}
+
+// Keeps alive the arrays that `arrays` points into.
+class BorrowedNetwork {
+ public:
+  using Layers = std::vector<std::pair<Contiguous<float>, Contiguous<float>>>;
+
+  BorrowedNetwork(int64_t first_view, int64_t end_view, Layers layers, bool layer_norm)
+      : arrays{first_view, end_view, {}, layer_norm}, layers_(std::move(layers)) {
+    for (const auto& [weights, biases] : layers_) {
+      network::require(weights.ndim() == 2 && biases.size() == weights.shape(1),
+                       "A layer needs a matrix of weights, and one bias per output.");
+      arrays.layers.push_back({weights.shape(0), weights.shape(1), const_cast<float*>(weights.data()),
+                               const_cast<float*>(biases.data())});
+    }
+  }
+
+  network::NetworkArrays arrays;
+
+ private:
+  Layers layers_;
+};
+
 // Keeps alive the arrays that `raw` points into.
 class BorrowedViews {
  public:
-  // `present` is None, or a (rows, views) boolean array.
-  BorrowedViews(const py::sequence& matrices, const py::object& present) {
+  // `present` is None, or a (rows, views) boolean array, and `unknown` one with an entry per column.
+  BorrowedViews(const py::sequence& matrices, const py::object& present,
+                const py::object& unknown) {
+    int64_t width = 0;
     for (const py::handle matrix : matrices) {
       const int64_t rows =
           py::isinstance<py::array>(matrix) ? add_dense(matrix) : add_sparse(matrix);
       if (raw.views.size() > 1 && rows != raw.rows)
         throw py::value_error("The views differ in rows.");
       raw.rows = rows;
+      width += raw.views.back().width;
+    }
+    if (!unknown.is_none()) {
+      const auto flags = keep(Contiguous<bool>(unknown));
+      if (flags.size() != width) throw py::value_error("`unknown` needs one value per column.");
+      raw.unknown = reinterpret_cast<const uint8_t*>(flags.data());
     }
     if (present.is_none()) return;
     const auto mask = keep(Contiguous<bool>(present));

@@ -32,6 +32,16 @@ void visit_row(const RawView& view, int64_t row, Visit visit) {
   view.is_double ? visit_values<double>(view, row, visit) : visit_values<float>(view, row, visit);
 }
 
+// Where a compressed view stores a cell, or -1.
+template <class Index>
+int64_t find_entry(const RawView& view, int64_t row, int64_t column) {
+  const auto* starts = static_cast<const Index*>(view.starts);
+  const auto* columns = static_cast<const Index*>(view.columns);
+  const Index* end = columns + starts[row + 1];
+  const Index* found = std::lower_bound(columns + starts[row], end, column);
+  return found != end && *found == column ? found - columns : -1;
+}
+
 // Shuffled rows lie far apart, so the processor cannot foresee them.
 constexpr int64_t kRowsAhead = 4, kBytesAhead = 1024;
 
@@ -47,6 +57,17 @@ __attribute__((always_inline)) inline void prefetch_row(const RawView& view, int
 
 }  // namespace
 
+double read_cell(const RawView& view, int64_t row, int64_t column) {
+  int64_t at = row * view.row_stride + column * view.column_stride;
+  if (view.starts) {
+    at = view.has_long_indices ? find_entry<int64_t>(view, row, column)
+                               : find_entry<int32_t>(view, row, column);
+    if (at < 0) return 0;
+  }
+  return view.is_double ? static_cast<const double*>(view.values)[at]
+                        : static_cast<const float*>(view.values)[at];
+}
+
 void check_widths(const RawViews& raw, const std::vector<ViewScaling>& scaling) {
   const auto same_width = [](const RawView& a, const ViewScaling& b) {
     return a.width == b.width();
@@ -56,16 +77,21 @@ void check_widths(const RawViews& raw, const std::vector<ViewScaling>& scaling) 
   }
 }
 
-ViewBatch::ViewBatch(const ViewScaling& scaling, int64_t capacity, const KernelTable& kernels)
+ViewBatch::ViewBatch(const ViewScaling& scaling, int64_t capacity, const KernelTable& kernels,
+                     bool is_judged)
     : present(capacity),
       dense(scaling.is_sparse ? 0 : capacity, scaling.width()),
+      judged(scaling.is_sparse || !is_judged ? 0 : capacity, scaling.width()),
       scaling_(scaling),
-      kernels_(kernels) {}
+      kernels_(kernels),
+      is_judged_(is_judged),
+      maps_ramps_(is_judged || scaling.has_ramps()) {}
 
 void ViewBatch::gather(const RawViews& raw, int64_t view, const int64_t* rows, int64_t count,
                        Dropout dropout) {
   const RawView& own = raw.views[view];
   if (is_sparse()) entries.starts.assign(1, 0), entries.columns.clear(), entries.values.clear();
+  judged_values.clear();
   for (int64_t i = 0; i < count; ++i) {
     if (i + kRowsAhead < count) prefetch_row(own, rows[i + kRowsAhead]);
     const bool given = !raw.present || raw.present[rows[i] * int64_t(raw.views.size()) + view];
@@ -76,15 +102,21 @@ void ViewBatch::gather(const RawViews& raw, int64_t view, const int64_t* rows, i
       entries.starts.push_back(int64_t(entries.values.size()));
     } else {
       present[i] = given && add_dense_row(own, rows[i], dense[i]);
-      if (!present[i]) std::fill_n(dense[i], own.width, 0.0f);
     }
   }
-  if (dropout.noise && !is_sparse()) kernels_.drop_features(dense, count, own.width, dropout);
+  if (is_sparse()) return;
+  if (maps_ramps_) kernels_.map_ramps(dense, count, scaling_.ramps(), is_judged_ ? judged : Rows{});
+  for (int64_t i = 0; i < count; ++i) {
+    if (present[i]) continue;
+    std::fill_n(dense[i], own.width, 0.0f);
+    if (is_judged_) std::fill_n(judged[i], own.width, 0.0f);
+  }
+  if (dropout.noise) kernels_.drop_features(dense, count, own.width, dropout);
 }
 
 bool ViewBatch::add_dense_row(const RawView& view, int64_t row, float* out) {
   const ColumnScaling columns{view.width, scaling_.offset.data(), scaling_.factor.data(),
-                              scaling_.fill.data()};
+                              (maps_ramps_ ? scaling_.blanks : scaling_.fill).data()};
   const int64_t start = row * view.row_stride;
   int64_t blanks;
   if (view.starts || view.column_stride != 1) {
@@ -109,13 +141,16 @@ bool ViewBatch::add_sparse_row(const RawView& view, int64_t row, Dropout dropout
     if (noise && noise[column] < dropout.rate) return;
     const double scaled =
         std::clamp(raw * scaling_.factor[column], -kLargestFeature, kLargestFeature);
-    const float value = std::isnan(raw) ? scaling_.fill[column] : float(scaled);
+    const float value =
+        std::isnan(raw) ? scaling_.fill[column] : scaling_.score_of_entry(column, float(scaled));
     if (value == 0) return;
     entries.columns.push_back(int32_t(column));
     entries.values.push_back(value * boost);
+    if (is_judged_) judged_values.push_back(std::isnan(raw) ? 0 : float(scaled));
   });
   if (blanks < view.width) return true;
   entries.columns.resize(entries.starts.back()), entries.values.resize(entries.starts.back());
+  if (is_judged_) judged_values.resize(entries.starts.back());
   return false;
 }
 
@@ -181,10 +216,10 @@ void ViewBatch::round_to_pairs(int64_t count, const Bfloat16Kernels& kernels) {
 }
 
 Batch make_batch(const std::vector<ViewScaling>& scaling, int64_t capacity,
-                 const KernelTable& kernels) {
+                 const KernelTable& kernels, bool is_judged) {
   Batch batch;
   batch.reserve(scaling.size());
-  for (const ViewScaling& view : scaling) batch.emplace_back(view, capacity, kernels);
+  for (const ViewScaling& view : scaling) batch.emplace_back(view, capacity, kernels, is_judged);
   return batch;
 }
 

@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "network/matrix.h"
+#include "network/scaling.h"
 
 namespace viewfuse::network {
 
 // One view as the user stores it: dense with any strides, or compressed by rows. NaN is a blank
-// cell, and a row of NaN a missing view. A compressed row names each column at most once.
+// cell, and a row of NaN a missing view. A compressed row has its columns in order.
 struct RawView {
   int64_t width = 0;
   const void* values = nullptr;
@@ -23,16 +24,11 @@ struct RawViews {
   int64_t rows = 0;
   std::vector<RawView> views;
   const uint8_t* present = nullptr;  // (rows, views): 0 marks more views as missing; may be null
+  // For each column of the views side by side, whether the input lacked it; may be null.
+  const uint8_t* unknown = nullptr;
 };
 
-struct ViewScaling {
-  std::vector<double> offset, factor;
-  std::vector<float> fill;
-  // Such a view is mostly zeros and has no offset, so a batch holds only its other entries.
-  bool is_sparse = false;
-
-  int64_t width() const { return int64_t(offset.size()); }
-};
+double read_cell(const RawView& view, int64_t row, int64_t column);
 
 // Throws std::invalid_argument unless the views have the widths that `scaling` has.
 void check_widths(const RawViews& raw, const std::vector<ViewScaling>& scaling);
@@ -51,7 +47,9 @@ struct Entries {
 // One view of some rows, scaled. A missing row is all zeros.
 class ViewBatch {
  public:
-  ViewBatch(const ViewScaling& scaling, int64_t capacity, const KernelTable& kernels);
+  // With `is_judged`, it also holds what the checks read.
+  ViewBatch(const ViewScaling& scaling, int64_t capacity, const KernelTable& kernels,
+            bool is_judged = false);
 
   void gather(const RawViews& raw, int64_t view, const int64_t* rows, int64_t count,
               Dropout dropout = {});
@@ -67,6 +65,8 @@ class ViewBatch {
 
   std::vector<uint8_t> present;
   RowBuffer dense;
+  RowBuffer judged;                  // NaN for a blank cell
+  std::vector<float> judged_values;  // one for each of `entries`, and 0 for a blank cell
   std::optional<RowBuffer> paired_columns, paired_rows;
   Entries entries;
   Entries transposed;  // one row for each of used_columns
@@ -79,6 +79,7 @@ class ViewBatch {
 
   const ViewScaling& scaling_;
   const KernelTable& kernels_;
+  const bool is_judged_, maps_ramps_;
   std::vector<double> expanded_;  // one raw row
   std::vector<int32_t> place_;    // of each column in used_columns, or -1
 };
@@ -86,6 +87,6 @@ class ViewBatch {
 using Batch = std::vector<ViewBatch>;
 
 Batch make_batch(const std::vector<ViewScaling>& scaling, int64_t capacity,
-                 const KernelTable& kernels);
+                 const KernelTable& kernels, bool is_judged = false);
 
 }  // namespace viewfuse::network

@@ -65,6 +65,15 @@ struct ColumnScaling {
   const double *offset, *factor;
   const float* fill;
 };
+// The second stage of scaling, which maps a column through its knots. For each panel of columns,
+// `data` holds these lines of kPanel floats, and then a slope and a knot for each ramp.
+struct Ramps {
+  enum Line { kFill, kIsGraded, kLowTail, kHighTail, kFirstScore, kFirstKnot, kFixedLines };
+  const float* data;
+  int64_t count, panels;  // without ramps, a value stays as it is
+};
+// The checks see a value at most this far beyond the scores of the training range.
+inline constexpr float kLargestExcess = 3;
 // Far beyond any sane input, and far below where a sum of squares overflows.
 inline constexpr double kLargestFeature = 1e12;
 // A raw value times its factor is 0, but for round-off, if it is no larger than this.
@@ -91,12 +100,18 @@ struct KernelTable {
   // These two return how many of the raw values are NaN.
   int64_t (*scale_floats)(const float* raw, ColumnScaling scaling, float* out);
   int64_t (*scale_doubles)(const double* raw, ColumnScaling scaling, float* out);
+  // Replaces each value with its score, or with the fill if it is NaN. `judged`, if it has data,
+  // gets what the checks read: NaN, or the score of a graded column, plus any excess.
+  void (*map_ramps)(Rows values, int64_t rows, Ramps ramps, Rows judged);
   // See ViewBatch::count_live_cells.
   int64_t (*count_live_floats)(const float* raw, const double* factor, int64_t width);
   int64_t (*count_live_doubles)(const double* raw, const double* factor, int64_t width);
   void (*drop_features)(Rows features, int64_t rows, int64_t width, Dropout dropout);
   // Writes row - centre over whole panels, and returns its squared length. A null centre is 0.
   float (*subtract)(const float* row, const float* centre, int64_t panels, float* out);
+  // With g = precision * x - pull: the dot product of x and g, less the largest g^2 * variance.
+  float (*sum_without_worst)(const float* x, const float* pull, const float* variance,
+                             float precision, int64_t panels);
 
   // Element by element, in place. exp takes values up to 80, and log positive normal ones.
   void (*exp)(float* values, int64_t count);

@@ -4,10 +4,15 @@
 #include <algorithm>
 #include <memory>
 #include <new>
+#include <stdexcept>
 
 #include "network/kernel_table.h"
 
 namespace viewfuse::network {
+
+inline void require(bool holds, const char* what) {
+  if (!holds) throw std::invalid_argument(what);
+}
 
 inline int64_t panels_for(int64_t columns) { return (columns + kPanel - 1) / kPanel; }
 

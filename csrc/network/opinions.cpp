@@ -5,46 +5,62 @@
 #include <cmath>
 #include <numeric>
 
+#include "network/dispatch.h"
+#include "network/matrix.h"
+
 namespace viewfuse::network {
 
 using evidential::OpinionJob;
 using evidential::Storage;
 
-Opinions::Opinions(const FusionRule& rule, const float* prior, int64_t views, int64_t members,
-                   int64_t classes, int64_t capacity, const std::string& instruction_set,
-                   const KernelTable& kernels)
-    : rule_(rule),
-      prior_(prior),
-      instruction_set_(instruction_set),
-      kernels_(kernels),
-      V(views),
-      M(members),
-      K(classes) {
-  const int64_t samples = capacity * rule.labels;
-  for (auto* values : {&logits, &evidence_, &log_alpha_}) values->resize(samples * M * K);
-  for (auto* values : {&fused_, &belief_, &probability_}) values->resize(samples * K);
-  mask.resize(samples * M), present_.resize(samples * V), nearness.resize(capacity * V);
-  uncertainty_.resize(samples), pairs_.resize(samples * V * V);
-  view_probability_.resize(samples * V * K), view_uncertainty_.resize(samples * V);
-  if (rule.pool) pool_.emplace(*rule.pool, prior, K, kernels);
-  if (rule.agreement) agreement_.emplace(*rule.agreement, V, M, kernels);
+Fusion::Fusion(FusionRule given, std::string instruction_set)
+    : rule(std::move(given)),
+      instruction_set_(std::move(instruction_set)),
+      kernels_(kernels_for(instruction_set_)) {
+  require(0 < rule.views() && rule.views() <= rule.members && rule.labels > 0 && rule.classes > 0,
+          "A model needs labels, classes, and a member for each view.");
+  const size_t V = rule.views(), M = rule.members, L = rule.labels, K = rule.classes;
+  require(!rule.agreement || rule.agreement->log_prior.size() == K,
+          "The agreement needs a prior for each class.");
+  if (!rule.pool) return;
+  const PoolArrays& pool = *rule.pool;
+  require(pool.log_prior.size() == L * K && pool.scale.size() == M &&
+              pool.bias.size() == L * M * K && pool.overlap.size() == V * V &&
+              pool.joint_overlap.size() == V && pool.joint_exponent.size() == M - V &&
+              pool.log_strength.size() == L * (V + 1),
+          "The calibration does not fit the members.");
+  prior_ = pool.log_prior;
+  kernels_.exp(prior_.data(), int64_t(prior_.size()));
 }
 
-void Opinions::write(int64_t first, int64_t rows, const Answers& out) {
-  first_sample_ = first * rule_.labels, samples_ = rows * rule_.labels;
-  copy(logits, M * K, out.logits);
-  activate();
-  if (pool_ || out.log_alpha) {
-    std::copy_n(evidence_.begin(), samples_ * M * K, log_alpha_.begin());
-    kernels_.log1p(log_alpha_.data(), samples_ * M * K);
-    copy(log_alpha_, M * K, out.log_alpha);
-  }
+Opinions::Opinions(const Fusion& fusion, int64_t capacity)
+    : rule_(fusion.rule),
+      prior_(fusion.prior_.data()),
+      instruction_set_(fusion.instruction_set_),
+      kernels_(fusion.kernels_),
+      V(rule_.views()),
+      M(rule_.members),
+      K(rule_.classes) {
+  const int64_t samples = capacity * rule_.labels;
+  for (auto* values : {&evidence_, &log_alpha_}) values->resize(samples * M * K);
+  for (auto* values : {&fused_, &belief_, &probability_}) values->resize(samples * K);
+  mask_.resize(samples * M), present_.resize(samples * V), least_familiarity_.resize(capacity);
+  uncertainty_.resize(samples), pairs_.resize(samples * V * V);
+  view_probability_.resize(samples * V * K), view_uncertainty_.resize(samples * V);
+  if (rule_.pool) pool_.emplace(*rule_.pool, prior_, K, kernels_);
+  if (rule_.agreement) agreement_.emplace(*rule_.agreement, V, M, kernels_);
+}
+
+void Opinions::write(const float* evidence, const float* familiarity, int64_t first, int64_t rows,
+                     const OpinionFields& out) {
   const bool with_pairs = out.conflict || out.pairwise_conflict;
   const bool with_views = with_pairs || out.view_probability || out.view_uncertainty;
   if (!(with_views || out.evidence || out.belief || out.probability || out.uncertainty ||
         out.entropy))
     return;
-  for (int64_t s = 0; s < samples_; ++s) std::copy_n(&mask[s * M], V, &present_[s * V]);
+  first_sample_ = first * rule_.labels, samples_ = rows * rule_.labels;
+  familiarity_ = familiarity;
+  read(evidence, rows);
   pool_ ? fuse_calibrated(with_views) : fuse_uncalibrated(with_views);
   copy(fused_, K, out.evidence);
   copy(belief_, K, out.belief);
@@ -56,15 +72,28 @@ void Opinions::write(int64_t first, int64_t rows, const Answers& out) {
   if (out.entropy) write_entropy(out.entropy + first_sample_);
 }
 
-void Opinions::activate() {
-  OpinionJob job;
-  job.batch = {logits.data(), Storage::kFloat32, samples_ * M, 1, K, K, K,
-               mask.data(),   rule_.activation};
-  job.fields[evidential::kEvidence] = evidence_.data();
-  run(job);
+// A joint member is as doubtful as the worst of its views.
+void Opinions::read(const float* evidence, int64_t rows) {
+  std::copy_n(evidence, samples_ * M * K, evidence_.begin());
+  for (int64_t i = 0; i < rows; ++i) {
+    const float* familiarity = familiarity_ + i * V;
+    float& least = least_familiarity_[i] = 1;
+    for (int64_t v = 0; v < V; ++v) {
+      if (rule_.view_was_trained[v]) least = std::min(least, familiarity[v]);
+    }
+    for (int64_t s = i * rule_.labels; s < (i + 1) * rule_.labels; ++s) {
+      for (int64_t m = 0; m < M; ++m) {
+        mask_[s * M + m] = (m < V ? familiarity[m] : least) > 0;
+        if (!mask_[s * M + m]) std::fill_n(&evidence_[(s * M + m) * K], K, 0.0f);
+      }
+      std::copy_n(&mask_[s * M], V, &present_[s * V]);
+    }
+  }
 }
 
 void Opinions::fuse_calibrated(bool with_views) {
+  std::copy_n(evidence_.begin(), samples_ * M * K, log_alpha_.begin());
+  kernels_.log1p(log_alpha_.data(), samples_ * M * K);
   // Turns alpha into probabilities, and returns the uncertainty.
   const auto normalise = [&](const float* alpha, float* probability) {
     const float inverse = 1 / std::accumulate(alpha, alpha + K, 0.0f);
@@ -72,9 +101,9 @@ void Opinions::fuse_calibrated(bool with_views) {
     return std::min(K * inverse, 1.0f);
   };
   for (int64_t s = 0; s < samples_; ++s) {
-    const int64_t label = s % rule_.labels;
-    const float *near = &nearness[s / rule_.labels * V], *prior = prior_ + label * K;
-    pool_->fuse(label, &log_alpha_[s * M * K], near);
+    const int64_t row = s / rule_.labels, label = s % rule_.labels;
+    const float *familiarity = familiarity_ + row * V, *prior = prior_ + label * K;
+    pool_->fuse(label, &log_alpha_[s * M * K], familiarity, least_familiarity_[row]);
     float* fused = &fused_[s * K];
     pool_->write_alpha(V, fused);
     const float uncertainty = normalise(fused, &probability_[s * K]);
@@ -82,12 +111,12 @@ void Opinions::fuse_calibrated(bool with_views) {
       fused[k] = std::max(fused[k] - K * prior[k], 0.0f);
       belief_[s * K + k] = fused[k] * (uncertainty / K);
     }
-    uncertainty_[s] = *std::max_element(near, near + V) > 0 ? uncertainty : 1;
+    uncertainty_[s] = *std::max_element(familiarity, familiarity + V) > 0 ? uncertainty : 1;
     for (int64_t v = 0; with_views && v < V; ++v) {
       float* alpha = &evidence_[(s * M + v) * K];
       pool_->write_alpha(v, alpha);
       const float own = normalise(alpha, &view_probability_[(s * V + v) * K]);
-      view_uncertainty_[s * V + v] = near[v] > 0 ? own : 1;
+      view_uncertainty_[s * V + v] = familiarity[v] > 0 ? own : 1;
       // The kernel takes equal base rates, under which this evidence has the same probabilities.
       const float scale = 1 / *std::min_element(alpha, alpha + K);
       for (int64_t k = 0; k < K; ++k) alpha[k] = std::max(alpha[k] * scale - 1, 0.0f);
@@ -96,24 +125,21 @@ void Opinions::fuse_calibrated(bool with_views) {
 }
 
 void Opinions::fuse_uncalibrated(bool with_views) {
-  // A member that reads all views is as doubtful as the worst of them.
   for (int64_t s = 0; s < samples_; ++s) {
-    float least = 1;
+    const int64_t row = s / rule_.labels;
     for (int64_t m = 0; m < M; ++m) {
-      if (!mask[s * M + m]) continue;
-      const float factor = m < V ? nearness[s / rule_.labels * V + m] : least;
-      least = std::min(least, factor);
+      const float factor = m < V ? familiarity_[row * V + m] : least_familiarity_[row];
       for (int64_t k = 0; factor < 1 && k < K; ++k) evidence_[(s * M + m) * K + k] *= factor;
     }
   }
   OpinionJob fused;
   if (agreement_) {
     for (int64_t s = 0; s < samples_; ++s) {
-      agreement_->fuse(&evidence_[s * M * K], &mask[s * M], &fused_[s * K]);
+      agreement_->fuse(&evidence_[s * M * K], &mask_[s * M], &fused_[s * K]);
     }
     fused.batch = {fused_.data(), Storage::kFloat32, samples_, 1, K, K, K};
   } else {
-    fused.batch = evidence_of(M, mask.data());
+    fused.batch = evidence_of(M, mask_.data());
     fused.batch.fusion = rule_.fusion;
     fused.fields[evidential::kEvidence] = fused_.data();
   }
@@ -137,7 +163,7 @@ void Opinions::fuse_uncalibrated(bool with_views) {
                   view_probability_.data());
 }
 
-void Opinions::write_conflicts(const Answers& out) {
+void Opinions::write_conflicts(const OpinionFields& out) {
   OpinionJob job;
   job.batch = evidence_of(V, present_.data());
   job.fields[evidential::kPairs] = pairs_.data();

@@ -1,4 +1,4 @@
-// From the members' logits to every field of an opinion.
+// From the members' evidence to every field of an opinion.
 #pragma once
 
 #include <optional>
@@ -10,51 +10,61 @@
 
 namespace viewfuse::network {
 
-// Contiguous arrays, of which a null one is not written. A sample is one label of one row.
-struct Answers {
-  // The fields of viewfuse.Opinion, for each sample.
+// The fields of viewfuse.Opinion, as contiguous arrays, of which a null one is not written. They
+// hold an entry for each sample, which is one label of one row.
+struct OpinionFields {
   float *evidence = nullptr, *belief = nullptr, *probability = nullptr;  // (K)
   float *uncertainty = nullptr, *entropy = nullptr, *conflict = nullptr;
   float* view_probability = nullptr;   // (V, K)
   float* view_uncertainty = nullptr;   // (V)
   float* pairwise_conflict = nullptr;  // (V, V)
-  // What they are made from.
-  float *logits = nullptr, *log_alpha = nullptr;   // (members, K) for each sample
-  float *distance = nullptr, *nearness = nullptr;  // (V) for each row
 };
 
-// How a model fuses: by `pool` if it has one, or else by `agreement`, or else by `fusion`.
+// Each view has a member, and any after those are joint: they read all views. They are fused by
+// `pool` if there is one, or else by `agreement`, or else by `fusion`.
 struct FusionRule {
-  int64_t labels = 1;
-  evidential::Activation activation = evidential::Activation::kExp;
+  std::vector<uint8_t> view_was_trained;
+  int64_t members = 0, labels = 1, classes = 0;
   evidential::Fusion fusion = evidential::Fusion::kSum;
   std::optional<AgreementArrays> agreement;
   std::optional<PoolArrays> pool;
+
+  int64_t views() const { return int64_t(view_was_trained.size()); }
+};
+
+class Fusion {
+ public:
+  // Throws std::invalid_argument if the rule's arrays do not fit each other.
+  Fusion(FusionRule rule, std::string instruction_set);
+
+  const FusionRule rule;
+
+ private:
+  friend class Opinions;
+
+  const std::string instruction_set_;
+  const KernelTable& kernels_;
+  std::vector<float> prior_;  // exp of the pool's log_prior
 };
 
 // The working memory for a block of rows.
 class Opinions {
  public:
-  // `prior` is exp(rule.pool->log_prior), if there is a pool.
-  Opinions(const FusionRule& rule, const float* prior, int64_t views, int64_t members,
-           int64_t classes, int64_t capacity, const std::string& instruction_set,
-           const KernelTable& kernels);
+  Opinions(const Fusion& fusion, int64_t capacity);
 
-  // Answers `rows` rows, of which the first is row `first` of `out`.
-  void write(int64_t first, int64_t rows, const Answers& out);
-
-  // The caller fills these.
-  std::vector<float> logits;    // (samples, members, classes)
-  std::vector<uint8_t> mask;    // (samples, members)
-  std::vector<float> nearness;  // (rows, views): the discount, and 0 for a view that has no say
+  // Answers `rows` rows, of which the first is row `first` of `out`. It reads their (samples,
+  // members, classes) evidence and their (rows, views) familiarity, which is 0 for a view that is
+  // left out.
+  void write(const float* evidence, const float* familiarity, int64_t first, int64_t rows,
+             const OpinionFields& out);
 
  private:
-  void activate();
+  void read(const float* evidence, int64_t rows);
   // Both leave the views' opinions in view_probability_ and view_uncertainty_, the fused one in
   // fused_, belief_, probability_ and uncertainty_, and in evidence_ what gives the views' pairs.
   void fuse_calibrated(bool with_views);
   void fuse_uncalibrated(bool with_views);
-  void write_conflicts(const Answers& out);
+  void write_conflicts(const OpinionFields& out);
   void write_entropy(float* entropy);
 
   evidential::Batch evidence_of(int64_t count, const uint8_t* present) const;
@@ -69,7 +79,10 @@ class Opinions {
   int64_t first_sample_ = 0, samples_ = 0;
   std::optional<Agreement> agreement_;
   std::optional<Pool> pool_;
-  std::vector<uint8_t> present_;  // (samples, views)
+  const float* familiarity_ = nullptr;
+  std::vector<float> least_familiarity_;  // of each row's trained views
+  std::vector<uint8_t> mask_;             // (samples, members)
+  std::vector<uint8_t> present_;          // (samples, views)
   std::vector<float> evidence_, log_alpha_, fused_, belief_, probability_, uncertainty_;
   std::vector<float> view_probability_, view_uncertainty_, pairs_;
 };

@@ -53,8 +53,8 @@ float Soundness::judge(const float* likelihood, const uint8_t* present, const fl
     for (int64_t k = 0; k < K; ++k) {
       own_sum += own[k], others_sum += others[k], both += own[k] * others[k] / prior[k];
     }
-    const float support = std::max(both / (own_sum * others_sum), 1e-30f);
-    odds[v] = present[v] ? outlier_odds / (count * support) : 0;
+    const float agreement = std::max(both / (own_sum * others_sum), 1e-30f);
+    odds[v] = present[v] ? outlier_odds / (count * agreement) : 0;
   }
   const float all_sound = 1 / (1 + sum(odds.data(), views_));
   for (float& value : of_view) value = std::max(0.0f, 1 - value * all_sound);
@@ -92,15 +92,15 @@ void Agreement::fuse(const float* evidence, const uint8_t* mask, float* fused) {
   }
   const float all_sound =
       soundness_.judge(likelihood_.data(), mask, log_prior, prior_.data(), arrays_.outlier_odds);
-  const auto say_of = [&](int64_t m) {
+  const auto weight_of = [&](int64_t m) {
     return !mask[m] ? 0 : m < views_ ? soundness_.of_view[m] : all_sound;
   };
-  float say = 0, priors_held = 0;
-  for (int64_t m = 0; m < members_; ++m) say += say_of(m);
-  const float overlap = std::pow(std::max(say, 1.0f), -arrays_.redundancy);
+  float total_weight = 0, priors_held = 0;
+  for (int64_t m = 0; m < members_; ++m) total_weight += weight_of(m);
+  const float overlap = std::pow(std::max(total_weight, 1.0f), -arrays_.redundancy);
   std::fill_n(fused, K, 0.0f);
   for (int64_t m = 0; m < members_; ++m) {
-    const float exponent = say_of(m) * overlap;
+    const float exponent = weight_of(m) * overlap;
     priors_held += exponent * certainty_[m];
     for (int64_t k = 0; k < K; ++k) fused[k] += exponent * log_alpha_[m * K + k];
   }
@@ -121,12 +121,13 @@ Pool::Pool(const PoolArrays& arrays, const float* prior, int64_t classes,
       priors_(prior),
       soundness_(views_, classes, kernels),
       likelihood_(members_ * classes),
-      say_(views_),
+      weight_(views_),
       log_odds_((views_ + 1) * classes),
-      familiarity_(views_ + 1),
+      familiar_(views_ + 1),
       present_(views_) {}
 
-void Pool::fuse(int64_t label, const float* log_alpha, const float* nearness) {
+void Pool::fuse(int64_t label, const float* log_alpha, const float* familiarity,
+                float least_familiarity) {
   const int64_t V = views_, K = classes_;
   prior_ = priors_ + label * K;
   log_strength_ = &arrays_.log_strength[label * (V + 1)];
@@ -135,28 +136,27 @@ void Pool::fuse(int64_t label, const float* log_alpha, const float* nearness) {
     const float scale = arrays_.scale[m];
     for (int64_t j = m * K; j < (m + 1) * K; ++j) likelihood_[j] = scale * log_alpha[j] + bias[j];
   }
-  familiarity_[V] = 1;
+  familiar_[V] = least_familiarity;
   for (int64_t v = 0; v < V; ++v) {
-    if (arrays_.view_was_trained[v]) familiarity_[V] = std::min(familiarity_[V], nearness[v]);
-    present_[v] = nearness[v] > 0;
-    familiarity_[v] = nearness[v];
-    for (int64_t j = v * K; j < (v + 1) * K; ++j) log_odds_[j] = nearness[v] * likelihood_[j];
+    present_[v] = familiarity[v] > 0;
+    familiar_[v] = familiarity[v];
+    for (int64_t j = v * K; j < (v + 1) * K; ++j) log_odds_[j] = familiarity[v] * likelihood_[j];
   }
-  const float joint_say = familiarity_[V] * soundness_.judge(log_odds_.data(), present_.data(),
+  const float joint_weight = familiar_[V] * soundness_.judge(log_odds_.data(), present_.data(),
                                                              &arrays_.log_prior[label * K], prior_,
                                                              arrays_.outlier_odds);
-  for (int64_t v = 0; v < V; ++v) say_[v] = nearness[v] * soundness_.of_view[v];
+  for (int64_t v = 0; v < V; ++v) weight_[v] = familiarity[v] * soundness_.of_view[v];
 
   float* fused = &log_odds_[V * K];
   std::fill_n(fused, K, 0.0f);
   for (int64_t m = 0; m < members_; ++m) {
     float exponent;
     if (m < V) {
-      const float crowding =
-          std::inner_product(say_.begin(), say_.end(), &arrays_.overlap[m * V], 1.0f);
-      exponent = say_[m] / (crowding + arrays_.joint_overlap[m] * joint_say);
+      const float redundancy =
+          std::inner_product(weight_.begin(), weight_.end(), &arrays_.overlap[m * V], 1.0f);
+      exponent = weight_[m] / (redundancy + arrays_.joint_overlap[m] * joint_weight);
     } else {
-      exponent = arrays_.joint_exponent[m - V] * joint_say;
+      exponent = arrays_.joint_exponent[m - V] * joint_weight;
     }
     for (int64_t k = 0; k < K; ++k) fused[k] += exponent * likelihood_[m * K + k];
   }
@@ -169,7 +169,7 @@ void Pool::write_alpha(int64_t view, float* alpha) const {
     lowest = std::min(lowest, log_odds[k]), highest = std::max(highest, log_odds[k]);
   }
   const float floor = std::max(lowest, highest - kLargestLogOdds);
-  const float strength = log_strength_[view] * familiarity_[view];
+  const float strength = log_strength_[view] * familiar_[view];
   for (int64_t k = 0; k < classes_; ++k) alpha[k] = std::max(log_odds[k] - floor, 0.0f) + strength;
   kernels_.exp(alpha, classes_);
   for (int64_t k = 0; k < classes_; ++k) alpha[k] *= classes_ * prior_[k];

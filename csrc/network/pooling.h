@@ -48,10 +48,9 @@ class Agreement {
   std::vector<float> prior_, log_alpha_, likelihood_, certainty_;
 };
 
-// The fields of viewfuse.trusted._pooling.Pool, row-major.
+// The fields of viewfuse._fusion.pool.Pool, row-major.
 struct PoolArrays {
   std::vector<float> log_prior, scale, bias, overlap, joint_overlap, joint_exponent, log_strength;
-  std::vector<uint8_t> view_was_trained;
   float outlier_odds;
 };
 
@@ -61,8 +60,10 @@ class Pool {
   // `prior` is exp(arrays.log_prior).
   Pool(const PoolArrays& arrays, const float* prior, int64_t classes, const KernelTable& kernels);
 
-  // From (members, classes) log alpha, and each view's nearness: 0 if it is missing or stuck.
-  void fuse(int64_t label, const float* log_alpha, const float* nearness);
+  // From (members, classes) log alpha, and each view's familiarity: 0 if it is missing or stuck.
+  // `least_familiarity` is that of the joint members.
+  void fuse(int64_t label, const float* log_alpha, const float* familiarity,
+            float least_familiarity);
 
   // After `fuse`: the alpha of a view's opinion, or of the fused one for view == views.
   void write_alpha(int64_t view, float* alpha) const;
@@ -74,8 +75,8 @@ class Pool {
   const float *const priors_, *prior_ = nullptr,
                               *log_strength_ = nullptr;  // the last two of one label
   Soundness soundness_;
-  std::vector<float> likelihood_, say_;
-  std::vector<float> log_odds_, familiarity_;  // of each view, and then of the fused opinion
+  std::vector<float> likelihood_, weight_;
+  std::vector<float> log_odds_, familiar_;  // of each view, and then of the fused opinion
   std::vector<uint8_t> present_;
 };
 

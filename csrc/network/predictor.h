@@ -1,54 +1,25 @@
-// A fitted model: from raw views to every field of an opinion.
+// A prediction: the members' scores and then their fusion, a block of rows at a time.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "network/discount.h"
-#include "network/network.h"
 #include "network/opinions.h"
+#include "network/scorer.h"
 
 namespace viewfuse::network {
 
-struct ModelArrays {
-  std::vector<ViewScaling> scaling;
-  std::vector<uint8_t> view_was_trained;
-  // A member gives one opinion, from the mean of its networks' logits. Each view has a member, and
-  // any after those read all views.
-  std::vector<std::vector<NetworkArrays>> members;
-  std::vector<DiscountArrays> discounts;  // one per view, or none
-  FusionRule rule;
+// Contiguous arrays for all rows, of which a null one is not written.
+struct Answers : OpinionFields {
+  // See `Scores`.
+  float *member_evidence = nullptr, *familiarity = nullptr;
+  float *distance = nullptr, *coordinates = nullptr;
 };
 
-class Predictor {
- public:
-  // Copies the arrays. Throws std::invalid_argument if they do not fit each other.
-  Predictor(const ModelArrays& arrays, std::string instruction_set);
+// Answers the rows from `first` to `end`. Without a fusion, it writes no field of the opinion.
+// Several threads may call it at once, and a row's answer does not depend on the rows around it.
+void predict(const Scorer& scorer, const Fusion* fusion, const RawViews& raw, const float* given,
+             int64_t first, int64_t end, const Answers& out);
 
-  // Answers the rows from `first` to `end`. Several threads may call it at once, and a row's
-  // answer does not depend on the rows around it.
-  void predict(const RawViews& raw, int64_t first, int64_t end, const Answers& answers) const;
-
-  int64_t views() const { return int64_t(scaling_.size()); }
-  int64_t members() const { return int64_t(members_.size()); }
-  int64_t labels() const { return rule_.labels; }
-  int64_t classes() const { return classes_; }
-
- private:
-  class Block;
-
-  void check_rule() const;
-
-  const std::string instruction_set_;
-  const KernelTable& kernels_;
-  const std::vector<ViewScaling> scaling_;
-  const std::vector<uint8_t> view_was_trained_;
-  const FusionRule rule_;
-  std::vector<float> prior_;  // exp of the pool's log_prior
-  std::vector<std::vector<Network>> members_;
-  std::vector<Discount> discounts_;
-  std::vector<int64_t> layer_sizes_;  // the largest at each depth
-  int64_t classes_ = 0, widest_dense_view_ = 0, largest_rank_ = 0;
-};
+// The second half alone, from the `member_evidence` and `familiarity` of so many rows.
+void fuse(const Fusion& fusion, const float* evidence, const float* familiarity, int64_t rows,
+          const OpinionFields& out);
 
 }  // namespace viewfuse::network

@@ -22,20 +22,105 @@ def evidential_loss(
 def evidential_opinion(batch: tuple, fields: list[int], gradient: int) -> None: ...
 
 class RawViews:
-    def __init__(self, matrices: Sequence[Any], present: np.ndarray | None, /) -> None: ...
+    def __init__(
+        self, matrices: Sequence[Any], present: np.ndarray | None, unknown: np.ndarray | None, /
+    ) -> None: ...
+
+class Ranks:
+    def __init__(
+        self, knots: np.ndarray, scores: np.ndarray, tails: np.ndarray, is_graded: np.ndarray
+    ) -> None: ...
+
+class Scaling:
+    def __init__(
+        self,
+        offset: np.ndarray,
+        factor: np.ndarray,
+        fill: np.ndarray,
+        is_sparse: bool,
+        ranks: Ranks | None,
+    ) -> None: ...
+    def scale(self, view: RawViews, rows: np.ndarray, is_judged: bool, isa: str, /) -> Any: ...
+
+class Check:
+    def __init__(self, **fields: np.ndarray | float) -> None: ...
+    def measure(self, scaling: Scaling, view: RawViews, rows: np.ndarray, isa: str, /) -> tuple: ...
+
+class Network:
+    def __init__(
+        self, first: int, end: int, layers: Sequence[Any], layer_norm: bool, /
+    ) -> None: ...
+
+class Trees:
+    def __init__(self, **arrays: np.ndarray) -> None: ...
+
+class Recipe:
+    def __init__(self, **fields: Any) -> None: ...
 
 class Trainer:
-    def __init__(self, views: RawViews, job: Any, instruction_set: str, /) -> None: ...
-    def train(self, epoch: Any, first: int, end: int, threads: int, /) -> tuple: ...
+    def __init__(
+        self,
+        views: RawViews,
+        scalings: list[Scaling],
+        networks: list[Network],
+        recipe: Recipe,
+        isa: str,
+        /,
+    ) -> None: ...
+    def train(self, *epoch_first_end_threads: Any) -> tuple: ...
     def largest_output_bias(self) -> float: ...
     def layers(self) -> list[list[tuple[np.ndarray, np.ndarray]]]: ...
 
-class Predictor:
-    def __init__(self, model: Any, instruction_set: str, /) -> None: ...
+class Scorer:
+    def __init__(
+        self,
+        scalings: list[Scaling],
+        view_was_trained: np.ndarray,
+        members: list[list[Network] | Trees | int],
+        checks: list[Check],
+        labels: int,
+        classes: int,
+        activation: int,
+        isa: str,
+        /,
+    ) -> None: ...
+
+class Agreement:
+    def __init__(
+        self, log_prior: np.ndarray, outlier_odds: float, redundancy: float, prior_power: float, /
+    ) -> None: ...
+
+class Pool:
+    def __init__(self, **fields: np.ndarray | float) -> None: ...
+
+class Fusion:
+    def __init__(
+        self,
+        view_was_trained: np.ndarray,
+        members: int,
+        labels: int,
+        classes: int,
+        fusion: int,
+        agreement: Agreement | None,
+        pool: Pool | None,
+        isa: str,
+        /,
+    ) -> None: ...
+    def fuse(
+        self, evidence: np.ndarray, familiarity: np.ndarray, names: Sequence[str], /
+    ) -> dict[str, np.ndarray]: ...
 
 class Prediction:
     arrays: dict[str, np.ndarray]
-    def __init__(self, predictor: Predictor, views: RawViews, names: Sequence[str], /) -> None: ...
+    def __init__(
+        self,
+        scorer: Scorer,
+        fusion: Fusion | None,
+        views: RawViews,
+        given: np.ndarray | None,
+        names: Sequence[str],
+        /,
+    ) -> None: ...
     def fill(self, first: int, end: int, /) -> None: ...
 
 def multiply(a: np.ndarray, b: np.ndarray, /) -> np.ndarray: ...

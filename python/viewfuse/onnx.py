@@ -3,20 +3,20 @@
 import json
 import warnings
 from os import PathLike
-from typing import Literal
-
-import torch
-from sklearn.utils.validation import check_is_fitted
+from typing import Any, Literal
 
 from ._common.extras import needs_extra
+from ._common.replace import replacing
 from ._data.schema import Schema
-from ._model_file import replacing
-from .trusted._base import BaseTrusted
-from .trusted._model import OPINION_FIELDS
-from .trusted._torch import TrustedModule
+from ._estimator import MultiViewClassifier, to_content
+from ._model import OPINION_FIELDS, Model
+from .trusted import TrustedClassifier, TrustedClassifierCV, TrustedMultiLabelClassifier
 
 with needs_extra("onnx"):
     import onnxscript  # noqa: F401  (torch's exporter runs on it)
+    import torch
+
+    from ._torch.module import TrustedModule
 
 __all__ = ["export"]
 
@@ -37,25 +37,35 @@ class _FromCodes(torch.nn.Module):
 
 
 def export(
-    model: BaseTrusted,
+    model: MultiViewClassifier,
     path: str | PathLike[str],
     *,
     dtype: Literal["float32", "float64"] = "float32",
 ) -> None:
-    """Write one ONNX file with the model's scaling, networks, discount and fusion.
+    """Write one ONNX file with the model's scaling, members, view checks and fusion.
 
-    The graph's input "X" is (any batch size, n_features) of `dtype`: the views side by side,
-    unscaled, with NaN throughout a missing view. Its outputs are the fields of `viewfuse.Opinion`,
-    by name, as `predict_opinion` gives them. A category is given as its code: its position among
-    the column's levels. The metadata holds "classes", "view_sizes", "view_names", "columns" and
-    "categories" (the levels) as JSON.
+    The graph's input "X" is (any batch size, n_features_in_) of `dtype`. Its columns are those of
+    the training table in that table's order, or of the views in turn if `fit` was given a list or
+    dict. They are unscaled, with NaN for a blank and throughout a missing view. A category is given
+    as its position among the column's levels. The outputs are the fields of `viewfuse.Opinion`, by
+    name, as `predict_opinion` gives them.
+
+    The file describes itself in its metadata, as JSON. "input" lists the columns in order, each
+    with its name, its view and its levels; a column without a view is not read. "classes" names
+    the classes or labels.
     """
-    if not isinstance(model, BaseTrusted):
+    if not isinstance(model, TrustedClassifier | TrustedClassifierCV | TrustedMultiLabelClassifier):
         raise TypeError(f"Only the trusted estimators export to ONNX, got {type(model).__name__}.")
     if dtype not in ("float32", "float64"):
         raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}.")
-    check_is_fitted(model)
-    schema, graph = model._schema, TrustedModule(model._model, model._takes_roots, by_row=True)
+    if model.view_estimators is not None:
+        raise TypeError(
+            "A model with view_estimators cannot be exported to ONNX, since viewfuse cannot turn "
+            "those into a graph. Use pickle or joblib."
+        )
+    content = to_content(model)
+    schema, state = Schema.from_state(content["schema"]), content["state"]
+    graph = TrustedModule(Model.from_state(state["model"]), state["takes_roots"], by_row=True)
     if text := [schema.column_names[j] for j in schema.text_columns]:
         raise ValueError(f"ONNX export does not take text, but the model reads {text}.")
     if schema.encoders or schema.input_columns.tolist() != list(range(model.n_features_in_)):
@@ -73,12 +83,34 @@ def export(
             verbose=False,
         )
     assert program is not None
-    program.model.metadata_props["classes"] = json.dumps(model.classes_.tolist(), default=str)
-    program.model.metadata_props["view_sizes"] = json.dumps(model.view_sizes_)
-    program.model.metadata_props["view_names"] = json.dumps(model.view_names_)
-    program.model.metadata_props["columns"] = json.dumps(schema.column_names)
-    program.model.metadata_props["categories"] = json.dumps(schema.levels)
+    for key, value in _description(model, schema).items():
+        program.model.metadata_props[key] = json.dumps(value, default=str)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     with replacing(path) as file:
         file.write(program.model_proto.SerializeToString())
+
+
+def _description(model: MultiViewClassifier, schema: Schema) -> dict[str, Any]:
+    view_of = {j: view.name for view in schema.views for j in view.positions.tolist()}
+    levels = schema.levels
+    columns = [
+        {"name": name, "view": view_of.get(j), "levels": levels.get(j)}
+        for j, name in enumerate(schema.column_names)
+    ]
+    return {
+        "input": {
+            "name": "X",
+            "columns": columns,
+            "values": "Unscaled. A category is its position among the levels, from 0. NaN is a "
+            "blank or an unseen level, and a view that is all NaN is missing. A column without a "
+            "view is not read.",
+        },
+        "classes": model.classes_.tolist(),
+        "label_names": model.label_names_,
+        "thresholds": model.thresholds_.tolist() if model.target_type_ == "labels" else None,
+        "view_sizes": model.view_sizes_,
+        "view_names": model.view_names_,
+        "columns": schema.column_names,
+        "categories": levels,
+    }

@@ -108,6 +108,36 @@ int64_t scale(const Raw* raw, ColumnScaling scaling, float* __restrict out) {
   return blanks;
 }
 
+VIEWFUSE_INLINE Vec between(Vec x, Vec low, Vec high) {
+  x = x < low ? low : x;
+  return x > high ? high : x;
+}
+
+void map_ramps(Rows values, int64_t rows, Ramps ramps, Rows judged) {
+  const int64_t lines = Ramps::kFixedLines + 2 * ramps.count;
+  for (int64_t j = 0; j < ramps.panels * kPanel; j += kLanes) {
+    const float* table = ramps.data + j / kPanel * lines * kPanel + j % kPanel;
+    const auto line = [table](int64_t index) { return load(table + index * kPanel); };
+    for (int64_t i = 0; i < rows; ++i) {
+      const Vec x = load(row_of(values, i) + j);
+      Vec score = ramps.count ? line(Ramps::kFirstScore) : x, knot = line(Ramps::kFirstKnot);
+      const Vec below = max(knot - x, kZero);
+      for (int64_t at = Ramps::kFixedLines; at < lines; at += 2) {
+        const Vec next = line(at + 1);
+        score += line(at) * (between(x, knot, next) - knot);
+        knot = next;
+      }
+      store(row_of(values, i) + j, x == x ? score : line(Ramps::kFill));
+      if (!judged.data) continue;
+      const Vec excess =
+          line(Ramps::kHighTail) * max(x - knot, kZero) - line(Ramps::kLowTail) * below;
+      const Vec seen = line(Ramps::kIsGraded) * score +
+                       between(excess, splat(-kLargestExcess), splat(kLargestExcess));
+      store(row_of(judged, i) + j, x == x ? seen : x);
+    }
+  }
+}
+
 template <class Raw>
 int64_t count_live(const Raw* raw, const double* factor, int64_t width) {
   int64_t alike = 1;
@@ -137,6 +167,17 @@ float subtract(const float* row, const float* centre, int64_t panels, float* out
     squares[slot] += x * x;
   });
   return total(squares[0] + squares[1]);
+}
+
+float sum_without_worst(const float* x, const float* pull, const float* variance, float precision,
+                        int64_t panels) {
+  Vec sum = kZero, worst = kZero;
+  for (int64_t j = 0; j < panels * kPanel; j += kLanes) {
+    const Vec slope = precision * load(x + j) - load(pull + j);
+    sum += slope * load(x + j);
+    worst = max(worst, slope * slope * load(variance + j));
+  }
+  return total(sum) - fold_lanes(worst, [](Vec a, Vec b) { return max(a, b); })[0];
 }
 
 template <Vec (*kFunction)(Vec)>

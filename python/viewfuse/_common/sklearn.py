@@ -5,6 +5,6 @@ They are for an estimator's `_parameter_constraints`, which its `_validate_param
 """
 
 from sklearn.utils import _safe_indexing as safe_indexing
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-__all__ = ["Interval", "StrOptions", "safe_indexing"]
+__all__ = ["HasMethods", "Interval", "StrOptions", "safe_indexing"]

@@ -1,7 +1,7 @@
 """The result of fusing views."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 Array = TypeVar("Array")
 
@@ -46,20 +46,13 @@ class Opinion(Generic[Array]):
     pairwise_conflict: Array
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class NamedOpinion(Opinion[Array]):
     """An estimator's opinion, which also knows the names of its rows, views and classes."""
 
-    __slots__ = ("classes", "index", "view_names")  # so that vars() still gives the arrays alone
-
+    view_names: list[str]
     classes: Any
     index: Any  # of X, if pandas gave it one
-    view_names: list[str]
-
-    @classmethod
-    def of(cls, fields: dict[str, Array], view_names: list[str], classes: Any, index: Any) -> Self:
-        opinion = cls(**fields)
-        opinion.view_names, opinion.classes, opinion.index = view_names, classes, index
-        return opinion
 
     def to_frame(self) -> Any:
         """A DataFrame with one row per sample, and the index of X if it had one.

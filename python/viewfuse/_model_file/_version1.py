@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from .._common.checks import require_array
 from .._data.names import made_distinct
 from .._data.views import spans
+
+_MOST_COLUMNS = 2**25  # so that a damaged size cannot take all memory
 
 
 def upgrade(content: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had only numeric columns, and kept what the command line knew in "notes"."""
     attributes, notes, state = content["attributes"], content["notes"], content["state"]
     sizes = attributes["view_sizes_"]
+    require_array(np.array(sizes), "view_sizes_", (None,), "iu", 1, _MOST_COLUMNS / len(sizes))
     columns = [name for view in notes.get("feature_names") or () for name in view]
     columns = columns or list(attributes.get("feature_names_in_", [None] * sum(sizes)))
     names = made_distinct(notes.get("view_names") or [f"view{i}" for i in range(len(sizes))])

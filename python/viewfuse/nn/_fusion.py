@@ -1,8 +1,7 @@
 """The estimator's discount and calibration, for your own encoders."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,9 +10,7 @@ from torch import Tensor, nn
 from .. import ops
 from .._evidential.opinion import Opinion
 from .._evidential.options import MAX_VIEWS, Activation, check_choice, check_shapes
-
-if TYPE_CHECKING:
-    from ..trusted._model import Model
+from .._torch.modes import full_precision
 
 
 class _ExportableOpinion(Opinion[Tensor]):
@@ -27,7 +24,7 @@ class CalibratedFusion(nn.Module):
     """Fuse your encoders' logits as `TrustedClassifier` fuses those of its networks.
 
     After `fit`, the probabilities are calibrated, and a view whose embedding is far from the usual
-    ones, or stuck, loses its say and shows a high uncertainty. All that `fit` learns is in the
+    ones, or stuck, loses its weight and shows a high uncertainty. All that `fit` learns is in the
     `state_dict`. The module has no trainable parameters.
 
     Parameters
@@ -38,10 +35,11 @@ class CalibratedFusion(nn.Module):
     activation : "exp", "softplus", "relu" or None
         That of the `TrustedLoss` with which the encoders were trained.
     agreement : bool
-        Give less say to a view that the others contradict.
+        Give less weight to a view that the others contradict.
     """
 
     is_fitted: Tensor
+    is_robust: Tensor  # as in `ViewCheck`
 
     def __init__(
         self,
@@ -51,7 +49,8 @@ class CalibratedFusion(nn.Module):
         activation: Activation = "exp",
         agreement: bool = True,
     ) -> None:
-        from ..trusted._own_encoders import blank_model
+        from .._torch.fusion import Fusion
+        from .._torch.own_encoders import blank_model
 
         super().__init__()
         check_choice("activation", activation)
@@ -63,9 +62,11 @@ class CalibratedFusion(nn.Module):
         self.embedding_sizes, self.n_classes = list(embedding_sizes), n_classes
         self._activation, self._agreement = activation, agreement
         self.register_buffer("is_fitted", torch.tensor(False))
+        self.register_buffer("is_robust", torch.tensor(True))
         self._knows_it_is_fitted = False
-        self.fusion = self._as_module(blank_model(embedding_sizes, n_classes))
-        self.register_load_state_dict_post_hook(_read_is_fitted)
+        self.fusion = Fusion(blank_model(embedding_sizes, n_classes)).to(self.is_fitted.device)
+        self.register_load_state_dict_pre_hook(_complete_older_state)
+        self.register_load_state_dict_post_hook(_read_flags)
 
     @torch.no_grad()
     def fit(
@@ -82,15 +83,13 @@ class CalibratedFusion(nn.Module):
         `target` holds (N,) class indices. Give `groups` if several rows come from one subject. The
         other arguments are those of `forward`.
         """
-        from ..trusted._own_encoders import fit_model
+        from .._torch.fusion import Fusion
+        from .._torch.own_encoders import fit_model
 
         present = self._check(embeddings, logits, mask, target)
         if target.is_floating_point() or not ((target >= 0) & (target < self.n_classes)).all():
             raise ValueError(f"target must hold class indices from 0 to {self.n_classes - 1}.")
-        alone = logits.flatten(0, 1)[:, None].float()
-        evidence = ops.accumulate_evidence(
-            alone, activation=self._activation, mask=present.reshape(-1, 1)
-        )
+        evidence = self._evidence(logits, present)
         views = [
             own.float().masked_fill(~present[:, [v]], torch.nan) for v, own in enumerate(embeddings)
         ]
@@ -102,14 +101,15 @@ class CalibratedFusion(nn.Module):
             raise ValueError("The embeddings and logits must be finite wherever a view is present.")
         model = fit_model(
             [view.cpu().numpy() for view in views],
-            evidence.log1p().reshape(logits.shape).cpu().numpy(),
+            evidence.cpu().numpy(),
             target.cpu().numpy().astype(np.intp),
             groups.cpu().numpy() if isinstance(groups, Tensor) else groups,
             self._agreement,
         )
-        self.fusion = self._as_module(model).to(self.is_fitted.device)
+        self.fusion = Fusion(model).to(self.is_fitted.device)
         self.is_fitted.fill_(True)
-        self._knows_it_is_fitted = True
+        self.is_robust.fill_(True)
+        _read_flags(self)
         return self
 
     def forward(
@@ -128,15 +128,25 @@ class CalibratedFusion(nn.Module):
             raise RuntimeError("Call fit, or load the state_dict of a fitted CalibratedFusion.")
         present = self._check(embeddings, logits, mask)
         raw = torch.cat([own.float() for own in embeddings], dim=1)
-        logits = logits.float().masked_fill(~present[..., None], 0)
-        with torch.autocast(raw.device.type, enabled=False):
-            opinion = self.fusion(raw, self.fusion.scale(raw, present), present, logits[:, None])
+        with full_precision(raw.device):
+            _, judged = self.fusion.scale(raw, present)
+            opinion = self.fusion(raw, judged, present, self._evidence(logits, present)[:, None])
         return _ExportableOpinion(**vars(opinion))
 
-    def _as_module(self, model: "Model") -> Any:
-        from ..trusted._torch import Fusion
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """The buffers follow a model to its device, but keep their precision under `.half()`."""
 
-        return Fusion(replace(model, activation=self._activation))
+        def moved(buffer: Tensor) -> Tensor:
+            changed = fn(buffer)
+            return changed if changed.dtype == buffer.dtype else buffer.to(changed.device)
+
+        return super()._apply(moved, recurse)
+
+    def _evidence(self, logits: Tensor, present: Tensor) -> Tensor:
+        """(N, V, K), and 0 for a missing view."""
+        alone = logits.float().masked_fill(~present[..., None], 0).flatten(0, 1)[:, None]
+        evidence = ops.accumulate_evidence(alone, activation=self._activation)
+        return evidence.reshape(logits.shape).masked_fill(~present[..., None], 0)
 
     def _check(
         self,
@@ -157,6 +167,15 @@ class CalibratedFusion(nn.Module):
         return torch.ones_like(logits[..., 0], dtype=torch.bool) if mask is None else mask.bool()
 
 
-def _read_is_fitted(module: CalibratedFusion, _: Any) -> None:
+def _complete_older_state(
+    module: CalibratedFusion, state: dict[str, Tensor], prefix: str, *_: Any
+) -> None:
+    """A `state_dict` from version 0.1 keeps the checks that it was fitted with."""
+    if f"{prefix}is_fitted" in state:
+        state.setdefault(f"{prefix}is_robust", torch.tensor(False))
+
+
+def _read_flags(module: CalibratedFusion, *_: Any) -> None:
     """Once, since reading a tensor in `forward` would stall a GPU and break an export."""
     module._knows_it_is_fitted = bool(module.is_fitted)
+    module.fusion.is_robust = bool(module.is_robust)

@@ -1,6 +1,6 @@
-"""What a trusted model does around its networks, in plain PyTorch: scaling, discount and fusion.
+"""A trusted model but for its networks, in plain PyTorch: scaling, trees, checks and fusion.
 
-The C++ engine is tested against these, and ONNX files and GPUs run them. Nothing here branches on
+The C++ engine is tested against these, and ONNX files run them. Nothing here branches on
 data, so it exports.
 """
 
@@ -8,27 +8,99 @@ import torch
 from torch import Tensor
 
 LARGEST_FEATURE = 1e12
+LARGEST_EXCESS = 3.0
 DEAD_CELL = 1e-5
+FILLING_STEPS, SOLVED = 4, 1e-8
 # These keep a sum over classes within float32.
 LARGEST_LOG, LARGEST_LOG_ODDS = 70.0, 50.0
 
 
-def scale(raw: Tensor, offset: Tensor, factor: Tensor, fill: Tensor, present: Tensor) -> Tensor:
-    """(..., D) raw values -> float32 features: `fill` for NaN, and 0 where not `present`."""
+def scale(raw: Tensor, offset: Tensor, factor: Tensor) -> Tensor:
+    """(..., D) raw values -> float32. NaN stays NaN."""
     # In the input's own precision, since float32 may not resolve a feature beside its offset.
     scaled = (raw - offset.to(raw.dtype)) * factor.to(raw.dtype)
-    features = scaled.clamp(-LARGEST_FEATURE, LARGEST_FEATURE).float()
-    return torch.where(torch.eq(scaled, scaled), features, fill).masked_fill(~present, 0)
+    clamped = scaled.clamp(-LARGEST_FEATURE, LARGEST_FEATURE)
+    return torch.where(torch.eq(scaled, scaled), clamped, torch.nan).float()
 
 
-def distance(features: Tensor, centre: Tensor, axes: Tensor, precision: float | Tensor) -> Tensor:
-    """Squared Mahalanobis distance, under the inverse covariance precision * I - axes axes^T."""
-    centred = features - centre
-    return precision * centred.square().sum(1) - (centred @ axes).square().sum(1)
+def rank_scores(x: Tensor, knots: Tensor, slopes: Tensor, first_score: Tensor) -> Tensor:
+    """Linear between the (knots, D) knots of each column, and constant beyond them."""
+    score = first_score
+    for k in range(slopes.shape[0]):
+        score = score + slopes[k] * (x.maximum(knots[k]).minimum(knots[k + 1]) - knots[k])
+    return score
 
 
-def discount(distance: Tensor, radius: Tensor, steepness: float | Tensor) -> Tensor:
-    """A view's factor. It is never 0, which stands for a view that is missing or stuck."""
+def excess(x: Tensor, knots: Tensor, tails: Tensor) -> Tensor:
+    """How far a value lies beyond the knots, in the unit of the scores."""
+    beyond = tails[1] * (x - knots[-1]).clamp(min=0) - tails[0] * (knots[0] - x).clamp(min=0)
+    return beyond.clamp(-LARGEST_EXCESS, LARGEST_EXCESS)
+
+
+def distance(x: Tensor, axes: Tensor, precision: Tensor) -> Tensor:
+    """x P x for centred rows, under the inverse covariance P = precision * I - axes axes^T."""
+    return precision * x.square().sum(1) - (x @ axes).square().sum(1)
+
+
+def robust_distance(x: Tensor, axes: Tensor, precision: Tensor) -> Tensor:
+    """The same without a row's NaN cells, and without the column that adds the most.
+
+    To leave a cell out is to give it the value that makes the distance least. Conjugate gradients
+    find those of the blanks, and the worst column's has a closed form.
+    """
+
+    def times_p(values: Tensor) -> Tensor:
+        return precision * values - values @ axes @ axes.T
+
+    is_blank = ~torch.eq(x, x)
+    x = x.masked_fill(is_blank, 0)
+    direction = residual = -times_p(x) * is_blank
+    left = residual.square().sum(1, keepdim=True)
+    for _ in range(FILLING_STEPS):
+        product = times_p(direction) * is_blank
+        curvature = (direction * product).sum(1, keepdim=True).clamp(min=1e-30)
+        length = torch.where(left > SOLVED, left / curvature, 0)
+        x, residual = x + length * direction, residual - length * product
+        before, left = left, residual.square().sum(1, keepdim=True)
+        direction = residual + left / before.clamp(min=1e-30) * direction
+    slope, diagonal = times_p(x), precision - axes.square().sum(1)
+    variance = torch.where(diagonal > 0, 1 / diagonal, 0)
+    return (x * slope).sum(1) - (slope.square() * variance).amax(1)
+
+
+def without_largest(x: Tensor) -> Tensor:
+    """A sparse view leaves out its blanks and its largest cell by making them 0."""
+    x = torch.where(torch.eq(x, x), x, 0)
+    columns = torch.arange(x.shape[1], device=x.device)
+    return x.masked_fill(columns == x.abs().argmax(1, keepdim=True), 0)
+
+
+def tree_values(
+    raw: Tensor,
+    depth: int,
+    *,
+    roots: Tensor,
+    columns: Tensor,
+    thresholds: Tensor,
+    children: Tensor,
+    values: Tensor,
+) -> Tensor:
+    """(N, trees): the value of the node at which each row ends."""
+    at = roots.expand(raw.shape[0], -1)
+    for _ in range(depth):
+        x = raw.gather(1, columns[at]).double()
+        side = torch.where(torch.eq(x, x), (x > thresholds[at]).long(), 2)
+        at = children.flatten()[3 * at + side]
+    return values[at]
+
+
+def tree_evidence(scores: Tensor) -> Tensor:
+    """Its log(1 + evidence) is each class's score less the lowest."""
+    return (scores - scores.amin(-1, keepdim=True)).clamp(max=LARGEST_LOG_ODDS).exp() - 1
+
+
+def familiarity_of(distance: Tensor, radius: Tensor, steepness: float | Tensor) -> Tensor:
+    """A view's familiarity. It is never 0, which stands for a view that is missing or stuck."""
     ratio = (distance / radius).nan_to_num(nan=1e30)  # a distance that overflowed
     return (ratio.clamp(min=1) ** -steepness).clamp(min=1e-30)
 
@@ -44,10 +116,10 @@ def soundness(
     own = (log_prior + log_likelihood).log_softmax(2)
     others = (log_prior + log_likelihood.sum(1, keepdim=True) - log_likelihood).log_softmax(2)
     # How much likelier it is that view v and the rest speak of one class than by chance.
-    support = (own + others - log_prior.log_softmax(-1)).exp().sum(2).clamp(min=1e-30)
+    agreement = (own + others - log_prior.log_softmax(-1)).exp().sum(2).clamp(min=1e-30)
     seen = present.float()
     count = seen.sum(1, keepdim=True)
-    odds = outlier_odds * seen * (count > 1) / (count.clamp(min=1) * support)
+    odds = outlier_odds * seen * (count > 1) / (count.clamp(min=1) * agreement)
     all_sound = 1 / (1 + odds.sum(1, keepdim=True))
     return (1 - odds * all_sound).clamp(min=0), all_sound
 
@@ -89,7 +161,7 @@ def count_live_cells(raw: Tensor, factor: Tensor) -> Tensor:
 
 def fuse_calibrated(
     log_alpha: Tensor,
-    nearness: Tensor,
+    familiarity: Tensor,
     *,
     log_prior: Tensor,
     view_was_trained: Tensor,
@@ -103,22 +175,22 @@ def fuse_calibrated(
 ) -> Tensor:
     """The alpha of each view's opinion and then of the fused one, (N, V + 1, K).
 
-    `log_alpha` is (N, members, K), and `nearness` (N, V): 0 for a view that is missing or stuck.
+    `log_alpha` is (N, members, K), and `familiarity` (N, V): 0 for a view that is missing or stuck.
     `log_prior`, `bias` and `log_strength` have a row per sample, or one for all.
     """
-    n_views = nearness.shape[1]
+    n_views = familiarity.shape[1]
     likelihood = scale[:, None] * log_alpha + bias
-    each = nearness[..., None] * likelihood[:, :n_views]
-    sound, all_sound = soundness(each, nearness > 0, log_prior[:, None], outlier_odds)
-    familiarity = nearness.masked_fill(~view_was_trained, 1).amin(1, keepdim=True)
-    say, joint_say = nearness * sound, familiarity * all_sound
-    crowding = 1 + say @ overlap.T + joint_overlap * joint_say
-    exponent = torch.cat([say / crowding, joint_exponent * joint_say], dim=1)
+    each = familiarity[..., None] * likelihood[:, :n_views]
+    sound, all_sound = soundness(each, familiarity > 0, log_prior[:, None], outlier_odds)
+    least_familiarity = familiarity.masked_fill(~view_was_trained, 1).amin(1, keepdim=True)
+    weight, joint_weight = familiarity * sound, least_familiarity * all_sound
+    redundancy = 1 + weight @ overlap.T + joint_overlap * joint_weight
+    exponent = torch.cat([weight / redundancy, joint_exponent * joint_weight], dim=1)
     log_odds = torch.cat([each, (exponent[..., None] * likelihood).sum(1, keepdim=True)], dim=1)
     floor = log_odds.amin(2, keepdim=True).maximum(
         log_odds.amax(2, keepdim=True) - LARGEST_LOG_ODDS
     )
-    strength = log_strength * torch.cat([nearness, familiarity], dim=1)
+    strength = log_strength * torch.cat([familiarity, least_familiarity], dim=1)
     logs = (log_odds - floor).clamp(min=0) + strength[..., None] + log_prior[:, None]
     return log_alpha.shape[2] * logs.exp()
 

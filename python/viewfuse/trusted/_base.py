@@ -1,128 +1,102 @@
-"""What the trusted estimators share: settings, the fit, prediction and the saved state."""
+"""The answers of every trusted estimator."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.utils import check_consistent_length, check_random_state
 
-from .._common.messages import listing, warn
-from .._common.sklearn import Interval, StrOptions
-from .._common.threads import one_blas_thread
-from .._data.rows import check_same_order, group_codes, index_of_rows
-from .._data.views import Views, root_shares
-from .._estimator import MultiViewClassifier
-from .._evidential.options import CHOICES, MAX_VIEWS, Activation, Consistency, Fusion, Loss
-from ._calibration import CalibratedPlan
-from ._device import Device, check_device, choose_gpu_if_large, cost_of_prediction
-from ._diagnosis import warn_of_faults
-from ._folds import hold_out
-from ._guarantees import HeldOut, HeldOutAnswers, TrueScores, one_row_per_group
-from ._inspection import Explanation, explain, view_states
-from ._job import Job, Progress
-from ._model import Model
-from ._planning import Candidate, Fitted, Plan
-from ._samples import Samples
-from ._state import model_from_state, model_to_state
-from ._training import train
+from .._common.messages import listing
+from .._data.rows import check_same_order, index_of_rows
+from .._data.views import Views
+from .._evidential.opinion import NamedOpinion
+from .._fusion.folds import one_row_per_group
+from .._fusion.guarantees import Guarantees
+from .._fusion.stored import StoredScores
+from .._members.estimators import Estimator
+from .._members.settings import LossParameters
+from .._model import OPINION_FIELDS
+from ._explanation import Explanation, explain
+from ._fitting import FittingTrusted
+from ._judgement import Judgement, judge
 
 if TYPE_CHECKING:
     import pandas as pd
 
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-_ROWS_TO_CONSIDER_A_GPU = 10_000
-_COUNT = Interval(Integral, 1, None, closed="left")
 
+class BaseTrusted(FittingTrusted):
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each sample, (n_samples,)."""
+        probability = self.predict_proba(X)
+        return self._target.decode(probability, 0.5)
 
-class BaseTrusted(MultiViewClassifier):
-    """A subclass says what its targets are, through `_learn_targets` and `_encode_targets`."""
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities, (n_samples, n_classes) float32, in the order of `classes_`."""
+        views, target = self._inputs(X), self._target
+        found = self._fitted.model.predict(views, ["probability"], self.n_jobs)["probability"]
+        return target.outputs(found.reshape(views.n_rows, target.n_labels, -1))
 
-    calibration: str | None
-    hidden_layer_sizes: Sequence[int]
-    layer_norm: bool
-    dropout: float
-    scaling: str | None
-    compact_wide_views: bool
-    joined_view: bool
-    discount: bool
-    agreement: bool
-    activation: Activation
-    fusion: Fusion
-    loss: Loss
-    consistency: Consistency
-    view_loss_weight: float
-    kl_weight: float
-    kl_warmup_epochs: int
-    average_opinions: bool
-    learning_rate_schedule: str
-    weight_decay: float | str
-    batch_size: int
-    max_epochs: int | None
-    class_weight: dict | str | None
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    verbose: bool
-    n_jobs: int | None
-    device: Device
-    random_state: int | np.random.RandomState | None
+    def predict_opinion(self, X: Any) -> NamedOpinion[np.ndarray]:
+        """The fused opinion with its uncertainty, each view's own, and their conflict."""
+        views = self._inputs(X)
+        fields = self._fitted.model.predict(views, OPINION_FIELDS, self.n_jobs)
+        return NamedOpinion(
+            **fields, view_names=self.view_names_, classes=self.classes_, index=index_of_rows(X)
+        )
 
-    _least_feature_dropout, _auto_decay_factor = 0.0, 1.0
-    _takes_roots: bool
-    _training_sample: str | None  # its fingerprint; None if the model file had none
-    _true_scores: TrueScores | None
+    def predict_set(self, X: Any, *, error: float = 0.1, by_class: bool = False) -> np.ndarray:
+        """For each sample, a set of classes that misses the true one at most `error` of the time.
 
-    _parameter_constraints: ClassVar[dict[str, list]] = {
-        "calibration": [StrOptions({"cv"}), None],
-        "hidden_layer_sizes": ["array-like"],
-        "layer_norm": ["boolean"],
-        "dropout": [Interval(Real, 0, 1, closed="left")],
-        "scaling": [StrOptions({"capped", "sqrt", "standard", "minmax"}), None],
-        "compact_wide_views": ["boolean"],
-        "joined_view": ["boolean"],
-        "discount": ["boolean"],
-        "agreement": ["boolean"],
-        "activation": [StrOptions(set(CHOICES["activation"]) - {None})],
-        "fusion": [StrOptions(set(CHOICES["fusion"]))],
-        "loss": [StrOptions(set(CHOICES["loss"]))],
-        "consistency": [StrOptions(set(CHOICES["consistency"]))],
-        "view_loss_weight": [NOT_NEGATIVE],
-        "kl_weight": [NOT_NEGATIVE],
-        "kl_warmup_epochs": [Interval(Integral, 0, None, closed="left")],
-        "average_opinions": ["boolean"],
-        "learning_rate_schedule": [StrOptions({"cosine", "constant"})],
-        "weight_decay": [NOT_NEGATIVE, StrOptions({"auto"})],
-        "batch_size": [_COUNT],
-        "max_epochs": [_COUNT, None],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-        "early_stopping": ["boolean"],
-        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "n_iter_no_change": [_COUNT],
-        "verbose": ["verbose"],
-        "n_jobs": [_COUNT, Interval(Integral, None, -1, closed="right"), None],
-        "random_state": ["random_state"],
-    }
+        After `calibrate`, that is a guarantee on average over new rows, if those are exchangeable
+        with its rows. From the folds of `fit`, it is approximate. A sample that lacks a view gets
+        a set that suits the views that it has. A set may be empty.
 
-    def calibrate(self, X: Any, y: Any, *, groups: Any = None) -> Self:
-        """Base the sets and error bounds on these rows, in place of the folds of `fit`.
+        Parameters
+        ----------
+        X : as in `predict`
+        error : float in (0, 1)
+        by_class : bool
+            Keep to `error` within each class, and not only over all. It needs more rows.
 
-        The model must not have been fitted on them, nor on other rows of their groups. Its
-        predictions do not change. With `groups`, only one row of each group is used, drawn at
-        random, since the guarantees need independent rows.
+        Returns
+        -------
+        (n_samples, n_classes) of bool, in the order of `classes_`
         """
-        views = self._read(X)
-        check_same_order(X, y=y, groups=groups)
-        target = self._encode_targets(y, "y")
-        check_consistent_length(views.matrices[0], target)
-        if _fingerprint_of_sample(views) == self._training_sample:
-            warn(
-                "These look like the rows that the model was fitted on. It is too sure of them, so "
-                "its sets and bounds will not hold. Calibrate it on new rows."
-            )
-        return self._calibrate_on(views, target, groups)
+        probability, is_usable = self._judge(
+            self._inputs(X), lambda rows: (rows.probability, rows.is_usable)
+        )
+        return self._fitted.guarantees.sets(self._target, probability, is_usable, error, by_class)
+
+    def accept(self, X: Any, *, max_error: float, confidence: float | None = 0.9) -> np.ndarray:
+        """Which answers are so sure that at most `max_error` of them are wrong, (n_samples,) bool.
+
+        After `calibrate`, that holds with the probability `confidence`, under the assumptions of
+        `metrics.rejection_threshold`. From the folds of `fit`, it is approximate. With
+        `confidence=None` it is an estimate, which accepts more. A sample is never accepted if it
+        has no usable view, or if its typicality is 0. It needs one class per row.
+        """
+        probability, is_usable = self._judge(
+            self._inputs(X), lambda rows: (rows.probability, rows.is_usable_and_typical)
+        )
+        if not self._target.is_exclusive:
+            raise ValueError("accept needs one class per row. For label sets, use predict_set.")
+        fitted = self._fitted
+        return fitted.guarantees.accepted(
+            probability, is_usable, fitted.from_folds, max_error, confidence
+        )
+
+    def typicality(self, X: Any) -> np.ndarray:
+        """The share of held-out rows that are less typical than each sample, (n_samples,).
+
+        The held-out rows are given the views that the sample has. So about 5% of ordinary samples
+        get 0.05 or less, with or without missing views. One with no usable view gets 0.
+        """
+        views = self._inputs(X)
+        self._require_calibration("typicality")
+        if not self.has_typicality_:
+            raise ValueError("This model is from a release without typicality. It needs a new fit.")
+        return self._judge(views, lambda rows: (rows.typicality(),))[0]
 
     def check_views(self, X: Any) -> "pd.DataFrame":
         """The state of each view in each row, judged by that row alone.
@@ -130,12 +104,12 @@ class BaseTrusted(MultiViewClassifier):
         Returns
         -------
         (n_samples, n_views) DataFrame
-            "ok"; "missing"; "far" from the training data; "stuck" at zero, at one value or at its
-            mean; or in "conflict" with the other views.
+            "ok"; "missing"; "stuck" at zero, at one value or at its mean; "far" from the training
+            data; "incomplete", with far more blanks than it had; or in "conflict" with the others.
         """
         views = self._inputs(X)
-        states = view_states(self._calibrated_model("check_views"), views, self.n_jobs)
-        return _frame(states, self.view_names_, X)
+        self._require_calibration("check_views")
+        return _frame(self._judge(views, lambda rows: (rows.states(),))[0], self.view_names_, X)
 
     def explain(self, X: Any, *, label: Any = None) -> Explanation:
         """How far each view and each input column moved the answer, in log odds.
@@ -156,159 +130,93 @@ class BaseTrusted(MultiViewClassifier):
         known = {name: k for own in (self.classes_, names) for k, name in enumerate(own.tolist())}
         if label is not None and label not in known:
             raise ValueError(f"label={label!r} is not one of {listing(names)}.")
-        chosen = known.get(label)
-        model = self._calibrated_model("explain")
-        found = explain(model, views, self._schema.input_columns, self.n_features_in_, chosen)
+        self._require_calibration("explain")
+        model, schema = self._fitted.model, self._schema
+        by_view, by_column, outputs, log_odds, base = explain(
+            model, self._target, views, schema.input_columns, self.n_features_in_, known.get(label)
+        )
+        is_opaque = any(isinstance(member, Estimator) for member in model.members)
         return Explanation(
-            views=_frame(found.views, self.view_names_, X),
-            features=_frame(found.features, self._schema.column_names, X),
-            label=names[found.label],
-            log_odds=found.log_odds,
-            base_log_odds=found.base_log_odds,
+            views=_frame(by_view, self.view_names_, X),
+            label=names[outputs],
+            log_odds=log_odds,
+            base_log_odds=base,
+            _features=None if is_opaque else _frame(by_column, schema.column_names, X),
         )
 
-    def _encode_targets(self, y: Any, name: str) -> np.ndarray:
-        codes = self._target.encode(y, name)
-        return codes[:, 0] if self._target.is_exclusive else codes
+    def calibrate(self, X: Any, y: Any, *, groups: Any = None, answered_by: Any = None) -> Self:
+        """Base the sets and error bounds on these rows, in place of the folds of `fit`.
 
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Check the settings. If the fit fails, the estimator stays as it was."""
-        self._validate_params()
-        if not all(isinstance(size, Integral) and size > 0 for size in self.hidden_layer_sizes):
-            raise ValueError(
-                f"hidden_layer_sizes must list positive integers, got {self.hidden_layer_sizes!r}."
-            )
-        check_device(self.device)
-        with self._unchanged_on_error(), one_blas_thread():
-            yield
+        The predictions do not change. The proofs need fresh and independent rows, so it uses one
+        row of each group or set of copies, drawn at random. It refuses training rows, classes that
+        `fit` did not see, and rows without groups if `fit` had groups.
 
-    def _read_training_data(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
-    ) -> Samples:
-        views = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
-        if len(views.widths) > MAX_VIEWS:
-            raise ValueError(f"At most {MAX_VIEWS} views are supported, got {len(views.widths)}.")
-        codes = self._fit_target(y, views)
-        target = codes[:, 0] if self._target.is_exclusive else codes
-        self._takes_roots = self.scaling == "sqrt"
-        self._training_sample = _fingerprint_of_sample(views)
-        samples = self._as_samples(self._inputs(views), target, sample_weight, groups)
-        return samples
-
-    def _inputs(self, X: Any) -> Views:
-        """X as the model reads it."""
-        views = self._read(X)
-        if not self._takes_roots:
-            return views
-        described = (f"the view {name!r}" for name in self.view_names_)
-        return Views(list(map(root_shares, views.matrices, described)), views.mask)
-
-    def _as_samples(self, views: Views, target: np.ndarray, *per_row: Any) -> Samples:
-        return Samples.from_views(
-            views, target, len(self.classes_) if target.ndim == 1 else 2, *per_row
+        Parameters
+        ----------
+        X, y, groups : as in `fit`
+        answered_by : fitted estimator, optional
+            For a model that was fitted on these rows too: a twin with the same settings that was
+            not. The twin's answers stand for this model's, so the bounds are only approximate.
+        """
+        source = self if answered_by is None else answered_by
+        views = source._read(X)
+        if (
+            not np.array_equal(source.classes_, self.classes_)
+            or source.view_names_ != self.view_names_
+        ):
+            raise ValueError("answered_by must have the classes and views of this model.")
+        check_same_order(X, y=y, groups=groups)
+        codes = self._target.encode(y)
+        if len(codes) != views.n_rows:
+            raise ValueError(f"X has {views.n_rows} rows, but y has {len(codes)}.")
+        rows = one_row_per_group(source._groups_of_fresh_rows(X, groups, views))
+        probability, evidence, familiarity, is_usable = source._judge(
+            source._as_inputs(views, X)[rows],
+            lambda own: (own.probability, own.evidence, own.familiarity, own.is_usable_and_typical),
         )
-
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        X_val: Any,
-        y_val: Any,
-        candidate: Candidate,
-    ) -> Self:
-        with self._fitting():
-            samples, validation = self._read_training_data(X, y, sample_weight, groups), None
-            if (X_val is None) != (y_val is None):
-                raise ValueError("Give both X_val and y_val, or neither.")
-            if X_val is not None:
-                check_same_order(X_val, y_val=y_val)
-                validation = self._as_samples(
-                    self._inputs(X_val), self._encode_targets(y_val, "y_val")
-                )
-                validation = validation.weighted(self.class_weight, self.classes_)
-            self._run(self._plan(samples, validation, self._draw_seed()), candidate)
+        rule = self._fitted.model.rule
+        scores = StoredScores(rule, evidence, familiarity, codes[rows], np.ones(len(rows), bool))
+        guarantees = Guarantees.of(self._target, probability, scores, is_usable)
+        self._fitted = replace(self._fitted, guarantees=guarantees)
         return self
 
-    def _draw_seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+    @property
+    def has_typicality_(self) -> bool:
+        return self._fitted.typicality is not None
 
-    def _plan(self, samples: Samples, validation: Samples | None, seed: int) -> Plan:
-        training = samples.weighted(self.class_weight, self.classes_)
-        if self.early_stopping and validation is None:
-            training, validation = hold_out(training, self.validation_fraction, seed)
-        return (CalibratedPlan if self.calibration else Plan).make(self, training, validation, seed)
+    @property
+    def n_calibration_rows_(self) -> int:
+        answers, scores = self._fitted.guarantees.top_answers, self._fitted.guarantees.true_scores
+        return len(answers.probability) if answers else round(scores.share.sum()) if scores else 0
 
-    def _train(self, jobs: Sequence[Job]) -> list[Progress]:
-        return train(jobs, device=self.device, n_jobs=self.n_jobs, verbose=bool(self.verbose))
+    def _judge(self, views: Views, read: Callable[[Judgement], tuple]) -> list[np.ndarray]:
+        return judge(self._fitted, views, self._schema.input_columns, self.n_jobs, read)
 
-    def _run(self, plan: Plan, candidate: Candidate) -> None:
-        progress = self._train(plan.jobs(candidate))
-        if epochs := [own.n_epochs for own in progress if own.diverged]:
-            raise ValueError(
-                f"Training diverged in epoch {min(epochs)}: the loss or weights ran away. "
-                f"Lower learning_rate (now {candidate.learning_rate:g}), or scale the features."
-            )
-        fitted = plan.finish(progress)
-        warn_of_faults(fitted, plan.training, self.classes_, self.view_names_)
-        self._adopt(fitted)
-
-    def _adopt(self, fitted: Fitted) -> None:
-        self._model, self.held_out_scores_ = fitted.model, fitted.held_out_scores
-        self.history_, self.n_epochs_ = fitted.progress.history, fitted.progress.n_epochs
-        self._held_out = self._true_scores = None
-        if fitted.held_out:
-            probability, rows = fitted.held_out
-            self._held_out, self._true_scores = HeldOut.of(probability, rows.target, rows.groups)
-
-    def _calibrate_on(self, views: Views, target: np.ndarray, groups: Any) -> Self:
-        if groups is not None:
-            rows = one_row_per_group(group_codes(groups, len(target)))
-            views, target = views[rows], target[rows]
-        probability = self._predict_fields(views, ["probability"])["probability"]
-        self._held_out, self._true_scores = HeldOut.of(probability, target, np.arange(len(target)))
-        return self
-
-    def _calibrated_model(self, method: str) -> Model:
-        if self._model.pool is None:
+    def _require_calibration(self, method: str) -> None:
+        if self._fitted.model.rule.pool is None:
             raise ValueError(f"{method} needs a model that was fitted with calibration='cv'.")
-        return self._model
 
-    def _predict_fields(self, X: Any, names: Sequence[str]) -> dict[str, np.ndarray]:
-        views, model = self._inputs(X), self._model
-        if views.n_rows > _ROWS_TO_CONSIDER_A_GPU:
-            costs = model.cost(views), self.n_jobs, cost_of_prediction(model, views)
-            if gpu := choose_gpu_if_large(self.device, *costs):
-                from ._torch import predict
-
-                return predict(model, views, names, gpu)
-        return model.predict(views, names, self.n_jobs)
-
-    def _fitted_state(self) -> dict[str, Any]:
-        return {
-            "model": model_to_state(self._model),
-            "takes_roots": self._takes_roots,
-            "history": dict(self.history_),
-            "n_epochs": self.n_epochs_,
-            "held_out_scores": self.held_out_scores_,
-            "held_out": self._held_out and self._held_out._asdict(),
-            "true_scores": self._true_scores and self._true_scores._asdict(),
-            "training_sample": self._training_sample,
-        }
-
-    def _restore_fitted_state(self, state: dict[str, Any]) -> None:
-        self._held_out = state["held_out"] and HeldOutAnswers(**state["held_out"])
-        self._model, self._takes_roots = model_from_state(state["model"]), state["takes_roots"]
-        self.history_, self.n_epochs_ = dict(state["history"]), state["n_epochs"]
-        self.held_out_scores_ = state["held_out_scores"]
-        self._true_scores = state["true_scores"] and TrueScores(**state["true_scores"])
-        self._training_sample = state.get("training_sample")
+    def _try_out(self, views: Views) -> None:
+        super()._try_out(views)
+        hidden = Views(views.matrices, np.arange(len(views.matrices)) >= np.arange(2)[:, None])
+        guarantees = self._fitted.guarantees
+        with warnings.catch_warnings(action="ignore"):
+            if guarantees.true_scores:
+                self.predict_set(hidden, by_class=True)
+            if guarantees.top_answers and self._target.is_exclusive:
+                self.accept(hidden, max_error=0.1)
+        if self._fitted.model.rule.pool:
+            self.check_views(hidden)
+        if self.has_typicality_:
+            self.typicality(hidden)
 
 
-def _fingerprint_of_sample(views: Views) -> str:
-    return views[:: 1 + views.n_rows // 200].fingerprint()
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneClassPerRow(LossParameters, BaseTrusted):
+    """It has the parameters that label sets leave at their defaults."""
+
+    calibration: str | None = "cv"
+    class_weight: dict | str | None = None
 
 
 def _frame(values: np.ndarray, columns: list[str], X: Any) -> "pd.DataFrame":

@@ -1,31 +1,34 @@
 """TrustedMultiLabelClassifier."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
+from .._common.checks import require_array
 from .._common.messages import listing, warn
 from .._common.sklearn import Interval, StrOptions
-from .._data.names import Selector, ViewSelectors
+from .._data.views import Views
 from .._evidential.opinion import Opinion
-from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
-from ._device import Device
-from ._model import OPINION_FIELDS, by_row_and_label
-from ._one_class import OneClassPerRow
-from ._planning import Candidate, Fitted
+from .._features.samples import Samples
+from .._members.settings import Candidate
+from .._model import OPINION_FIELDS, by_row_and_label
+from ._base import BaseTrusted
+from ._parameters import CANDIDATE_CONSTRAINTS, CONSTRAINTS
+from ._state import Fitted
 
 # A label that is on in fewer held-out rows shares the threshold that is best for all labels.
 _FEWEST_TO_TUNE = 5
 
 
-class TrustedMultiLabelClassifier(OneClassPerRow):
+@dataclass(kw_only=True, eq=False, repr=False)
+class TrustedMultiLabelClassifier(Candidate, BaseTrusted):
     """Any number of labels per sample, each with a calibrated probability and an uncertainty.
 
     Each view's network gives evidence for and against each label, which is a Beta opinion. The
-    networks, their training and the calibration are those of `TrustedClassifier`. Views may be
+    members, their training and the calibration are those of `TrustedClassifier`. Views may be
     missing, and labels unknown.
 
     Y is an (n_samples, n_labels) matrix of 0, 1 and NaN for unknown. A vector, or a single column,
@@ -52,52 +55,20 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
         As in `TrustedClassifier`, over all known labels of the held-out rows, without "macro_f1".
     """
 
-    threshold: float | str
-    learning_rate: float
-    consistency_weight: float
+    threshold: float | str = 0.5
+    dropout: float = 0.5
+    agreement: bool = False
+    consistency_weight: float = 0.0
 
-    calibration, class_weight = "cv", None
-    activation, fusion, loss, consistency = "exp", "sum", "log", "entropy"
-    view_loss_weight, kl_weight, kl_warmup_epochs, average_opinions = 1.0, 0.0, 0, False
-    learning_rate_schedule = "cosine"
-    _least_feature_dropout, _auto_decay_factor = 0.2, 4.0
-
-    _parameter_constraints: ClassVar[dict[str, list]] = BaseTrusted._parameter_constraints | {
-        "threshold": [Interval(Real, 0, 1, closed="neither"), StrOptions({"micro", "macro"})],
-        "learning_rate": [POSITIVE],
-        "consistency_weight": [NOT_NEGATIVE],
+    _fixed_settings: ClassVar[dict[str, Any]] = {
+        "least_feature_dropout": 0.2,
+        "auto_decay_factor": 4.0,
     }
-
-    def __init__(
-        self,
-        view_sizes: Sequence[int] | None = None,
-        *,
-        views: ViewSelectors = None,
-        categorical: Selector | None = "auto",
-        text: Selector | None = None,
-        threshold: float | str = 0.5,
-        hidden_layer_sizes: Sequence[int] = (256,),
-        layer_norm: bool = True,
-        dropout: float = 0.5,
-        scaling: str | None = "capped",
-        compact_wide_views: bool = True,
-        joined_view: bool = True,
-        discount: bool = True,
-        agreement: bool = False,
-        consistency_weight: float = 0.0,
-        learning_rate: float = 5e-3,
-        weight_decay: float | str = "auto",
-        batch_size: int = 128,
-        max_epochs: int | None = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        verbose: bool = False,
-        n_jobs: int | None = None,
-        device: Device = "auto",
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self._store_parameters(locals())
+    _parameter_constraints: ClassVar[dict[str, list]] = {
+        **CONSTRAINTS,
+        **CANDIDATE_CONSTRAINTS,
+        "threshold": [Interval(Real, 0, 1, closed="neither"), StrOptions({"micro", "macro"})],
+    }
 
     def fit(
         self,
@@ -110,21 +81,12 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
         y_val: Any = None,
     ) -> Self:
         """Train on X and its (n_samples, n_labels) labels. See `TrustedClassifier.fit`."""
-        candidate = Candidate(self.learning_rate, self.consistency_weight)
-        return self._fit(X, y, sample_weight, groups, X_val, y_val, candidate)
+        return self._fit(X, y, sample_weight, groups, X_val, y_val, self)
 
     def predict(self, X: Any) -> np.ndarray:
         """(n_samples, n_labels) of 0 and 1, by `thresholds_`."""
-        if not self._multilabel:
-            return super().predict(X)
-        return (self.predict_proba(X) >= self.thresholds_).astype(int)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each label's probability, (n_samples, n_labels) float32."""
-        probability = super().predict_proba(X)
-        return (
-            probability[:, 1].reshape(-1, len(self.classes_)) if self._multilabel else probability
-        )
+        probability = self.predict_proba(X)
+        return self._target.decode(probability, self.thresholds_)
 
     def predict_opinion(self, X: Any) -> Opinion[np.ndarray]:  # type: ignore[override]
         """An opinion on each label: every field has an axis of labels after that of the samples.
@@ -132,11 +94,11 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
         `probability` is (N, labels) and `view_probability` (N, labels, V), of a label being on.
         `evidence` and `belief` are (N, labels, 2): against the label, and for it.
         """
-        if not self._multilabel:
-            return super().predict_opinion(X)
-        return Opinion(
-            **by_row_and_label(self._predict_fields(X, OPINION_FIELDS), len(self.classes_))
-        )
+        opinion = super().predict_opinion(X)
+        if self._target.is_exclusive:
+            return opinion
+        fields = {name: getattr(opinion, name) for name in OPINION_FIELDS}
+        return Opinion(**by_row_and_label(fields, len(self.classes_)))
 
     def predict_set(self, X: Any, *, error: float = 0.1, by_class: bool = False) -> np.ndarray:
         """For each sample, a set of labels that misses at most `error` of its true ones on average.
@@ -158,22 +120,12 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
         """
         return super().predict_set(X, error=error, by_class=by_class)
 
-    def accept(self, X: Any, *, max_error: float, confidence: float | None = 0.9) -> np.ndarray:
-        """As `TrustedClassifier.accept`, for one class per row alone."""
-        if self._multilabel:
-            raise ValueError("accept needs one class per row. For label sets, use predict_set.")
-        return super().accept(X, max_error=max_error, confidence=confidence)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
-    @property
-    def _multilabel(self) -> bool:
-        return hasattr(self, "_model") and self._model.n_labels > 1
-
-    def _fit_target(self, y: Any, views: Any, classes: Any = None) -> np.ndarray:
+    def _fit_target(self, y: Any, views: Views, classes: Any = None) -> np.ndarray:
         codes = super()._fit_target(y, views)
         if (is_unknown := (codes < 0).all(axis=0)).all():
             raise ValueError("Every label is unknown (NaN) in every row.")
@@ -184,23 +136,24 @@ class TrustedMultiLabelClassifier(OneClassPerRow):
             )
         return codes
 
-    def _adopt(self, fitted: Fitted) -> None:
-        super()._adopt(fitted)
-        assert fitted.held_out is not None
-        probability, target = fitted.held_out[0], fitted.held_out[1].target
+    def _report(self, fitted: Fitted, training: Samples) -> None:
+        super()._report(fitted, training)
         if not isinstance(self.threshold, str):
             self.thresholds_ = np.full(len(self.classes_), float(self.threshold))
-        elif not self._multilabel:
+        elif self._target.is_exclusive:
             raise ValueError(f"threshold={self.threshold!r} needs a matrix of labels as y.")
         else:
-            on = probability[:, 1].reshape(target.shape)
-            self.thresholds_ = _best_thresholds(on, target, per_label=self.threshold == "macro")
+            assert fitted.held_out is not None
+            rows, probability = fitted.held_out
+            on, codes = self._target.outputs(probability), training.codes[rows]
+            self.thresholds_ = _best_thresholds(on, codes, per_label=self.threshold == "macro")
 
     def _fitted_state(self) -> dict[str, Any]:
         return super()._fitted_state() | {"thresholds": self.thresholds_}
 
     def _restore_fitted_state(self, state: dict[str, Any]) -> None:
         super()._restore_fitted_state(state)
+        require_array(state["thresholds"], "thresholds", self.classes_.shape, low=0, high=1)
         self.thresholds_ = state["thresholds"]
 
 

@@ -3,32 +3,33 @@
 import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
-from itertools import islice, product
+from dataclasses import dataclass
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
+from .._data.copies import merge_groups
 from .._data.folds import make_folds
-from .._data.names import Selector, ViewSelectors
 from .._data.views import take_rows
-from .._evidential.options import Activation, Consistency, Fusion, Loss
 from .._evidential.presets import preset
-from ._base import NOT_NEGATIVE, POSITIVE, BaseTrusted
-from ._device import Device
-from ._one_class import OneClassPerRow
-from ._planning import Candidate, Fitted
-from ._samples import Samples
+from .._members.descent import Diverged
+from .._members.settings import Candidate
+from ._base import OneClassPerRow
+from ._fit import fit_models
+from ._parameters import CONSTRAINTS, NOT_NEGATIVE, POSITIVE
 
 _SEARCHED = ("learning_rate", "consistency_weight")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TrustedClassifierCV(OneClassPerRow):
     """A `TrustedClassifier` whose learning rate and consistency weight come from cross-validation.
 
     Each candidate is fitted on each fold as `TrustedClassifier` would be, so the scores are those
-    of `GridSearchCV`, up to rounding. The fits share the CPU's threads, or train as stacks on a
-    GPU. The best candidate is then fitted on all rows.
+    of `GridSearchCV`, up to rounding. A fold's candidates share all work but the networks'. The
+    best candidate is then fitted on all rows.
 
     It has the parameters of `TrustedClassifier` and the attributes of its final fit, as well as
     those below.
@@ -52,60 +53,17 @@ class TrustedClassifierCV(OneClassPerRow):
         "mean_test_score", "std_test_score" and "rank_test_score". A fit that diverged scores NaN.
     """
 
-    learning_rates: Sequence[float]
-    consistency_weights: Sequence[float]
-    cv: Any
-    scoring: str | Callable | None
+    learning_rates: Sequence[float] = (1e-3, 2e-3, 5e-3, 1e-2)
+    consistency_weights: Sequence[float] = (0.1,)
+    cv: Any = 5
+    scoring: str | Callable | None = None
 
-    _parameter_constraints: ClassVar[dict[str, list]] = BaseTrusted._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict[str, list]] = CONSTRAINTS | {
         "learning_rates": ["array-like"],
         "consistency_weights": ["array-like"],
         "cv": ["cv_object"],
         "scoring": [str, callable, None],
     }
-
-    def __init__(
-        self,
-        view_sizes: Sequence[int] | None = None,
-        *,
-        views: ViewSelectors = None,
-        categorical: Selector | None = "auto",
-        text: Selector | None = None,
-        learning_rates: Sequence[float] = (1e-3, 2e-3, 5e-3, 1e-2),
-        consistency_weights: Sequence[float] = (0.1,),
-        cv: Any = 5,
-        scoring: str | Callable | None = None,
-        calibration: str | None = "cv",
-        hidden_layer_sizes: Sequence[int] = (256,),
-        layer_norm: bool = True,
-        dropout: float = 0.3,
-        scaling: str | None = "capped",
-        compact_wide_views: bool = True,
-        joined_view: bool = True,
-        discount: bool = True,
-        agreement: bool = True,
-        activation: Activation = "exp",
-        fusion: Fusion = "sum",
-        loss: Loss = "log",
-        consistency: Consistency = "entropy",
-        view_loss_weight: float = 1.0,
-        kl_weight: float = 0.0,
-        kl_warmup_epochs: int = 0,
-        average_opinions: bool = False,
-        learning_rate_schedule: str = "cosine",
-        weight_decay: float | str = "auto",
-        batch_size: int = 128,
-        max_epochs: int | None = None,
-        class_weight: dict | str | None = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        verbose: bool = False,
-        n_jobs: int | None = None,
-        device: Device = "auto",
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self._store_parameters(locals())
 
     @classmethod
     def from_preset(cls, name: str, **overrides: Any) -> Self:
@@ -115,34 +73,37 @@ class TrustedClassifierCV(OneClassPerRow):
         return cls(**fixed | recipe.search | overrides)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Search, then fit the best candidate on all of X. The folds keep `groups` whole."""
+        """Search, and fit the best candidate on all of X. Folds keep groups and copies whole."""
         from sklearn.metrics import check_scoring
 
         with self._fitting():
-            candidates = self._candidates()
-            samples = self._read_training_data(X, y, sample_weight, groups)
-            labels = self.classes_[samples.target]
-            folds = make_folds(self.cv, labels, groups, samples.views.matrices[0])
-            scorer, seed = check_scoring(self, self.scoring), self._draw_seed()
-            # A fold's candidates share its scaling, discounts and first weights.
-            plans = [self._plan(samples[fold.train], None, seed) for fold in folds]
-            pairs = list(product(range(len(candidates)), range(len(folds))))
-            jobs = [plans[fold].jobs(Candidate(**candidates[index])) for index, fold in pairs]
-            trained = iter(self._train([job for own in jobs for job in own]))
-            scores = np.full((len(candidates), len(folds)), np.nan)
-            for (index, fold), own in zip(pairs, jobs, strict=True):
-                progress = list(islice(trained, len(own)))
-                if not any(each.diverged for each in progress):
-                    fitted, test = (
-                        plans[fold].finish(progress, is_final=False),
-                        samples[folds[fold].test],
-                    )
-                    scores[index, fold] = self._score(
-                        fitted, scorer, X, test, sample_weight is not None
-                    )
-            _check_scores(candidates, scores)
-            self._record_search(candidates, scores)
-            self._run(self._plan(samples, None, seed), Candidate(**self.best_params_))
+            grid = self._candidates()
+            candidates = [Candidate(**own) for own in grid]
+            samples, copies, settings = self._read_training_data(X, y, sample_weight, groups)
+            labels, together = self._target.as_y(samples.codes), None
+            if settings.fold_seed is not None:
+                together = merge_groups(samples.groups, copies)
+            elif copies.max() + 1 < len(copies) and isinstance(self.cv, int):
+                together = copies
+            folds = make_folds(self.cv, labels, together, samples.views.matrices[0])
+            scorer, scores = (
+                check_scoring(self, self.scoring),
+                np.full((len(grid), len(folds)), np.nan),
+            )
+            for split, (train, test) in enumerate(folds):
+                training, validation, _ = self._prepare(samples[train], None, copies, settings)
+                weights = {} if sample_weight is None else {"sample_weight": samples.weight[test]}
+                for index, fitted in enumerate(
+                    fit_models(training, validation, settings, candidates)
+                ):
+                    if not isinstance(fitted, Diverged):
+                        estimator = copy(self)._adopt(fitted)
+                        scores[index, split] = scorer(
+                            estimator, take_rows(X, test), labels[test], **weights
+                        )
+            _check_scores(grid, scores)
+            self._record_search(grid, scores)
+            self._run(X, samples, None, copies, settings, candidates[self.best_index_])
         return self
 
     def _candidates(self) -> list[dict[str, float]]:
@@ -159,14 +120,6 @@ class TrustedClassifierCV(OneClassPerRow):
             {"consistency_weight": float(weight), "learning_rate": float(rate)}
             for weight, rate in product(self.consistency_weights, self.learning_rates)
         ]
-
-    def _score(
-        self, fitted: Fitted, scorer: Callable, X: Any, test: Samples, weighted: bool
-    ) -> float:
-        estimator = copy(self)
-        estimator._adopt(fitted)
-        weights = {"sample_weight": test.weight} if weighted else {}
-        return scorer(estimator, take_rows(X, test.rows), self.classes_[test.target], **weights)
 
     def _fitted_state(self) -> dict[str, Any]:
         state, results = super()._fitted_state(), self.cv_results_

@@ -55,8 +55,7 @@ def run(args: Namespace) -> Report:
         if is_trusted(model):
             shown = Answers(twin, held.frames, held.y)
             probability = pd.DataFrame(shown.scores, test, twin.classes_).reindex(range(len(data)))
-            twin.calibrate(held.frames, held.y, groups=held.groups)
-            model._held_out, model._true_scores = twin._held_out, twin._true_scores
+            model.calibrate(held.frames, held.y, groups=held.groups, answered_by=twin)
     save(model, args.output)
 
     held_out = None if probability is None else Predictions(labels_of(data), probability, groups)

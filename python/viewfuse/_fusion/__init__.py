@@ -1,0 +1,1 @@
+"""From the members' evidence to answers that can be trusted. It knows no kind of member."""

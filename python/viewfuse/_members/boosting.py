@@ -1,0 +1,189 @@
+"""Learn boosted trees with LightGBM. The folds' boosters stop together, on their held-out rows."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._common.threads import run_each
+from .._data.views import side_by_side, spans
+from .._features.samples import Samples
+from .._features.splits import Features, Split
+from .._targets import Target
+from .trees import Trees
+
+_MOST_ROUNDS, _ROUNDS_PER_TURN, _PATIENCE = 300, 5, 10
+_SMALL = 800  # rows
+# A round costs one tree per output, and a tree a pass over the columns that it may use.
+_MOST_COLUMNS_PER_ROUND = 400
+_FEWEST_ROWS = 30
+_NAN_IS_MISSING, _DEFAULT_IS_LEFT = 8, 2  # bits of LightGBM's decision_type
+
+
+def are_worth_their_time(features: Features, samples: Samples) -> bool:
+    width = len(tree_columns(features))
+    per_round = len(_outputs(samples.target)) * width * _column_share(width)
+    return len(samples) >= _FEWEST_ROWS and 0 < per_round <= _MOST_COLUMNS_PER_ROUND
+
+
+def tree_columns(features: Features) -> np.ndarray:
+    """Those of the views that are not sparse, among all columns."""
+    pairs = zip(spans(features.views.widths), features.scalers, strict=True)
+    columns = [
+        np.arange(span.start, span.stop)[: 0 if own.is_sparse else None] for span, own in pairs
+    ]
+    return np.concatenate(columns)
+
+
+def fit_trees(splits: Sequence[Split], seed: int, n_jobs: int | None) -> list[Trees]:
+    tables: dict[Features, Any] = {}
+    settings = _settings(splits[-1], seed)
+    for split in splits:
+        if split.features not in tables:
+            tables[split.features] = _binned(split.features, settings)
+    boosters = [_Booster(split, tables[split.features], settings) for split in splits]
+    folds = [own for own, split in zip(boosters, splits, strict=True) if split.held_out]
+    losses = np.zeros(0)
+    while len(losses) < _MOST_ROUNDS and (
+        not len(losses) or len(losses) - losses.argmin() <= _PATIENCE
+    ):
+        turn = run_each(lambda own: own.advance(_ROUNDS_PER_TURN), folds, n_jobs)
+        losses = np.r_[losses, np.sum(turn, axis=0)]
+    n_rounds = max(int(losses.argmin()) + 1, _PATIENCE)
+    for whole in boosters[len(folds) :]:
+        whole.advance(round(n_rounds * (1 + 0.5 / len(folds))))
+    return [own.trees(n_rounds if own in folds else -1) for own in boosters]
+
+
+def _column_share(width: int) -> float:
+    return float(np.clip(3 / max(width, 1) ** 0.5, 0.03, 0.7))
+
+
+def _settings(split: Split, seed: int) -> dict[str, Any]:
+    is_small = len(split.training) < _SMALL
+    return {
+        "objective": "none",
+        "metric": "none",
+        "num_class": len(_outputs(split.training.target)),
+        "learning_rate": 0.1,
+        "num_leaves": 6 if is_small else 15,
+        "min_data_in_leaf": 5 if is_small else 20,
+        "feature_fraction": _column_share(len(tree_columns(split.features))),
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+        "lambda_l2": 1.0,
+        "max_bin": 31 if is_small else 63,
+        "feature_pre_filter": False,
+        "enable_bundle": False,
+        "force_col_wise": True,
+        "deterministic": True,
+        "num_threads": 1,  # so that no OpenMP thread starts, which a forked child would wait for
+        "seed": seed,
+        "verbose": -1,
+    }
+
+
+def _binned(features: Features, settings: dict[str, Any]) -> Any:
+    import lightgbm
+    from scipy import sparse
+
+    pairs = zip(features.views.matrices, features.scalers, strict=True)
+    table = side_by_side([matrix for matrix, scaler in pairs if not scaler.is_sparse])
+    table = sparse.csr_matrix(table) if sparse.issparse(table) else table
+    return lightgbm.Dataset(table, np.zeros(table.shape[0]), params=settings).construct()
+
+
+def _outputs(target: Target) -> np.ndarray:
+    """Those that get trees. Of two classes, only the second needs a score."""
+    every = np.arange(target.n_labels * target.n_classes)
+    return every[1::2] if target.n_classes == 2 else every
+
+
+class _Loss:
+    """The log loss of some rows, as a function of the scores that the trees add to the prior."""
+
+    def __init__(self, samples: Samples, prior: np.ndarray) -> None:
+        self._is_binary = samples.target.n_classes == 2
+        logs = np.log(prior).astype(np.float32)
+        self._start = (logs[:, 1] - logs[:, 0] if self._is_binary else logs[0])[:, None]
+        labels, classes = np.divmod(_outputs(samples.target), samples.target.n_classes)
+        codes = samples.codes.T[labels]  # (outputs, N), as every array here
+        self._truth = (codes == classes[:, None]).astype(np.float32)
+        self._weight = ((codes >= 0) * (samples.weight / samples.weight.mean())).astype(np.float32)
+
+    def slopes(self, scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and the curvature."""
+        p = self._probability(scores)
+        gradient, curvature = (p - self._truth) * self._weight, p * (1 - p) * self._weight
+        if not self._is_binary:
+            curvature *= len(p) / (len(p) - 1)
+        return gradient.T.reshape(scores.shape), curvature.T.reshape(scores.shape)
+
+    def value(self, scores: np.ndarray, _: Any) -> tuple[str, float, bool]:
+        p = self._probability(scores)
+        of_truth = 1 - np.abs(p - self._truth) if self._is_binary else (p * self._truth).sum(axis=0)
+        weight = self._weight if self._is_binary else self._weight[0]
+        return "loss", -float(np.vdot(weight, np.log(of_truth + 1e-6))), False
+
+    def _probability(self, scores: np.ndarray) -> np.ndarray:
+        logits = scores.T.astype(np.float32) + self._start
+        if self._is_binary:
+            return 0.5 + 0.5 * np.tanh(logits / 2)
+        odds = np.exp(logits - logits.max(axis=0))
+        return odds / odds.sum(axis=0)
+
+
+class _Booster:
+    def __init__(self, split: Split, table: Any, settings: dict[str, Any]) -> None:
+        import lightgbm
+
+        self._split, prior = split, split.training.prior()
+        self._loss = _Loss(split.training, prior)
+        training = table.subset(split.training.rows.tolist())
+        self._booster = lightgbm.Booster(settings, training)
+        self._can_split = any(map(training.feature_num_bin, range(training.num_feature())))
+        if split.held_out:
+            self._held_out_loss = _Loss(split.held_out, prior)
+            self._booster.add_valid(table.subset(split.held_out.rows.tolist()), "held out")
+
+    def advance(self, n_rounds: int) -> list[float]:
+        """Returns the held-out loss after each round, if there are such rows."""
+        losses = []
+        for _ in range(n_rounds):
+            if self._can_split:
+                self._booster.update(fobj=self._loss.slopes)
+            if self._split.held_out:
+                losses.append(self._booster.eval_valid(self._held_out_loss.value)[0][2])
+        return losses
+
+    def trees(self, n_rounds: int) -> Trees:
+        """LightGBM's text format numbers a tree's forks from 0, and its leaves from -1 down."""
+        text = self._booster.model_to_string(num_iteration=n_rounds).partition("end of trees")[0]
+
+        def read(key: str, dtype: type) -> np.ndarray:
+            return np.array(" ".join(re.findall(f"\n{key}=(.*)", text)).split(), dtype)
+
+        n_forks = read("num_leaves", np.int32) - 1
+        sizes = 2 * n_forks + 1
+        roots = (sizes.cumsum() - sizes).astype(np.int32)
+        nodes, tree = (
+            np.arange(sizes.sum(), dtype=np.int32),
+            np.repeat(np.arange(len(roots)), sizes),
+        )
+        is_fork = nodes - roots[tree] < n_forks[tree]
+        values, thresholds = np.zeros(len(nodes), np.float32), np.zeros(len(nodes))
+        columns, children = np.zeros_like(nodes), np.tile(nodes[:, None], 3)
+        values[is_fork], values[~is_fork] = read("internal_value", float), read("leaf_value", float)
+        thresholds[is_fork] = read("threshold", float).clip(-1e300, 1e300)
+        columns[is_fork] = tree_columns(self._split.features)[read("split_feature", np.int32)]
+        for side, key in enumerate(("left_child", "right_child")):
+            child, own = read(key, np.int32), tree[is_fork]
+            children[is_fork, side] = roots[own] + np.where(child < 0, n_forks[own] + ~child, child)
+        # A blank in a column that had none in training stops at the fork.
+        kind, (left, right, here) = read("decision_type", np.int32), children[is_fork].T
+        default = np.where(kind & _DEFAULT_IS_LEFT, left, right)
+        children[is_fork, 2] = np.where(kind & _NAN_IS_MISSING, default, here)
+        outputs = np.resize(_outputs(self._split.training.target), len(roots)).astype(np.int32)
+        views = range(len(self._split.features.scalers))
+        return Trees(views, roots, outputs, columns, thresholds, children, values)
