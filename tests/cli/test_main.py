@@ -14,7 +14,7 @@ import viewfuse
 VIEWFUSE = [sys.executable, "-m", "viewfuse"]
 FLAGS = {
     "reading": "--view --view-sizes --labels --no-labels --id --groups --transpose "
-    "--label-separator --sep --keep-na",
+    "--label-separator --sep --keep-na --header --no-header --encoding --na",
     "kinds": "--categorical --text",
     "estimator": "--method --preset --search --set --seed --panel",
     "trust": "--max-error --confidence --estimate --set-error --by-class",

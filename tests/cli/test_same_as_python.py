@@ -79,7 +79,7 @@ def test_a_third_value_of_a_two_valued_nominal_is_blank(row, run, songs):
     run("fit a.arff -o m --method cisf")
     Path("new.csv").write_text("a,sung\n1,Yes\n1,unknown\n1,\n1,no\n")
     result = run("predict m new.csv")
-    assert "'sung' holds 'Yes', 'unknown'" in result.err
+    assert "'sung' holds 'unknown'" in result.err
     found = result.table["score_jazz"]
     assert found[0] == found[1] == found[2] != found[3]
     data = viewfuse.datasets.load("a.arff")

@@ -11,7 +11,6 @@ from scipy import sparse
 from scipy.io import savemat
 
 import viewfuse
-from viewfuse.datasets import _dataset
 
 QUICK = "--set hidden_layer_sizes=8 --set max_epochs=12 --set batch_size=16"
 
@@ -42,8 +41,9 @@ def visits(run):
 
 def test_groups_remove_the_leak(run, visits):
     command = "evaluate visits.csv --method cisf --set kernel=rbf --json"
-    leaky = run(command)
-    assert "--groups" in leaky.err
+    assert "Name the subjects with --groups" in run(command, fails=True).err
+    pd.read_csv("visits.csv").drop(columns="subject").to_csv("hidden.csv", index=False)
+    leaky = run(command.replace("visits", "hidden"))
     assert leaky.json["scores"]["accuracy"] > 0.95
     fair = run(command, "--groups", "subject", "--save-splits", "splits.csv")
     assert (fair.json["groups"], fair.json["views"][0]["features"]) == (40, 12)
@@ -67,7 +67,9 @@ def test_groups_reach_every_fit(run, visits, monkeypatch):
 
 
 def test_splits_that_cut_a_group_are_refused(run, refused, visits):
-    run("evaluate visits.csv --method cisf --save-splits splits.csv --runs 1")
+    pd.DataFrame({"row": range(240), "run": ["train", "test"] * 120}).to_csv(
+        "splits.csv", index=False
+    )
     message = refused("evaluate visits.csv --method cisf --splits splits.csv --groups subject")
     assert "more than one part" in message
 
@@ -179,14 +181,7 @@ def test_a_plot_cannot_replace_the_model(refused, songs):
 def test_a_missing_sparse_view_is_never_written_out(run, songs, monkeypatch):
     sparse_view = sparse.random_array((100, 40), density=0.2, rng=0).tocsc()
     savemat("words.mat", {"X": sparse_view, "id": songs.id[:100].to_numpy(object)})
-    spread_rows = _dataset.spread_rows
-
-    def only_if_dense(view, *places):
-        assert not sparse.issparse(view)
-        return spread_rows(view, *places)
-
-    monkeypatch.setattr(_dataset, "spread_rows", only_if_dense)
-    monkeypatch.setattr("viewfuse._data.views.spread_rows", only_if_dense)
+    monkeypatch.delattr("viewfuse._data.views.Views.with_nan_rows")
     report = run(f"fit songs.csv words.mat --id id -o m.vf --json {QUICK}").json
     assert report["views"][1]["missing_rows"] == 50
     assert len(run("predict m.vf songs.csv words.mat").table) == 150

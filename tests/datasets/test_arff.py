@@ -132,6 +132,6 @@ def test_broken_files(text, message, write):
 def test_labels_that_a_filter_has_moved(write):
     flags = "".join(f"@attribute {name} {{0,1}}\n" for name in ["cat", "dog", "Class1", "Class2"])
     path = write(f"@relation 'x: -C 2-weka.filters.unsupervised.attribute.Reorder'\n{flags}{DENSE}")
-    with pytest.warns(UserWarning, match="labels 'cat', 'dog', but 'Class1', 'Class2'.*labels="):
+    with pytest.raises(ValueError, match=r"labels 'cat', 'dog', but 'Class1', 'Class2'.*labels="):
         load(path)
     np.testing.assert_array_equal(load(path, labels="Class*").y, ROWS[:, 2:])

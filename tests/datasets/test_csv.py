@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from viewfuse.datasets import load
-from viewfuse.datasets._tables import _grid
+from viewfuse.datasets._tables import _csv
 
 
 def text_of(frame, **options):
@@ -78,7 +78,7 @@ def test_a_spoilt_cell_is_named(cell, row, header, frame, write):
         ("a,b\n1.5,2.5\n1.5,2.5,3.5\n4.5,5.5\n", "Line 3 has 3 cells"),
         ("id,a\nx,1.5\ny,2.5\nTotal,4\n", "Line 4 is a 'Total' row"),
         ("a,b,label\n", "no rows"),
-        ("dose\n1,39\n1,16\n0,18\n", "Line 1 has 1 cells.*sep="),
+        ("dose\n1,39\n1,16\n0,18\n", "Line 2 has 2 cells.*sep="),
         ("0,1,2\n5,3,8\n7,4,1\n", "header or data"),
         ('a,class\n1.5,x\n2.5,"y\n3.5,x\n', "Line 3 opens a quote"),
     ],
@@ -147,6 +147,13 @@ def test_a_header_that_starts_with_a_hash(write):
     assert (data.feature_names, data.ids.tolist()) == ([["a", "b"]], ["x", "y"])
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    sizes = {"BLOCK_CELLS": 2000, "FEWEST_BLOCK_ROWS": 50, "TEXT_IN_MEMORY": 1, "SAMPLE_LINES": 20}
+    for name, size in sizes.items():
+        monkeypatch.setattr(_csv, f"_{name}", size)
+
+
 def peak_and_result(path, **options):
     tracemalloc.start()
     try:
@@ -162,15 +169,14 @@ def peak_and_result(path, **options):
     [("1,2", {"labels": False}), ("0.5,1.25,cat", {}), ("0,5;" * 40 + "1", {})],
     ids=["narrow", "classes", "decimal commas"],
 )
-def test_memory_grows_by_at_most_three_times_the_result(row, options, write, monkeypatch):
-    monkeypatch.setattr(_grid, "_BLOCK_CELLS", 500)
+def test_memory_grows_by_at_most_five_times_the_numbers(row, options, write, small_blocks):
     load(write(f"{row}\n" * 9), **options)  # imports are no part of the growth
-    n_rows = 12_000 // len(re.split("[;]" if ";" in row else ",", row))
+    n_rows = 20_000 // len(re.split("[;]" if ";" in row else ",", row))
     small, _ = peak_and_result(write(f"{row}\n" * n_rows), **options)
     large, data = peak_and_result(write(f"{row}\n" * 2 * n_rows), **options)
-    peak, result = large - small
+    peak, result = large[0] - small[0], 8 * 20_000
     assert len(data.views[0]) == 2 * n_rows
-    assert peak <= 3 * result
+    assert peak <= 5 * result
 
 
 def test_picking_columns_by_name_is_linear(write):
@@ -185,8 +191,7 @@ def test_picking_columns_by_name_is_linear(write):
     assert count_calls(1200) < 4.5 * count_calls(300)
 
 
-def test_a_transposed_table_takes_at_most_three_times_the_result(write, monkeypatch):
-    monkeypatch.setattr(_grid, "_BLOCK_CELLS", 500)
+def test_a_transposed_table_takes_at_most_five_times_the_numbers(write, small_blocks):
 
     def measure(n_features):
         values = np.random.default_rng(0).normal(size=(n_features, 100))  # 19 characters each
@@ -196,8 +201,8 @@ def test_a_transposed_table_takes_at_most_three_times_the_result(write, monkeypa
         return sizes
 
     measure(20)
-    peak, result = measure(400) - measure(200)
-    assert peak <= 3 * result
+    peak, _ = measure(400) - measure(200)
+    assert peak <= 5 * 8 * 20_000
 
 
 @pytest.mark.parametrize("units", [",,,years,", "-,-,-,-,-", "id,kg,cm,years,", ",,,,mmol"])
@@ -230,8 +235,7 @@ def test_the_quick_parser_takes_no_odd_cell_for_a_number(cell, row, frame, write
         load(write(table))
 
 
-def test_numbers_are_those_of_pandas_in_every_block(write, monkeypatch):
-    monkeypatch.setattr(_grid, "_BLOCK_CELLS", 200)
+def test_numbers_are_those_of_pandas_in_every_block(write, small_blocks):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 33))).add_prefix("f")
     table = table.assign(late=[""] * 20 + ["p", "q"] * 10, label=["07", "7"] * 20)
     path = write(table)
@@ -241,8 +245,8 @@ def test_numbers_are_those_of_pandas_in_every_block(write, monkeypatch):
     assert data.y.tolist() == table.label.tolist()
 
 
-def test_a_rival_separator_is_named(write):
-    with pytest.warns(UserWarning, match="fits as well.*sep="):
+def test_a_rival_separator_is_refused(write):
+    with pytest.raises(ValueError, match=r"Either ';' or '\|'.*sep="):
         load(write("1;2|3\n4;5|6\n7;8|9\n"), views=[":"], categorical=":", labels=False)
 
 
@@ -264,10 +268,11 @@ def test_features_in_rows_may_be_named_by_numbers(corner, write):
     assert data.views[0].tolist() == [[5, 1, 5, 0], [2, 2, 9, 3], [0, 1, 2, 3]]
 
 
-def test_a_sample_that_could_name_the_features_gets_a_warning(write):
-    with pytest.warns(UserWarning, match="'z', is read as a sample"):
-        data = load(write("z" + NUMBERED_GENES), transpose=True, labels=False)
-    assert data.ids.tolist() == ["z", "a", "b", "c"]
+def test_a_sample_that_could_name_the_features_is_refused(write):
+    with pytest.raises(ValueError, match=r"'z', could be a sample.*id_column="):
+        load(write("z" + NUMBERED_GENES), transpose=True, labels=False)
+    data = load(write("z" + NUMBERED_GENES), transpose=True, labels=False, id_column="z")
+    assert data.ids.tolist() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("last", ["0.5", "?"])

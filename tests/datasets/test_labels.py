@@ -97,8 +97,8 @@ def test_classes_that_differ_in_case_or_spaces(with_labels):
 
 def test_a_note_on_named_labels_is_no_feature_in_silence(write):
     path = write("a,label:x,label:y,label_source\n0.5,1,1,2\n1.5,0,1,4\n2.5,0,0,2\n")
-    with pytest.warns(UserWarning, match="'label_source' are named like labels.*views="):
-        load(path, labels="label:*")
+    with pytest.warns(UserWarning, match="left out .*'label_source'.*views="):
+        assert load(path, labels="label:*").feature_names == [["a"]]
     assert load(path, labels="label:*", views="a").unused == ["label_source"]
 
 

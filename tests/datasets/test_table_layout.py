@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,22 +71,14 @@ def test_doubtful_labels_are_asked_for(kinds, names, write):
 
 
 @pytest.mark.parametrize(
-    ("kinds", "names", "guess", "rival"),
-    [
-        ("bfft", "survived a b colour", "colour", "survived"),
-        ("ffcc", "a b rooms species_id", "rooms", "species_id"),
-        ("fbt", "", "r", "q"),
-        ("ftt", "", "r", "q"),
-        ("tfcc", "", "p", "r', 's"),
-    ],
+    ("kinds", "names", "rivals"),
+    [("bfft", "survived a b colour", "survived colour"), ("fbt", "", "q r"), ("ftt", "", "q r")],
 )
-@pytest.mark.filterwarnings("ignore:.*'species_id'(, which|. If)")
-def test_a_guess_names_its_rival(kinds, names, guess, rival, write):
-    path = write(table(kinds, names))
-    with pytest.warns(UserWarning) as caught:  # noqa: PT030
-        assert load(path).label_names == [guess]
-    assert re.search(f"took '{guess}'.*but '{rival}' could.*labels=", str(caught[0].message))
-    assert load(path, labels=guess).label_names == [guess]
+def test_a_guess_with_a_rival_is_refused(kinds, names, rivals, write):
+    path, (first, second) = write(table(kinds, names)), rivals.split()
+    with pytest.raises(ValueError, match=f"'{first}', '{second}'.*labels="):
+        load(path)
+    assert load(path, labels=first).label_names == [first]
 
 
 @pytest.mark.parametrize("labels", ["-2:", slice(2, None), ["S ", -2], "[rs]"])
@@ -119,8 +109,9 @@ def test_an_emptied_label_among_others_is_not_lost(emptied, header, write):
 def test_a_last_separator_without_a_header_is_settled_by_labels(write):
     frame = table("ffbbb", "")
     path = write(frame.assign(end="").to_csv(index=False, header=False))
-    with pytest.warns(UserWarning, match="ends in a separator"):
-        np.testing.assert_array_equal(load(path, labels="-3:").y, frame.iloc[:, 2:])
+    with pytest.raises(ValueError, match=r"ends in a separator.*labels="):
+        load(path)
+    np.testing.assert_array_equal(load(path, labels="-3:").y, frame.iloc[:, 2:])
     assert load(path, labels=False).view_sizes == (5,)
 
 

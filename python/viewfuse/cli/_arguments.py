@@ -21,7 +21,7 @@ class _Parser(argparse.ArgumentParser):
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     joined: list[str] = []
     for word in argv:  # argparse would take the slice -6: for a flag
-        if joined[-1:] in (["--labels"], ["--view"]) and re.match(r"-\d", word):
+        if joined[-1:] in (["--labels"], ["--view"], ["--na"]) and re.match(r"-\d", word):
             joined[-1] += f"={word}"
         else:
             joined.append(word)

@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from .._data.columns import Columns
 from ..datasets import Dataset
-from ..datasets._dataset import count_rows, has_label, has_view, take
 from ._terminal import Report, say
 
 
@@ -20,7 +17,7 @@ def labels_of(data: Dataset) -> np.ndarray:
 
 def labelled_rows(data: Dataset, rows: np.ndarray) -> tuple[np.ndarray, Report]:
     """Those of the rows that can be fitted or scored, and the counts of the others."""
-    labelled, viewed = has_label(data)[rows], has_view(data)[rows]
+    labelled, viewed = data.has_label[rows], data.has_view[rows]
     usable = rows[labelled & viewed]
     if not len(usable):
         raise ValueError("No row has both a label and a view.")
@@ -39,7 +36,7 @@ def count_left_out(labelled: np.ndarray, viewed: np.ndarray) -> Report:
 def take_labelled(data: Dataset, asked: str | None, default: str) -> tuple[Dataset, Report]:
     """The usable rows among those that --rows selects, and a report on them."""
     rows, left_out = labelled_rows(data, chosen_rows(data, asked, default))
-    chosen = take(data, rows)
+    chosen = data.take(rows)
     return chosen, describe(chosen, left_out)
 
 
@@ -48,7 +45,7 @@ def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
     if data.test_mask is None and asked in ("train", "test"):
         raise ValueError(f"--rows {asked} needs a file that comes split, and this one does not.")
     if data.test_mask is None or (asked or default) == "all":
-        return np.arange(count_rows(data))
+        return np.arange(len(data))
     rows = np.flatnonzero(data.test_mask == ((asked or default) == "test"))
     if not len(rows):
         raise ValueError(
@@ -57,7 +54,7 @@ def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
     if asked is None:
         say(
             f"The file comes split: using its {len(rows)} {default} rows. "
-            f"--rows all uses all {count_rows(data)}."
+            f"--rows all uses all {len(data)}."
         )
     return rows
 
@@ -65,21 +62,20 @@ def chosen_rows(data: Dataset, asked: str | None, default: str) -> np.ndarray:
 def describe(data: Dataset, left_out: Report | None = None) -> Report:
     """How the files were read, with each view's blank cells and missing rows."""
     views = []
-    for name, frame in data.frames.items():
-        view = Columns.of(frame)
-        blanks, width = view.count_blanks(), view.shape[1]
+    for (name, frame), blanks in zip(data.frames.items(), data.count_blanks().T, strict=True):
+        width = frame.shape[1]
         views.append(
             {
                 "name": name,
                 "features": width,
-                "sparse": sparse.issparse(view.numbers),
+                "sparse": not isinstance(frame, pd.DataFrame),
                 "blank_cells": int(blanks[blanks < width].sum()),
                 "missing_rows": int((blanks == width).sum()),
             }
         )
     test_rows = 0 if data.test_mask is None else int(data.test_mask.sum())
     return {
-        "rows": count_rows(data),
+        "rows": len(data),
         **(left_out or {}),
         "test_rows": test_rows or None,
         "groups": None if data.groups is None else pd.Series(data.groups).nunique(),
@@ -115,6 +111,6 @@ def was_fitted_on(model: Any, whole: Dataset, chosen: Dataset) -> bool:
     if (labelled := whole.labelled()) is not whole:
         suspects.append(labelled)
     if chosen.test_mask is not None and not chosen.test_mask.all():
-        suspects.append(take(chosen, np.flatnonzero(~chosen.test_mask)))
-    digests = (model._read(data.frames).fingerprint() for data in suspects)
+        suspects.append(chosen.take(np.flatnonzero(~chosen.test_mask)))
+    digests = (model.fingerprint(data.frames) for data in suspects)
     return bool(model.reading_) and model.reading_["fingerprint"] in digests

@@ -95,7 +95,7 @@ def prefixed(prefix: str, names: Sequence[object], matrix: np.ndarray) -> CsvCol
 
 def name_lists(names: Sequence[Any], chosen: np.ndarray) -> np.ndarray:
     """Each row's chosen names: a list in JSON and Parquet, and `joined` in CSV."""
-    lists = ([names[j] for j in np.flatnonzero(row)] for row in chosen)
+    lists = ([names[j] for j in np.flatnonzero(row).tolist()] for row in chosen)
     return np.fromiter(lists, dtype=object, count=len(chosen))
 
 

@@ -2,131 +2,114 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Collection
-from contextlib import suppress
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._model_file import is_model_file
-from ..datasets import Dataset, load
-from ..datasets._files import split_path
-from ..datasets._for_model import load_for_model
-from ..datasets._sources import label_file_of
-from ..datasets._tables._table import BLANKS
+from ..datasets import Dataset, files_of, load, load_matching
 from ._answers import is_multilabel
 
-_OPTIONS = {"id": "id_column", "groups": "group_column"}
+# Each flag's name in a model file, and the argument of `load` that it sets.
+_ARGUMENTS = {
+    "view": "views",
+    "labels": "labels",
+    "id": "id_column",
+    "groups": "group_column",
+    "transpose": "transpose",
+    "label-separator": "label_separator",
+    "sep": "sep",
+    "header": "header",
+    "encoding": "encoding",
+    "na": "na_values",
+    "keep-na": "keep_na",
+}
+_MAY_NOT_FIT = ("labels", "id", "groups", "sep")  # new files need not have what those of fit had
 _NOT_A_NAME = re.compile(r"^[-:\d]|[*?[]|xml$")  # a position, a slice, a pattern or Mulan's file
+_FROM_THE_END = re.compile(r"(\d*:)?-\d")
+
+
+def input_files(args: Namespace) -> list[Path]:
+    """The files on disk that the command reads, that of the labels included."""
+    return files_of(*args.files, labels=args.labels)
 
 
 def read(args: Namespace) -> Dataset:
     _refuse_model_files(args)
     options = {"view_sizes": args.view_sizes, "categorical": args.categorical, "text": args.text}
-    return load(*args.files, **options, **_options(_given_flags(args)))
-
-
-def input_files(args: Namespace) -> list[Path]:
-    """The files on disk that the command reads, that of the labels included."""
-    paths = filter(None, [*args.files, label_file_of(args.labels)[0]])
-    return [split_path(path)[0] for path in paths]
-
-
-def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset:
-    """Read columns in the model's order. Flags that `fit` was given apply unless given anew."""
-    _refuse_model_files(args)
-    may_count_indicators = bool(model._schema.encoders)
-    if args.view_sizes and tuple(args.view_sizes) != model.view_sizes_ and not may_count_indicators:
-        raise ValueError(f"The model's views have widths {model.view_sizes_}: drop --view-sizes.")
-    given = _given_flags(args)
-    flags = _flags_of_fit(model, given, with_labels) | given
-    # New rows may come without the labels or groups, or without the ids if nothing is to be joined.
-    is_alone = len(input_files(args)) == 1
-    optional = ["labels"] * (not with_labels) + ["id"] * is_alone + ["groups", "sep"]
-    optional = [name for name in optional if name in flags and name not in given]
-
-    def read_without(left_out: Collection[str]) -> Dataset:
-        return load_for_model(
-            *args.files,
-            view_sizes=model.view_sizes_,
-            multilabel=is_multilabel(model),
-            with_labels=with_labels,
-            **names_of(model),
-            **_options({k: v for k, v in flags.items() if k not in left_out}),
-        )
-
-    for n_left_out in range(len(optional)):
-        for left_out in combinations(optional, n_left_out):
-            with suppress(ValueError):
-                return read_without(left_out)
-    try:
-        return read_without(optional)
-    except ValueError as error:
-        from_fit = flags.keys() - {*given, *optional}
-        if reused := [f"--{name}" for name in ("view", "labels", "id") if name in from_fit]:
-            raise ValueError(f"{error} (Read with the {' and '.join(reused)} of fit.)") from error
-        raise
-
-
-def _flags_of_fit(model: Any, given: dict[str, Any], with_labels: bool) -> dict[str, Any]:
-    """With names in place of the positions that could point elsewhere in another file."""
-    flags, names = dict(model.reading_["flags"] if model.reading_ else {}), names_of(model)
-    if names["feature_names"] and not with_labels:  # no column needs to be told apart
-        flags.pop("groups", None)
-    if "labels" in flags and names["feature_names"] and names["label_names"]:
-        is_one_name = isinstance(flags["labels"], str) and not _NOT_A_NAME.search(flags["labels"])
-        if not (is_one_name and is_multilabel(model)):  # or else that column lists the labels
-            flags["labels"] = names["label_names"]
-    if not (BLANKS - {"None"}).isdisjoint(map(str, model.classes_)):
-        flags["keep-na"] = True
-    if "view" not in given and _counts_from_the_end(flags.get("view", [])):
-        if not names["feature_names"]:
-            raise ValueError("The --view of fit counted from the end. Give --view for these files.")
-        flags["view"] = [[None, columns] for columns in names["feature_names"]]
-    return flags
-
-
-def _counts_from_the_end(views: list[Any]) -> bool:
-    selectors = [selector for _, columns in views for selector in np.atleast_1d(columns)]
-    return any(re.match(r"(\d*:)?-\d", selector) for selector in selectors)
+    return load(*args.files, **options, **_as_arguments(_given_flags(args)))
 
 
 def reading_flags(args: Namespace) -> dict[str, Any]:
     """The flags that a model file keeps. Those that name files would not fit other files."""
     flags = _given_flags(args)
     flags.pop("transpose", None)
-    if label_file_of(args.labels)[0]:
+    if len(input_files(args)) > len(args.files):
         del flags["labels"]
     return flags
 
 
+def read_for_model(args: Namespace, model: Any, *, with_labels: bool) -> Dataset:
+    """The flags of `fit` apply unless they are given anew."""
+    _refuse_model_files(args)
+    widths, has_words = model.input_views_, bool(model.non_numeric_columns_)
+    if args.view_sizes and args.view_sizes != list(widths.values()) and not has_words:
+        raise ValueError(f"The model's views have widths {model.view_sizes_}: drop --view-sizes.")
+    saved = _saved_flags(model)
+    usual = {name: saved.pop(name) for name in _MAY_NOT_FIT if name in saved}
+    flags = saved | _given_flags(args)
+    columns = None if None in model.view_columns_.values() else model.view_columns_
+    places = [place for _, view in saved.get("view", ()) for place in np.atleast_1d(view)]
+    counts_from_the_end = any(map(_FROM_THE_END.match, places))  # which labels may have moved
+    has_picked = model.views is not None and not _reads_every_column_in_order(model)
+    if (counts_from_the_end or has_picked) and not args.views:
+        widths = None
+    return load_matching(
+        *args.files,
+        columns=columns,
+        widths=widths,
+        label_sets=(model.label_names_ or []) if is_multilabel(model) else None,
+        with_labels=with_labels,
+        usual=_as_arguments(usual),
+        categorical=[name for name in model.non_numeric_columns_ if isinstance(name, str)],
+        **_as_arguments(flags),
+    )
+
+
+def _reads_every_column_in_order(model: Any) -> bool:
+    used = [name for names in model.view_columns_.values() for name in names or [None]]
+    return used == list(getattr(model, "feature_names_in_", ()))
+
+
+def _saved_flags(model: Any) -> dict[str, Any]:
+    """With the labels' names in place of positions, which could point elsewhere in another file."""
+    flags = dict(model.reading_["flags"] if model.reading_ else {})
+    labels = flags.get("labels")
+    lists_them = is_multilabel(model) and isinstance(labels, str) and not _NOT_A_NAME.search(labels)
+    if model.label_names_ and hasattr(model, "feature_names_in_") and not lists_them:
+        flags["labels"] = model.label_names_
+    if {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"} & {*map(str, model.classes_)}:
+        flags["keep-na"] = True
+    return flags
+
+
 def _given_flags(args: Namespace) -> dict[str, Any]:
-    flags = {
-        "view": args.views,
-        "labels": args.labels,
-        "id": args.id,
-        "groups": args.groups,
-        "transpose": args.transpose and (True in args.transpose or args.transpose),
-        "label-separator": args.label_separator,
-        "sep": args.sep,
-        "keep-na": args.keep_na or None,
-    }
+    flags = {name: getattr(args, name.replace("-", "_"), None) for name in _ARGUMENTS}
+    flags |= {"view": args.views, "keep-na": args.keep_na or None}
+    if True in (args.transpose or ()):
+        flags["transpose"] = True
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _options(flags: dict[str, Any]) -> dict[str, Any]:
-    views = flags.get("view")
-    if views and any(name for name, _ in views):
+def _as_arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    arguments = {_ARGUMENTS[name]: value for name, value in flags.items()}
+    if views := flags.get("view"):
         named = {name or f"view{i}": columns for i, (name, columns) in enumerate(views)}
         if len(named) < len(views):
             raise ValueError("Give each --view a name of its own.")
-        views = named
-    elif views:
-        views = [columns for _, columns in views]
-    others = {_OPTIONS.get(k, k.replace("-", "_")): v for k, v in flags.items() if k != "view"}
-    return {"views": views, **others}
+        arguments["views"] = named if any(name for name, _ in views) else list(named.values())
+    return arguments
 
 
 def _refuse_model_files(args: Namespace) -> None:
@@ -135,15 +118,3 @@ def _refuse_model_files(args: Namespace) -> None:
             raise ValueError(f"{path} is a pipe or a device. Save the data to a file first.")
         if is_model_file(path):
             raise ValueError(f"{path} is a model file, but a data file belongs here.")
-
-
-def names_of(model: Any) -> dict[str, Any]:
-    """The names in the data that a model was fitted on, as far as they are known."""
-    schema = model._schema
-    return {
-        "view_names": model.view_names_,
-        "feature_names": list(map(schema.names_in, schema.views)) if schema.has_names else None,
-        "label_names": model.label_names_,
-        "words": [name for j, name in enumerate(schema.column_names) if j in schema.encoders],
-        "needs_names": not schema.reads_columns_in_order,
-    }

@@ -33,7 +33,13 @@ def add_reading_flags(parser: Any) -> None:
     labels.add_argument(
         "--no-labels", dest="labels", action="store_const", const=False, help="there are no labels"
     )
-    group.add_argument("--id", metavar="COLUMN", help="the ids, on which several files join")
+    group.add_argument(
+        "--id",
+        type=_column_list,
+        action="extend",
+        metavar="COLUMN",
+        help="the ids, on which several files join; repeat it if the files name them differently",
+    )
     group.add_argument(
         "--groups", metavar="COLUMN", help="each row's subject; no split or fold parts a subject"
     )
@@ -49,6 +55,15 @@ def add_reading_flags(parser: Any) -> None:
         "--label-separator", metavar="TEXT", help="what separates the labels within one cell"
     )
     group.add_argument("--sep", metavar="CHARACTER", help="what separates the columns, or 'tab'")
+    group.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a first row that could be data, such as one of years, names the columns",
+    )
+    group.add_argument("--encoding", metavar="NAME", help="of text files, if it is not UTF-8")
+    group.add_argument(
+        "--na", action="append", metavar="VALUE", help="a value that marks a blank; repeatable"
+    )
     group.add_argument(
         "--keep-na", action="store_true", help="NA and null are classes or categories, not blanks"
     )

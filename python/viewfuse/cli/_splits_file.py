@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ..datasets import Dataset
-from ..datasets._dataset import count_rows
 from ..evaluation import Split
 from ._output import CsvColumns, as_text_cell
 
@@ -20,9 +19,9 @@ def row_columns(data: Dataset, rows: np.ndarray) -> CsvColumns:
 
 
 def splits_as_columns(splits: list[Split], data: Dataset) -> CsvColumns:
-    columns = row_columns(data, np.arange(count_rows(data)))
+    columns = row_columns(data, np.arange(len(data)))
     for run, split in enumerate(splits):
-        parts = np.full(count_rows(data), "", dtype=object)
+        parts = np.full(len(data), "", dtype=object)
         for name, rows in split._asdict().items():
             parts[rows] = name
         columns.append((f"run_{run}", parts))
@@ -32,12 +31,10 @@ def splits_as_columns(splits: list[Split], data: Dataset) -> CsvColumns:
 def read_splits(path: Path, data: Dataset) -> list[Split]:
     """Lines are matched by id where both sides have ids, and otherwise by row number."""
     try:
-        table = pd.read_csv(
-            path, sep=None, engine="python", dtype=str, na_filter=False, encoding="utf-8-sig"
-        )
+        table = _read_table(path).astype(str)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path} is not a table of splits: {error}") from error
-    table = table.fillna("").map(str.strip).rename(columns=lambda name: name.strip().lower())
+    table = table.map(str.strip).rename(columns=lambda name: name.strip().lower())
     table = table[(table != "").any(axis=1)]
     runs = table.drop(columns=list(_KEYS), errors="ignore")
     if runs.empty or not {*_KEYS} & {*table}:
@@ -56,15 +53,25 @@ def read_splits(path: Path, data: Dataset) -> list[Split]:
     return splits
 
 
+def _read_table(path: Path) -> pd.DataFrame:
+    """Whatever `write_table` writes, and text with other separators."""
+    if path.suffix.lower() == ".parquet":
+        return pd.read_parquet(path).fillna("")
+    if ".json" in map(str.lower, path.suffixes):
+        return pd.read_json(path, dtype=False).fillna("")
+    text = {"sep": None, "engine": "python", "encoding": "utf-8-sig"}
+    return pd.read_csv(path, dtype=str, na_filter=False, **text).fillna("")
+
+
 def _match_rows(path: Path, table: pd.DataFrame, data: Dataset) -> np.ndarray:
-    if len(table) != count_rows(data):
-        raise ValueError(f"{path} has {len(table)} rows, but the data has {count_rows(data)}.")
-    if "id" in table and data.ids is not None and len(set(data.ids)) == count_rows(data):
+    if len(table) != len(data):
+        raise ValueError(f"{path} has {len(table)} rows, but the data has {len(data)}.")
+    if "id" in table and data.ids is not None and len(set(data.ids)) == len(data):
         key = "id"
         positions = {name: i for i, name in enumerate(data.ids)}
         positions |= {as_text_cell(name): i for i, name in enumerate(data.ids)}
     elif "row" in table:
-        key, positions = "row", {str(i): i for i in range(count_rows(data))}
+        key, positions = "row", {str(i): i for i in range(len(data))}
     else:
         raise ValueError(f"{path} goes by id, but the data has no ids. Name them with --id.")
     rows = table[key].map(positions)

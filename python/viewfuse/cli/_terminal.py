@@ -25,9 +25,13 @@ _FLAGS = {
     "transpose=": "--transpose",
     "label_separator=": "--label-separator",
     "sep=": "--sep",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    "encoding=": "--encoding",
+    "na_values=": "--na",
     "keep_na=True": "--keep-na",
 }
-_ARGUMENT = re.compile(rf"(?<= )({'|'.join(_FLAGS)})(?=[ .,;:)']|$)")
+_ARGUMENT = re.compile(rf"(?<= )({'|'.join(_FLAGS)})(?=[ .,;:)'\"]|$)")
 _LONGEST_LIST = 12
 
 
@@ -76,7 +80,7 @@ def _for_the_shell(message: str) -> str:
     """One line, with flags where the readers name their arguments."""
     line = re.sub(r" *\n *", " ", message).strip()
     return _ARGUMENT.sub(
-        lambda found: _FLAGS[found[0]] + " " * line.startswith("'", found.end()), line
+        lambda found: _FLAGS[found[0]] + " " * line.startswith(("'", '"'), found.end()), line
     )
 
 

@@ -73,6 +73,11 @@ def repeated_ids(data: Dataset) -> np.ndarray | None:
 
 def check_subjects(data: Dataset) -> None:
     """Ids are no part of the frames, so the estimators cannot see that they repeat."""
+    if data.groups is None and data.repeated_ids:
+        raise ValueError(
+            f"Several rows share each value of {data.repeated_ids[0]!r}, so scores on held-out "
+            "rows would be too good. Name the subjects with --groups."
+        )
     if data.groups is None and (ids := repeated_ids(data)) is not None:
         raise ValueError(
             f"There are {len(set(ids))} different ids in {len(ids)} rows, so some rows share a "

@@ -1,69 +1,121 @@
 """What reading gives."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from .._data.columns import Columns
+from .._data.encoders import Categories
 from .._data.names import made_distinct
-from .._data.views import Matrix, Views, side_by_side, spans, spread_rows
-from ._labels import integers_if_known
+from .._data.views import Matrix, Views, side_by_side, spans
+from ._labels import in_plainest_type
 from ._limits import check_size
 
+ABSENT = -1  # in place of a row's position: the view is missing from that sample
 
-class WordColumn(NamedTuple):
-    """A column of categories or free text, as the file has it."""
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """`levels` has the values of each column of words. Those of free text are an empty list."""
 
     name: str
-    cells: np.ndarray  # of str, with NaN for a blank
-    levels: list[str]  # in the order of its indicators in `Dataset.views`; empty if it has none
+    table: Columns
+    levels: dict[int, list[str]] = field(default_factory=dict)
 
     @property
-    def n_indicators(self) -> int:
-        return 1 if len(self.levels) == 2 else len(self.levels)
+    def widths(self) -> np.ndarray:
+        """How many columns of `matrix` each column gives."""
+        widths = np.ones(self.table.shape[1], dtype=int)
+        widths[list(self.levels)] = [len(_indicated(values)) for values in self.levels.values()]
+        return widths
+
+    def feature_names(self) -> list[str]:
+        names = []
+        for j, name in enumerate(self.table.names or ()):
+            is_words = j in self.levels
+            names += [f"{name}={v}" for v in _indicated(self.levels[j])] if is_words else [name]
+        return names
+
+    def matrix(self) -> Matrix:
+        numbers, present, blocks, start = self.table.numbers, self.table.present, [], 0
+        widths = self.widths
+        check_size(8 * numbers.shape[0] * widths[list(self.levels)].sum())
+        for j, cells in sorted(self.table.cells.items()):
+            blocks.append(numbers[:, start:j])
+            if j not in self.levels:
+                blocks.append(pd.to_numeric(cells, errors="coerce").astype(float)[:, None])
+            elif self.levels[j]:
+                encoder = Categories(self.levels[j], "value")
+                blocks.append(encoder.encode(cells, str(j), numbers.dtype)[:, -widths[j] :])
+            start = j + 1
+        matrix = side_by_side([*blocks, numbers[:, start:]]) if blocks else numbers
+        if present is None:
+            return matrix
+        check_size(8 * np.sum(~present) * matrix.shape[1])
+        return Views([matrix], present[:, None]).with_nan_rows()[0]
+
+    def frame(self, index: np.ndarray | None) -> Any:
+        if sparse.issparse(self.table.numbers):
+            return self.table
+        numbers, names, cells = self.table.numbers, self.table.names, dict(self.table.cells)
+        if not cells:
+            return pd.DataFrame(numbers, index, names, copy=False)
+        for j, values in self.levels.items():
+            if "".join(values).isdecimal():  # codes, which would otherwise count as numbers
+                cells[j] = pd.Categorical(cells[j])
+        every = range(numbers.shape[1])
+        blocks = pd.DataFrame(numbers).drop(columns=list(cells)), pd.DataFrame(cells)
+        frame = pd.concat(blocks, axis=1)[every].set_axis(names or every, axis=1)
+        return frame if index is None else frame.set_axis(index)
+
+    def at(self, rows: np.ndarray) -> Self:
+        """These rows, of which some may be ABSENT."""
+        if np.array_equal(rows, np.arange(self.table.shape[0])):
+            return self
+        is_absent = rows == ABSENT
+        if not sparse.issparse(self.table.numbers):
+            check_size(8 * is_absent.sum() * self.table.shape[1])
+        table = self.table[rows]
+        for cells in table.cells.values():
+            cells[is_absent] = np.nan
+        if not sparse.issparse(table.numbers):
+            table.numbers[is_absent] = np.nan
+            table.numbers[:, list(table.cells)] = 0
+        elif is_absent.any():
+            table.numbers.data[np.repeat(is_absent, np.diff(table.numbers.indptr))] = 0
+            table.numbers.eliminate_zeros()
+            was_present = True if table.present is None else table.present
+            table = replace(table, present=~is_absent & was_present)
+        return replace(self, table=table)
+
+    def cut(self, name: str, span: slice) -> "View":
+        columns = range(span.start, span.stop)
+        names = self.table.names and self.table.names[span]
+        table = replace(self.table.pick(columns), names=names, places=None)
+        return View(
+            name, table, {j - span.start: v for j, v in self.levels.items() if j in columns}
+        )
 
 
-class _FilledOnAccess:
-    """The field `views`. A sparse view that is missing from some rows is stored as `Columns`.
-
-    Its rows of NaN are dense, so they are written out only for a caller who reads `views`.
-    """
-
-    def __set__(self, data: "Dataset", views: list[Matrix]) -> None:
-        vars(data)["views"] = views
-
-    def __get__(self, data: "Dataset | None", owner: type | None = None) -> list[Matrix]:
-        if data is None:
-            raise AttributeError  # the field has no default
-        views = stored_views(data)
-        for i, view in enumerate(views):
-            if isinstance(view, Columns) and view.present is not None:
-                check_size(8 * np.sum(~view.present) * view.shape[1])
-                (views[i],) = Views([view.numbers], view.present[:, None]).with_nan_rows()
-        return views
+def _indicated(levels: list[str]) -> list[str]:
+    return levels[1:] if len(levels) == 2 else levels
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, init=False)
 class Dataset:
-    """Views and labels as read from files. It may gain fields.
+    """Views and labels, as `load` returns them. It may gain fields.
 
     Attributes
     ----------
-    views : list of (n_samples, width) float arrays
-        CSR where the file is sparse. A blank cell is NaN, and a missing view a row of NaN.
-    view_names : list of str
     y : (n_samples,) classes as the file has them, (n_samples, n_labels) of 0/1, or None
         An unknown label is NaN.
     label_names : list of str, or None
         A name for each column of `y`; for classes, the one key or column that they came from.
-    feature_names : list of list of str, or None
-        A list for each view. An indicator of a nominal feature is named ``feature=value``.
     ids : (n_samples,) of str, or None
     groups : (n_samples,) of str, or None
         Each row's subject, from `group_column`. NaN where no file has one.
@@ -71,25 +123,40 @@ class Dataset:
         True in the test rows of a file that comes split.
     unused : list of str
         The keys and columns that were left out.
-    word_columns : list of dict, or None
-        For each view, its columns of categories or text by position. Read them through `frames`.
+    repeated_ids : list of str
+        The columns with a name such as ``patient_id`` whose values repeat.
     """
 
-    views: _FilledOnAccess = _FilledOnAccess()
-    view_names: list[str]
-    y: np.ndarray | None = None
-    label_names: list[str] | None = None
-    feature_names: list[list[str]] | None = None
-    ids: np.ndarray | None = None
-    test_mask: np.ndarray | None = None
-    unused: list[str] = field(default_factory=list)
-    word_columns: list[dict[int, WordColumn]] | None = None
-    groups: np.ndarray | None = None
+    parts: list[View]
+    y: np.ndarray | None
+    label_names: list[str] | None
+    ids: np.ndarray | None
+    groups: np.ndarray | None
+    test_mask: np.ndarray | None
+    unused: list[str]
+    repeated_ids: list[str]
 
-    @property
-    def view_sizes(self) -> tuple[int, ...]:
-        """Each view's width."""
-        return tuple(view.shape[1] for view in stored_views(self))
+    def __init__(
+        self,
+        *,
+        views: Sequence[Matrix] | None = None,
+        view_names: Sequence[str] = (),
+        y: np.ndarray | None = None,
+        label_names: list[str] | None = None,
+        feature_names: list[list[str]] | None = None,
+        ids: np.ndarray | None = None,
+        test_mask: np.ndarray | None = None,
+        unused: Sequence[str] = (),
+        groups: np.ndarray | None = None,
+        repeated_ids: Sequence[str] = (),
+        parts: Sequence[View] = (),
+    ) -> None:
+        if views is not None:
+            tables = map(Columns, views, feature_names) if feature_names else map(Columns, views)
+            names = view_names or [part.name for part in parts]
+            parts = [View(*pair) for pair in zip(names, tables, strict=True)]
+        vars(self).update(y=y, label_names=label_names, ids=ids, groups=groups, test_mask=test_mask)
+        vars(self).update(parts=list(parts), unused=list(unused), repeated_ids=list(repeated_ids))
 
     @cached_property
     def frames(self) -> dict[str, Any]:
@@ -98,154 +165,95 @@ class Dataset:
         A dense view is a DataFrame, indexed by `ids`. A sparse view is a table that only the
         estimators read, which keeps the names and stays sparse.
         """
-        return {name: self._frame(i) for i, name in enumerate(made_distinct(self.view_names))}
+        names = made_distinct(self.view_names)
+        return {name: part.frame(self.ids) for name, part in zip(names, self.parts, strict=True)}
 
-    def __len__(self) -> int:
-        return count_rows(self)
+    @cached_property
+    def views(self) -> list[Matrix]:
+        """Each view as a float matrix, CSR where the file is sparse, without its free text.
+
+        A category is a 0/1 column for each value, or one such column if it has two values. A blank
+        cell is NaN, and a missing view a row of NaN.
+        """
+        return [part.matrix() for part in self.parts]
+
+    @property
+    def view_names(self) -> list[str]:
+        """Each view's name, from its key or its file."""
+        return [part.name for part in self.parts]
+
+    @property
+    def view_sizes(self) -> tuple[int, ...]:
+        """The width of each of `views`."""
+        return tuple(int(part.widths.sum()) for part in self.parts)
+
+    @property
+    def column_names(self) -> list[list[str] | None]:
+        """The names of the columns of each of `frames`, or None if its file has none."""
+        return [part.table.names for part in self.parts]
+
+    @property
+    def feature_names(self) -> list[list[str]] | None:
+        """The names of the columns of `views`, such as ``sky=sunny``. None if a file has none."""
+        return None if None in self.column_names else list(map(View.feature_names, self.parts))
 
     @property
     def has_label(self) -> np.ndarray:
         """(n_samples,), False where every label is unknown."""
-        return has_label(self)
+        if self.y is None:
+            raise ValueError("Found no labels. Say where they are with labels=.")
+        return pd.notna(self.y).reshape(len(self.y), -1).any(axis=1)
 
     @property
     def has_view(self) -> np.ndarray:
         """(n_samples,), False where every view is missing."""
-        return has_view(self)
+        widths = [part.table.shape[1] for part in self.parts]
+        return (self.count_blanks() < widths).sum(axis=1) > 0
+
+    def count_blanks(self) -> np.ndarray:
+        """(n_samples, n_views): how many cells are blank in each row of each of `frames`."""
+        return np.column_stack([part.table.count_blanks() for part in self.parts])
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """The rows at these positions."""
-        return take(self, rows)
+        """The rows at these positions. Labels that are then all known are integers again."""
+        rows = np.arange(len(self))[rows]
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        fields = {name: getattr(self, name) for name in ("y", "ids", "groups", "test_mask")}
+        taken = {name: values[rows] for name, values in fields.items() if values is not None}
+        if "y" in taken:
+            taken["y"] = in_plainest_type(taken["y"])
+        return replace(self, parts=[part.at(rows) for part in self.parts], **taken)
 
     def labelled(self) -> "Dataset":
         """The rows that can be fitted or scored: those with a label and at least one view."""
-        return take(self, np.flatnonzero(has_label(self) & has_view(self)))
+        return self.take(np.flatnonzero(self.has_label & self.has_view))
 
-    def _frame(self, i: int) -> Any:
-        numbers, words, present = stored_views(self)[i], self._words(i), None
-        if isinstance(numbers, Columns):
-            numbers, present = numbers.numbers, numbers.present
-        names = self.feature_names[i] if self.feature_names else None
-        if words:
-            features = np.cumsum([0, *self._features_per_column(i)[:-1]])
-            features[list(words)] = -1
-            numbers = side_by_side([numbers, np.zeros((numbers.shape[0], 1))])[:, features]
-            if names is not None:
-                names = [words[j].name if at < 0 else names[at] for j, at in enumerate(features)]
-        if sparse.issparse(numbers):
-            return Columns(numbers, names, {j: c.cells for j, c in words.items()}, present)
-        frame = pd.DataFrame(numbers, index=self.ids, columns=names, copy=False)
-        for j, column in words.items():
-            frame.isetitem(j, column.cells)
-        return frame
-
-    def _words(self, i: int) -> dict[int, WordColumn]:
-        return self.word_columns[i] if self.word_columns else {}
-
-    def _features_per_column(self, i: int) -> list[int]:
-        counts = {j: column.n_indicators for j, column in self._words(i).items()}
-        n_columns = self.view_sizes[i] - sum(counts.values()) + len(counts)
-        return [counts.get(j, 1) for j in range(n_columns)]
+    def __len__(self) -> int:
+        arrays = (*(part.table for part in self.parts), self.y, self.ids, self.groups)
+        return next((array.shape[0] for array in arrays if array is not None), 0)
 
     def __repr__(self) -> str:
-        rows = count_rows(self)
         widths = list(zip(self.view_names, self.view_sizes, strict=True))
-        return f"Dataset(rows={rows}, views={widths}, y={getattr(self.y, 'shape', None)})"
+        return f"Dataset(rows={len(self)}, views={widths}, y={getattr(self.y, 'shape', None)})"
 
 
 def cut_views(data: Dataset, view_sizes: Sequence[int]) -> Dataset:
     """Cut a single view into `view_sizes`. Several views must have those widths already.
 
-    The sizes may count the features of `views`, or the columns of `frames`.
+    The sizes may count the columns of `frames`, or those of `views`.
     """
-    per_column = list(map(data._features_per_column, range(len(data.view_names))))
-    if tuple(view_sizes) in (data.view_sizes, tuple(map(len, per_column))):
+    if tuple(view_sizes) in (data.view_sizes, tuple(part.table.shape[1] for part in data.parts)):
         return data
-    counts_features = sum(view_sizes) == data.view_sizes[0] and all(per_column[0])
-    if len(per_column) != 1 or not (counts_features or sum(view_sizes) == len(per_column[0])):
+    whole, *others = data.parts
+    cuts, starts = np.cumsum([0, *view_sizes]), np.cumsum([0, *whole.widths])
+    if cuts[-1] == starts[-1] and whole.widths.all() and np.isin(cuts, starts).all():
+        cuts = starts.searchsorted(cuts)
+    if others or cuts[-1] != whole.table.shape[1]:
         raise ValueError(
             f"Found views of widths {data.view_sizes}, but view_sizes={tuple(view_sizes)} is "
             f"expected ({sum(view_sizes)} features in all). If the wrong keys or columns were "
             "taken, name the right ones with views= and labels=."
         )
-    starts = np.cumsum([0, *per_column[0]])  # each column's first feature
-    cuts = np.cumsum([0, *view_sizes])
-    feature_cuts = cuts if counts_features else starts[cuts]
-    column_cuts = starts.searchsorted(cuts) if counts_features else cuts
-    features, columns = spans(np.diff(feature_cuts)), spans(np.diff(column_cuts))
-    names, words = data.feature_names, data._words(0)
-    if not np.isin(feature_cuts, starts).all():  # a cut among a column's indicators
-        words = {}
-    return replace(
-        data,
-        views=[data.views[0][:, span] for span in features],
-        view_names=[f"view{i}" for i in range(len(features))],
-        feature_names=names and [names[0][span] for span in features],
-        word_columns=[
-            {j - span.start: column for j, column in words.items() if span.start <= j < span.stop}
-            for span in columns
-        ],
-    )
-
-
-def stored_views(data: Dataset) -> list[Matrix | Columns]:
-    return vars(data)["views"]
-
-
-def changed(data: Dataset, **changes: Any) -> Dataset:
-    """`dataclasses.replace`, without reading `views`."""
-    return replace(data, **{"views": stored_views(data), **changes})
-
-
-def count_rows(data: Dataset) -> int:
-    arrays = (*stored_views(data), data.y, data.ids, data.groups)
-    return next((array.shape[0] for array in arrays if array is not None), 0)
-
-
-def has_label(data: Dataset) -> np.ndarray:
-    if data.y is None:
-        raise ValueError("Found no labels. Say where they are with labels=.")
-    return pd.notna(data.y).reshape(len(data.y), -1).any(axis=1)
-
-
-def has_view(data: Dataset) -> np.ndarray:
-    tables = map(Columns.of, data.frames.values())
-    return np.any([table.count_blanks() < table.shape[1] for table in tables], axis=0)
-
-
-def take(data: Dataset, rows: np.ndarray) -> Dataset:
-    """Some rows. Labels that are then all known are integers again."""
-    if np.array_equal(rows, np.arange(count_rows(data))):
-        return data
-    fields = {name: getattr(data, name) for name in ("y", "ids", "groups", "test_mask")}
-    taken = {name: values[rows] for name, values in fields.items() if values is not None}
-    if "y" in taken:
-        taken["y"] = integers_if_known(taken["y"])
-    return changed(_map_rows(data, lambda values: values[rows]), **taken)
-
-
-def spread(data: Dataset, rows: np.ndarray, n_samples: int) -> Dataset:
-    """Move the views' rows to their places. The views are missing from the other rows."""
-    return _map_rows(data, lambda view: spread_view(view, rows, n_samples))
-
-
-def spread_view(view: Matrix | Columns, rows: np.ndarray, n_samples: int) -> Matrix | Columns:
-    if isinstance(view, np.ndarray) or np.array_equal(rows, np.arange(n_samples)):
-        check_size(8 * (n_samples - len(rows)) * math.prod(view.shape[1:]))
-        return spread_rows(view, rows, n_samples)
-    source = np.full(n_samples, -1)
-    source[rows] = np.arange(len(rows))
-    table = view if isinstance(view, Columns) else Columns(view)
-    empty_row = sparse.csr_array((1, table.shape[1]), dtype=table.numbers.dtype)
-    numbers = sparse.vstack([table.numbers, empty_row], format="csr")[source]
-    present = np.ones(len(rows), dtype=bool) if table.present is None else table.present
-    present = np.append(present, False)[source]
-    return numbers if present.all() else Columns(numbers, present=present)
-
-
-def _map_rows(data: Dataset, move: Callable[[Any], Any]) -> Dataset:
-    words = data.word_columns and [
-        {j: column._replace(cells=move(column.cells)) for j, column in view.items()}
-        for view in data.word_columns
-    ]
-    return changed(data, views=list(map(move, stored_views(data))), word_columns=words)
+    parts = [whole.cut(f"view{i}", span) for i, span in enumerate(spans(np.diff(cuts).tolist()))]
+    return replace(data, parts=parts)

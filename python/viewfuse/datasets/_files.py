@@ -10,19 +10,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from .._common.messages import listing
-from ._arrays._parse import Arrays, parse_hdf5, parse_mat, parse_npz
-from ._hints import Hints
-from ._limits import check_size, damage
+from ._arrays._parse import Arrays, check_hdf5, parse_hdf5, parse_mat, parse_npz
+from ._limits import check_size, damage, reading
+from ._options import Options
 from ._tables import _formats as formats
 from ._tables._arff import parse_arff
-from ._tables._csv import csv_rows
-from ._tables._grid import Rows, table_of_rows, transposed
+from ._tables._csv import read_csv
 from ._tables._table import Table
 
 _COMPRESSED: dict[bytes, Any] = {
@@ -61,15 +59,6 @@ _REFUSED = {
 }
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Put the file's name in front of a complaint about it."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from error
-
-
 def split_path(text: str | Path) -> tuple[Path, str | None]:
     """``FILE:PART`` as an existing file and the rest. Any other path has no part."""
     text = str(text)
@@ -79,16 +68,10 @@ def split_path(text: str | Path) -> tuple[Path, str | None]:
     return Path(text), None
 
 
-def parse(given: Path, hints: Hints, *, transpose: bool = False) -> list[Table] | list[Arrays]:
+def parse(given: Path, options: Options, transposed: bool) -> list[Table] | list[Arrays]:
     """Most files hold one table or one set of arrays. `given` may end in a sheet's name."""
     path, sheet = split_path(given)
-
-    def table(rows: Rows, row_noun: str) -> list[Table]:
-        if not transpose:
-            return [table_of_rows(rows, row_noun)]
-        return [table_of_rows(transposed(rows), "Once transposed, row", is_transposed=True)]
-
-    with naming(path), _opened(path) as stream:
+    with reading(path), _opened(path) as stream:
         head, size = stream.read(1024), _count_bytes(stream)
         kinds = (_HDF5, _MAT, _ZIP, _PARQUET)
         kind = next((magic for magic in kinds if re.match(magic, head, re.DOTALL)), None)
@@ -96,48 +79,47 @@ def parse(given: Path, hints: Hints, *, transpose: bool = False) -> list[Table] 
         if kind and not isinstance(stream, io.BufferedReader):  # these parsers jump about
             stream = io.BytesIO(stream.read())
         if kind == _ZIP and _is_workbook(stream):
-            return table(formats.sheet_rows(stream, sheet, path.name), "Row")
+            return [formats.parse_excel(stream, sheet, path.name, options, transposed)]
         if sheet is not None:
             raise ValueError(f"It is no Excel file, so it has no sheet {sheet!r}.")
         if kind == _PARQUET:
-            frame = formats.read_parquet(stream)
-            if transpose:
-                return table(formats.frame_rows(frame), "Row")
-            return [formats.table_of_frame(frame)]
+            return [formats.parse_parquet(stream, options, transposed)]
         if kind:
-            content = _parse_binary(kind, stream, hints)
+            content = _parse_binary(kind, stream, options)
         else:
             for magic, reason in _REFUSED.items():
                 if re.match(magic, head, re.DOTALL):
                     raise ValueError(reason)
-            lines = partial(_text_lines, path)
-            first = list(islice(_uncommented(lines()), 10))
-            if first and first[0].lower().startswith("@relation"):
-                content = [parse_arff(list(lines()), path, hints)]
-            elif hints.sep is None and formats.is_svmlight(first):
-                content = formats.parse_svmlight(stream, hints)
-            else:
-                return table(csv_rows(lines, hints.sep, path.name), "Line")
-        if transpose and isinstance(content, list):
+            with _decoded(stream, options.encoding) as decoded:
+                lines, ahead = tee(decoded)
+                first = list(islice((t for t in map(str.strip, ahead) if t[:1] not in "%#"), 10))
+                del ahead  # or it would keep every line
+                if first and first[0].lower().startswith("@relation"):
+                    content = [parse_arff(list(lines), path, options)]
+                elif options.sep is None and formats.is_svmlight(first):
+                    stream.seek(0)
+                    content = formats.parse_svmlight(stream, options)
+                else:
+                    return [read_csv(lines, options, transposed)]
+        if not isinstance(content, list):
+            return [{k: getattr(v, "T", v) for k, v in content.items()} if transposed else content]
+        if transposed:
             raise ValueError("Its format has samples in rows, so leave it out of transpose=.")
-        if isinstance(content, list):
-            return content
-        return [{k: getattr(v, "T", v) for k, v in content.items()} if transpose else content]
+        return content
 
 
-def _parse_binary(kind: bytes, stream: BinaryIO, hints: Hints) -> list[Table] | Arrays:
+def _parse_binary(kind: bytes, stream: BinaryIO, options: Options) -> list[Table] | Arrays:
     if kind != _HDF5:
         return parse_mat(stream) if kind == _MAT else parse_npz(stream)
     import h5py
 
-    sizes: list[int] = []
     with damage("HDF5 or MATLAB v7.3"):
         file = h5py.File(stream)
-        file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
     with file:
-        check_size(sum(sizes))
-        is_anndata = "obs" in file and "_index" in file["obs"].attrs
-        return formats.parse_anndata(file, hints) if is_anndata else parse_hdf5(file)
+        with damage("HDF5 or MATLAB v7.3"):
+            is_anndata = "obs" in file and "_index" in file["obs"].attrs
+            check_hdf5(file)
+        return formats.parse_anndata(file, options) if is_anndata else parse_hdf5(file)
 
 
 def _is_workbook(stream: BinaryIO) -> bool:
@@ -178,17 +160,19 @@ def _count_bytes(stream: BinaryIO) -> int:
     return size
 
 
-def _uncommented(lines: Iterator[str]) -> Iterator[str]:
-    return (line for line in map(str.strip, lines) if line and line[0] not in "%#")
+@contextmanager
+def _decoded(stream: BinaryIO, encoding: str | None) -> Iterator[Iterator[str]]:
+    advice = "If it is text, name its encoding, as in encoding='cp1252' or encoding='utf-16'."
+    problem = f"It is in no format that viewfuse knows, nor a table in {encoding or 'UTF-8'}"
 
+    def lines(text: io.TextIOWrapper) -> Iterator[str]:
+        for number, line in enumerate(chain([text.readline().removeprefix("\ufeff")], text), 1):
+            if "\0" in line:
+                raise ValueError(f"{problem}: line {number} holds a NUL byte. {advice}")
+            yield line
 
-def _text_lines(path: Path) -> Iterator[str]:
-    unknown = "It is in no format that viewfuse knows, nor a table in UTF-8"
-    with _opened(path) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+    with io.TextIOWrapper(stream, encoding=encoding or "utf-8") as text:
         try:
-            for number, line in enumerate(text, 1):
-                if "\0" in line:
-                    raise ValueError(f"{unknown}: line {number} holds a NUL byte.")
-                yield line
-        except UnicodeDecodeError as error:
-            raise ValueError(f"{unknown}. If it is text, save it as UTF-8.") from error
+            yield lines(text)
+        except UnicodeError as error:
+            raise ValueError(f"{problem}. {advice}") from error

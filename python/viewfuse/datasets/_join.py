@@ -1,6 +1,9 @@
 """Join the views of several files, by id or by position."""
 
 import re
+from collections import Counter
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -8,65 +11,69 @@ import pandas as pd
 
 from .._common.messages import listing
 from .._data.names import key
-from ._dataset import Dataset, changed, count_rows, spread, stored_views
-from ._labels import integers_if_known
+from ._dataset import ABSENT, Dataset
+from ._labels import in_plainest_type
 from ._sources import Source
 
+PIVOT = (
+    "If the table is in long format, with a row per sample and feature, pivot it to one row per "
+    "sample (pandas' pivot, or tidyr's pivot_wider)."
+)
 _TRAIN, _TEST = {"train", "training", "tr", "trn"}, {"test", "testing", "te", "tst"}
 
 
 def join(sources: list[Source], parts: list[Dataset], *, keep_blank_rows: bool = False) -> Dataset:
     """Rows come in the order in which the files first mention them."""
-    kept = [i for i, part in enumerate(parts) if count_rows(part)] or [0]
     unused = [name for part in parts for name in part.unused]
-    sources, parts = [sources[i] for i in kept], [parts[i] for i in kept]
-    files = [source.path.name for source in sources]
-    parts = [_with_shared_ids(s, part, parts) for s, part in zip(sources, parts, strict=True)]
+    if not any(part.parts for part in parts):
+        held = listing([*unused, *(name for part in parts for name in part.label_names or ())])
+        files = listing(dict.fromkeys(source.path.name for source in sources))
+        raise ValueError(f"{files}: found no numeric features, only {held or 'labels'}.")
+    sources, parts = (
+        [s for s, part in zip(sources, parts, strict=True) if part],
+        [*filter(len, parts)],
+    )
+    names, ids = [source.path.name for source in sources], None
     by_id = _joins_by_id(sources, parts)
-    _refuse_two_parts_of_a_split(files, by_id or len(set(map(count_rows, parts))) == 1)
+    _refuse_two_parts_of_a_split(names, by_id or len(set(map(len, parts))) == 1)
     if by_id:
-        ids, places = _places_by_id(files, parts)
-        n_samples = len(ids)
+        ids, rows = _rows_by_id(names, parts)
     else:
-        n_samples, places = _places_by_position(sources, parts, keep_blank_rows)
-        ids = _merge("ids", files, [part.ids for part in parts], places, n_samples)
-        ids = None if ids is None else np.where(pd.isna(ids), "", ids)
-    if len(parts) == 1 and count_rows(parts[0]) in (0, n_samples):
-        return changed(parts[0], unused=unused)
+        rows = _rows_by_position(sources, parts, keep_blank_rows)
+        _refuse_other_orders(sources, parts, rows)
 
-    def merged(what: str, columns: list[np.ndarray | None]) -> np.ndarray | None:
-        return _merge(what, files, columns, places, n_samples, ids if by_id else None)
+    def merged(what: str, columns: list[Any]) -> Any:
+        return _merge(
+            what, [f for f in zip(names, columns, rows, strict=True) if f[1] is not None], ids
+        )
 
     test_mask = merged("test rows", [part.test_mask for part in parts])
     if test_mask is not None and (unknown := pd.isna(test_mask)).any():
-        rows = np.flatnonzero(unknown) + 1 if ids is None else ids[unknown]
-        raise ValueError(f"No file says whether these rows are test rows: {listing(rows, 4)}.")
+        which = np.flatnonzero(unknown) + 1 if ids is None else ids[unknown]
+        raise ValueError(f"No file says whether these rows are test rows: {listing(which, 4)}.")
     label_names = next((part.label_names for part in parts if part.label_names), None)
-    with_views = [part for part in parts if part.view_names]
-    moved = [spread(part, rows, n_samples) for part, rows in zip(parts, places, strict=True)]
+    y = merged("labels", [order_labels(part, label_names).y for part in parts])
+    groups = merged("groups", [part.groups for part in parts])
+    if ids is None and (found := merged("ids", [part.ids for part in parts])) is not None:
+        ids = np.where(pd.isna(found), "", found)
     return Dataset(
-        views=[view for part in moved for view in stored_views(part)],
-        word_columns=[part._words(i) for part in moved for i in range(len(part.view_names))],
-        view_names=[name for part in parts for name in part.view_names],
-        y=merged("labels", [order_labels(part, label_names).y for part in parts]),
+        parts=[view.at(at) for part, at in zip(parts, rows, strict=True) for view in part.parts],
+        y=None if y is None else in_plainest_type(y),
         label_names=label_names,
-        feature_names=[names for part in with_views for names in part.feature_names or ()]
-        if all(part.feature_names for part in with_views)
-        else None,
         ids=ids,
-        groups=merged("groups", [part.groups for part in parts]),
-        test_mask=test_mask,
+        groups=groups,
+        test_mask=None if test_mask is None else test_mask.astype(bool),
         unused=unused,
+        repeated_ids=list(dict.fromkeys(name for part in parts for name in part.repeated_ids)),
     )
 
 
 def order_labels(data: Dataset, names: list[str] | None) -> Dataset:
     """Put the label columns in the order of `names`, if they are the same labels."""
     given, wanted = [key(n) for n in data.label_names or ()], [key(n) for n in names or ()]
-    if data.y is None or len(given) < 2 or given == wanted or sorted(given) != sorted(set(wanted)):
+    if data.y is None or data.y.ndim == 1 or not given or sorted(given) != sorted(set(wanted)):
         return data
-    position = {name: j for j, name in enumerate(given)}
-    return changed(data, y=data.y[:, [position[name] for name in wanted]], label_names=names)
+    return replace(data, y=data.y[:, pd.Index(given).get_indexer(wanted)], label_names=names)
 
 
 def name_parts(name: str) -> list[str]:
@@ -76,15 +83,13 @@ def name_parts(name: str) -> list[str]:
 
 def _joins_by_id(sources: list[Source], parts: list[Dataset]) -> bool:
     """If the caller says so, or if a format that names its rows has them in several orders."""
-    tables = [source.table for source in sources if source.table is not None]
-    if len(parts) == len(tables) == 1:
+    if any(part.ids is None for part in parts):
         return False
-    if sources[0].hints.id_column is not None:
-        return True
-    orders = [part.ids for part in parts if part.ids is not None]
-    if len(orders) < len(parts) or all(table.row_ids is None for table in tables):
-        return False
-    return not all(np.array_equal(order, orders[0]) for order in orders)
+    if any(source.options.id_column for source in sources):
+        return len(parts) > 1 or sources[0].table is not None
+    first, *others = (list(part.ids) for part in parts if part.ids is not None)
+    names_rows = any(s.table is not None and s.table.row_ids is not None for s in sources)
+    return names_rows and any(ids != first for ids in others)
 
 
 def _refuse_two_parts_of_a_split(files: list[str], could_join: bool) -> None:
@@ -98,28 +103,15 @@ def _refuse_two_parts_of_a_split(files: list[str], could_join: bool) -> None:
         )
 
 
-def _with_shared_ids(source: Source, part: Dataset, parts: list[Dataset]) -> Dataset:
-    """A column that holds another file's ids must not be paired with it by position unchecked."""
-    known = next((other.ids for other in parts if other.ids is not None), None)
-    if (table := source.table) is None or part.ids is not None or known is None:
-        return part
-    for j in sorted(table.text):
-        if 2 * pd.Index(table.written(j)).isin(known).sum() > len(table) and table.is_unique(j):
-            return changed(part, ids=table.written(j))
-    return part
-
-
-def _places_by_position(
+def _rows_by_position(
     sources: list[Source], parts: list[Dataset], keep_blank_rows: bool
-) -> tuple[int, list[np.ndarray]]:
+) -> list[np.ndarray]:
     """Blank rows are samples if they are asked for, or if the lengths agree only with them."""
-    files, lengths = listing(source.path.name for source in sources), list(map(count_rows, parts))
-    gaps = [() if s.table is None else s.table.blank_rows for s in sources]
-    with_gaps = {length + len(gap) for length, gap in zip(lengths, gaps, strict=True)}
-    if len(with_gaps) == 1 and (keep_blank_rows or len(set(lengths)) > 1):
-        rows = map(np.arange, lengths)
-        places = [r + np.searchsorted(gap, r, "right") for r, gap in zip(rows, gaps, strict=True)]
-        return with_gaps.pop(), places
+    files, lengths = listing(source.path.name for source in sources), list(map(len, parts))
+    gaps = [[] if s.table is None else list(s.table.blank_rows) for s in sources]
+    with_gaps = [np.insert(np.arange(n), gap, ABSENT) for n, gap in zip(lengths, gaps, strict=True)]
+    if len(set(map(len, with_gaps))) == 1 and (keep_blank_rows or len(set(lengths)) > 1):
+        return with_gaps
     if len(set(lengths)) > 1:
         raise ValueError(
             f"{files} have {lengths} rows. Each file must hold views of the same "
@@ -131,64 +123,92 @@ def _places_by_position(
             f"{files} have blank rows in different places, which "
             "may or may not be samples. Remove them, fill them with NaN, or join with id_column=."
         )
-    return lengths[0], [np.arange(lengths[0])] * len(parts)
+    return [np.arange(lengths[0])] * len(parts)
 
 
-def _places_by_id(files: list[str], parts: list[Dataset]) -> tuple[Any, list[np.ndarray]]:
+def _refuse_other_orders(sources: list[Source], parts: list[Dataset], rows: list[Any]) -> None:
+    """Any text that names the rows of two files must agree, even if it was not taken for ids."""
+    if len(sources) == 1:
+        return
+    named = []
+    for source, part, at in zip(sources, parts, rows, strict=True):
+        columns = [] if part.ids is None else [part.ids]
+        if (table := source.table) is not None:
+            columns += [table.written(j) for j in sorted(table.text) if table.is_unique(j)]
+        named.append([(source.path.name, cells, at) for cells in columns])
+    for firsts, seconds in combinations(named, 2):
+        pairs = [(a, b) for a in firsts for b in seconds if 2 * len({*a[1]} & {*b[1]}) > len(a[1])]
+        for pair in pairs:
+            _merge("ids", list(pair), None)
+
+
+def _rows_by_id(files: list[str], parts: list[Dataset]) -> tuple[Any, list[np.ndarray]]:
     indexes = [pd.Index(part.ids, dtype=object) for part in parts]
     for file, index in zip(files, indexes, strict=True):
         if index.has_duplicates:
-            repeated = listing(index[index.duplicated()].unique(), 4)
-            raise ValueError(f"{file}: an id may come only once, but these repeat: {repeated}.")
-    every = indexes[0].append(indexes[1:])
-    shared = every[every.duplicated()]
+            raise ValueError(
+                f"{file}: an id may come only once, but these repeat: "
+                f"{listing(index[index.duplicated()].unique(), 4)}. {PIVOT} If a subject has "
+                "several samples, name the column with group_column=."
+            )
     # Files that share ids only among themselves are as wrong as one that shares none.
     reached, left = indexes[0], list(range(1, len(indexes)))
     while linked := [i for i in left if indexes[i].isin(reached).any()]:
         reached = reached.append([indexes[i] for i in linked])
         left = [i for i in left if i not in linked]
     if left:
-        lone = next((i for i, ids in enumerate(indexes) if not ids.isin(shared).any()), left[0])
         examples = (f"{file} has {ids.min()!r}" for file, ids in zip(files, indexes, strict=True))
         raise ValueError(
-            f"{files[lone]} shares no id with {files[0 if lone else left[0]]}: "
-            f"{', '.join(examples)}. Ids are compared as text, so 7 is not 007."
+            f"{files[left[0]]} shares no id with {files[0]}: {', '.join(examples)}. Ids are "
+            "compared as text, so 7 is not 007."
         )
-    every = every.unique()
-    return every.to_numpy(object, copy=True), [every.get_indexer(index) for index in indexes]
+    for (file, ids), (other_file, others) in combinations(zip(files, indexes, strict=True), 2):
+        own, theirs = _by_likeness(ids, others), _by_likeness(others, ids)
+        if alike := [(own[form], theirs[form]) for form in own if form in theirs]:
+            raise ValueError(
+                f"{len(alike)} ids are spelled differently in {file} and {other_file}, such as "
+                f"{alike[0][0]!r} and {alike[0][1]!r}. Ids are compared as text: spell them alike."
+            )
+    every = indexes[0].append(indexes[1:]).unique()
+    return every.to_numpy(object, copy=True), [index.get_indexer(every) for index in indexes]
+
+
+def _by_likeness(ids: pd.Index, others: pd.Index) -> dict[Any, str]:
+    """The ids that `others` lacks, by what R and spreadsheets leave of them."""
+    if others.isin(ids).all():
+        return {}
+    forms = {}
+    for name in ids[~ids.isin(others)]:
+        runs = re.findall(r"\d+|[^\W\d_]+", re.sub(r"^X(?=\d)|\.0$", "", name).casefold())
+        forms[name] = tuple(run.lstrip("0") for run in runs)
+    counts = Counter(forms.values())
+    return {form: name for name, form in forms.items() if counts[form] == 1}
 
 
 def _merge(
-    what: str,
-    files: list[str],
-    columns: list[np.ndarray | None],
-    places: list[np.ndarray],
-    n_samples: int,
-    ids: np.ndarray | None = None,
+    what: str, given: list[tuple[str, np.ndarray, np.ndarray]], ids: np.ndarray | None
 ) -> np.ndarray | None:
     """One value per row, from files that must agree where they overlap. NaN where none has one."""
-    given = [
-        (f, c, rows) for f, c, rows in zip(files, columns, places, strict=True) if c is not None
-    ]
     if not given:
         return None
-    if len(given) == 1 and np.array_equal(given[0][2], np.arange(n_samples)):
-        return given[0][1]
-    is_text = any(column.dtype == object for _, column, _ in given)
-    first_file, first, _ = given[0]
-    merged = np.full((n_samples, *first.shape[1:]), np.nan, dtype=object if is_text else float)
+    first_file, first, rows = given[0]
+    if len(given) == 1 and ABSENT not in rows:
+        return first[rows]
+    merged = np.full((len(rows), *first.shape[1:]), np.nan, object if first.ndim == 1 else float)
+    is_text = [any(isinstance(value, str) for value in column) for _, column, _ in given]
     advice = "Join the files with id_column=, or name the labels with labels=."
-    for file, column, rows in given:
+    for (file, column, rows), has_text in zip(given, is_text, strict=True):
         if column.shape[1:] != first.shape[1:]:
             raise ValueError(f"{file} and {first_file} have different kinds of {what}. {advice}")
-        before, is_new = merged[rows], pd.notna(column)
-        if is_text and column.dtype != object:
-            column = np.nan_to_num(column).astype(int).astype(str).astype(object)
-        differs = (is_new & pd.notna(before) & (before != column)).reshape(len(rows), -1).any(1)
+        if any(is_text) and not has_text:
+            column = np.array([str(int(v)) if v == v else v for v in column], dtype=object)
+        values = column[rows].astype(merged.dtype)
+        values[rows == ABSENT] = np.nan
+        is_new = pd.notna(values)
+        differs = (is_new & pd.notna(merged) & (merged != values)).reshape(len(rows), -1).any(1)
         if differs.any():
-            row = rows[differs.argmax()]
+            row = differs.argmax()
             where = f"row {row + 1}. {advice}" if ids is None else f"the id {ids[row]!r}."
             raise ValueError(f"{file} and {first_file} disagree in their {what}, first at {where}")
-        merged[rows] = np.where(is_new, column, before)
-    is_mask = first.dtype == bool and not np.isnan(merged).any()
-    return merged.astype(bool) if is_mask else integers_if_known(merged)
+        merged[is_new] = values[is_new]
+    return merged

@@ -1,15 +1,20 @@
 """Turn the values that a file holds as labels into classes or 0/1 indicators."""
 
+import re
 import unicodedata
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
+LARGEST_EXACT = 2**53  # past it, floats merge whole numbers
 _FEW_CLASSES = 10
+# 3, +3, 3.0, 3,0 and 3.000e+00, but not the codes 03 and 3E0, nor 3,000.
+_INTEGER = re.compile(r"[+-]?((0|[1-9]\d*)(\.0*|,00?)?|\d(\.\d+)?[eE]\+\d\d?)", re.ASCII)
 
 
 def is_whole(values: np.ndarray) -> bool:
-    return bool(np.all(np.abs(values) <= 2**53) and np.all(values == np.round(values)))
+    return bool(np.isfinite(values).all() and np.all(values == np.round(values)))
 
 
 def is_binary(values: np.ndarray) -> bool:
@@ -28,41 +33,32 @@ def looks_like_classes(distinct: np.ndarray, n_samples: int) -> bool:
     low, high = float(distinct[0]), float(distinct[-1])
     if len(distinct) > _FEW_CLASSES and low not in (-1, 0, 1):
         return False  # ages and the like
-    return is_whole(distinct) and high - low < 3 * len(distinct)
+    return high - low < 3 * len(distinct) and is_whole(distinct)
 
 
 def classes_from_text(cells: np.ndarray) -> np.ndarray:
-    """Integers where every cell is a plain whole number (3, 3.0, +3, but not 03), else text."""
-    codes, distinct = pd.factorize(cells)
-    text = pd.Series([unicodedata.normalize("NFC", cell) for cell in distinct], dtype=object)
-    numbers = pd.to_numeric(text.str.replace(r",0+$", "", regex=True), errors="coerce")
-    if is_whole(numbers.to_numpy(float)) and not text.str.match(r"0\d").any():
-        return numbers.to_numpy(np.int64)[codes]
-    return text.to_numpy()[codes]
-
-
-def same_labels(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two sets of labels differ only in their coding: names, numbers or one-hot."""
-
-    def plain(y: np.ndarray) -> np.ndarray:
-        if y.ndim == 2 and not is_one_hot(y):
-            return y
-        return pd.factorize(y.argmax(axis=1) if y.ndim == 2 else y)[0]
-
-    return np.array_equal(plain(first), plain(second))
-
-
-def integers_if_known(y: np.ndarray) -> np.ndarray:
-    """Numeric labels are floats only to hold NaN."""
-    if y.dtype.kind != "f" or not is_whole(y):
-        return y
-    return y.astype(np.int64 if y.ndim == 1 else np.int8)
+    """Integers if every cell is written as one, and otherwise text."""
+    if all(map(_INTEGER.fullmatch, cells)):
+        values = [Decimal(cell.replace(",", ".")) for cell in cells]
+        if all(abs(value) < 2**63 and value == int(value) for value in values):
+            return np.array(list(map(int, values)), dtype=np.int64)
+    return np.array([unicodedata.normalize("NFC", cell) for cell in cells], dtype=object)
 
 
 def with_unknown(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Put the labels in the rows that `known` marks, and NaN in the others."""
     if known.all():
         return labels
-    y = np.full((len(known), *labels.shape[1:]), np.nan, dtype=np.result_type(labels, float))
+    y = np.full((len(known), *labels.shape[1:]), np.nan, object if labels.ndim == 1 else float)
     y[known] = labels
-    return y
+    return in_plainest_type(y)
+
+
+def in_plainest_type(y: np.ndarray) -> np.ndarray:
+    """Numeric labels are floats only to hold NaN, and objects only if floats would merge them."""
+    known = y[pd.notna(y)]
+    if y.dtype.kind not in "fO" or not len(known) or isinstance(known[0], str):
+        return y
+    if len(known) == y.size:
+        return y.astype(np.int64 if y.ndim == 1 else np.int8)
+    return y.astype(float) if np.abs(known).max() <= LARGEST_EXACT else y

@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import combinations
 from os import PathLike
-from typing import Any
 
 import numpy as np
 
 from .._common.messages import listing, warn
-from .._data.columns import Columns
 from .._data.names import Selector, ViewSelectors, warn_of_spellings
 from ._arrays._layout import read_arrays
-from ._dataset import Dataset, changed, cut_views
-from ._files import naming
-from ._hints import Hints, Labels, Transpose
-from ._join import join
+from ._dataset import Dataset, cut_views
+from ._join import PIVOT, join
 from ._labels import is_one_hot, with_unknown
-from ._sources import Source, crosswise_pairs, open_sources
-from ._tables._layout import read_table
-from ._tables._roles import is_subject_like, stated_labels
+from ._limits import reading
+from ._options import Labels, Options, Transpose
+from ._sources import Source, crosswise_pairs, open_sources, share_views
+from ._tables._roles import read_table, select_labels, stated_labels
 from ._tables._table import Table
 
 
@@ -27,11 +26,14 @@ def load(
     views: ViewSelectors = None,
     labels: Labels = None,
     view_sizes: Sequence[int] | None = None,
-    id_column: str | int | None = None,
+    id_column: str | int | Sequence[str | int] | None = None,
     group_column: str | int | None = None,
     transpose: Transpose = None,
     label_separator: str | None = None,
     sep: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    na_values: str | float | Sequence[str | float] | None = None,
     keep_na: bool = False,
     categorical: Selector | None = None,
     text: Selector | None = None,
@@ -54,8 +56,9 @@ def load(
         labels, and takes no column for a label by its values alone.
     view_sizes : list of int, optional
         Widths at which to cut a single matrix into views.
-    id_column : str or int, optional
-        The column or key on which the files join. Without it they join by position.
+    id_column : str, int or list of them, optional
+        The column or key on which the files join, or one name for each way in which they spell it.
+        Without it they join by position.
     group_column : str or int, optional
         The column or key that says which subject each row is from. It is not a feature.
     transpose : bool, path or list of paths, optional
@@ -65,6 +68,12 @@ def load(
         What separates the labels within one cell. ``""`` keeps each cell as one class.
     sep : str, optional
         The character that separates the columns of a text file.
+    header : bool, optional
+        Whether a first row that could be data, such as one of years, names the columns.
+    encoding : str, optional
+        That of the text files, such as ``"cp1252"`` or ``"utf-16"``. The default is UTF-8.
+    na_values : str, number or list of them, optional
+        More values that mark a blank among features and labels, such as ``["<LOD", -9]``.
     keep_na : bool
         Whether ``NA``, ``null`` and their like are classes and categories, rather than blanks.
     categorical, text : columns, optional
@@ -79,29 +88,17 @@ def load(
     ValueError
         If a file is ambiguous, damaged, too large or of an unknown format.
     """
-    named = [columns for columns in (categorical, text) if columns is not None]
-    hints = Hints.from_options(
-        views=views,
-        labels=labels,
-        view_sizes=view_sizes,
-        id_column=id_column,
-        group_column=group_column,
-        transpose=transpose,
-        label_separator=label_separator,
-        sep=sep,
-        keep_na=keep_na,
-        words=[item for columns in named for item in np.array(columns, dtype=object).flat],
-    )
-    sources = open_sources(paths, hints)
+    options = Options.of(**{name: value for name, value in locals().items() if name != "paths"})
+    sources = open_sources(paths, options)
     with suspecting_features_in_rows(sources):
+        share_views(sources, options)
         parts = read_each(sources)
-        data = join_views(sources, parts)
-    if hints.view_sizes:
-        data = cut_views(data, hints.view_sizes)
-    if hints.views is None:
+        data = join(sources, parts)
+    if options.view_sizes:
+        data = cut_views(data, options.view_sizes)
+    if views is None:
         _warn_of_a_label_table(sources, parts)
-    if group_column is None:
-        _warn_of_subjects(sources, data)
+        _warn_of_a_long_table(sources)
     if not any(s.table is not None and (s.table.declared_labels or s.table.lists) for s in sources):
         data = one_hot_to_classes(data)
     if data.y is not None and data.y.dtype == object:
@@ -110,30 +107,27 @@ def load(
 
 
 def read_each(sources: list[Source]) -> list[Dataset]:
-    # Once one file states its labels, a named column of another is not guessed to be one.
-    stated = False
+    """Once one file states its labels, no named column of another is guessed to hold them."""
+    stated: list[str] = []
     for source in sources if len(sources) > 1 else ():
-        if source.table is not None and source.hints.labels is None:
-            with naming(source.path):
-                stated |= bool(stated_labels(source.table, list(range(len(source.table.names)))))
+        table, labels = source.table, source.options.labels
+        if table is not None and table.has_header and labels is not False:
+            with reading(source.file):
+                every = list(range(len(table.names)))
+                found = (
+                    stated_labels(table, every) if labels is None else select_labels(table, labels)
+                )
+            stated += [table.names[j] for j in found]
     parts = []
     for source in sources:
-        with naming(source.path):
-            if isinstance(source.content, Table):
-                guess = not (stated and source.content.has_header)
-                parts.append(read_table(source.content, source.name, source.hints, guess=guess))
+        with reading(source.file):
+            content, options = source.content, source.options
+            if isinstance(content, Table):
+                guess, others = not (stated and content.has_header), stated if sources[1:] else None
+                parts.append(read_table(content, source.name, options, guess=guess, others=others))
             else:
-                parts.append(read_arrays(source.content, source.hints))
+                parts.append(read_arrays(content, options))
     return parts
-
-
-def join_views(sources: list[Source], parts: list[Dataset], **options: Any) -> Dataset:
-    data = join(sources, parts, **options)
-    if not data.view_names:
-        held = listing([*data.unused, *(data.label_names or ())]) or "labels"
-        files = listing(dict.fromkeys(source.path.name for source in sources))
-        raise ValueError(f"{files}: found no numeric features, only {held}.")
-    return data
 
 
 @contextmanager
@@ -155,25 +149,22 @@ def one_hot_to_classes(data: Dataset) -> Dataset:
     """Indicators with exactly one label per row are classes: their names, or positions from 0."""
     if data.y is None or data.y.ndim == 1:
         return data
-    known = ~np.isnan(data.y).all(axis=1)
+    known = data.has_label
     if np.isnan(flags := data.y[known]).any() or not is_one_hot(flags):
         return data
     y = flags.argmax(axis=1)
     if data.label_names:
         y = np.array(data.label_names, dtype=object)[y]
-    return changed(data, y=with_unknown(y, known), label_names=None)
+    return replace(data, y=with_unknown(y, known), label_names=None)
 
 
 def _warn_of_a_label_table(sources: list[Source], parts: list[Dataset]) -> None:
     labelled = [(s, part) for s, part in zip(sources, parts, strict=True) if part.y is not None]
-    if len(labelled) != 1 or sum(bool(part.view_names) for part in parts) < 2:
+    if len(labelled) != 1 or sum(bool(part.parts) for part in parts) < 2:
         return
     ((source, part),) = labelled
-    if source.table is not None and source.table.has_header and part.view_names:
-        columns = Columns.of(part.frames[part.view_names[0]]).names or ()
-        label = (
-            part.label_names[0] if part.label_names and len(part.label_names) == 1 else "COLUMNS"
-        )
+    if part.parts and (columns := part.column_names[0]):
+        label = ",".join(part.label_names or ())[:80]
         warn(
             f"{source.path.name} holds the labels, and its other columns become a view: "
             f"{listing(columns)}. To take only the labels from it, pass "
@@ -181,11 +172,11 @@ def _warn_of_a_label_table(sources: list[Source], parts: list[Dataset]) -> None:
         )
 
 
-def _warn_of_subjects(sources: list[Source], data: Dataset) -> None:
-    tables = [s.table for s in sources if s.table is not None and s.table.holds != "features"]
-    names = [t.names[j] for t in tables for j in range(len(t.names)) if is_subject_like(t, j)]
-    if names := [name for name in names if name not in (data.label_names or ())]:
-        warn(
-            f"Several rows share each value of {listing(dict.fromkeys(names))}. If they come from "
-            "one subject, a random split flatters a model. Name that column with group_column=."
-        )
+def _warn_of_a_long_table(sources: list[Source]) -> None:
+    """It has one column of numbers, and two of repeating text that together name each row."""
+    for source in sources:
+        if (table := source.table) is not None and len(table.names) - 1 == len(table.text) < 6:
+            keys = [table.written(j) for j in table.text]
+            pairs = combinations([k for k in keys if 2 < len(set(k)) <= len(table) / 3], 2)
+            if any(len(set(zip(*pair, strict=True))) == len(table) for pair in pairs):
+                warn(f"{source.name}: one column holds all the values. {PIVOT}")

@@ -8,11 +8,11 @@ from typing import Any
 
 from .._common.messages import listing
 from .._data.names import NoSuchName, Selector
-from ._arrays._keys import has_keys, split_parts
 from ._arrays._parse import Arrays
+from ._arrays._roles import has_keys, split_parts
 from ._files import parse, split_path
-from ._hints import Hints
-from ._tables._layout import select_labels
+from ._options import Labels, Options, as_list
+from ._tables._roles import select_labels
 from ._tables._table import Table
 
 
@@ -22,20 +22,24 @@ class Source:
 
     path: Path
     content: Table | Arrays
-    hints: Hints
+    options: Options
 
     @property
     def table(self) -> Table | None:
         return self.content if isinstance(self.content, Table) else None
 
     @property
+    def file(self) -> Path:
+        return split_path(self.path)[0]
+
+    @property
     def name(self) -> str:
         """For the view, unless the caller names it: a modality, a sheet, or the file's stem."""
-        modality = self.table.modality if self.table is not None else None
+        modality = self.table.keys[0] if self.table is not None and self.table.keys else None
         return modality or split_path(self.path)[1] or self.path.name.split(".")[0]
 
-    def tell(self, **hints: Any) -> None:
-        self.hints = replace(self.hints, **hints)
+    def tell(self, **options: Any) -> None:
+        self.options = replace(self.options, **options)
 
     def has(self, selector: Selector, in_table: Callable[..., object] = Table.select) -> bool:
         try:
@@ -46,103 +50,52 @@ class Source:
             return False
 
 
-def open_sources(
-    paths: Sequence[Any],
-    hints: Hints,
-    ignores_views: Callable[[list[Source]], bool] = lambda sources: False,
-) -> list[Source]:
+def files_of(*paths: str | PathLike[str], labels: Labels = None) -> list[Path]:
+    """The files that these arguments of `load` name, without any sheets and columns."""
+    return [split_path(Path(path))[0] for path in (*paths, _label_file_of(labels)[0]) if path]
+
+
+def open_sources(paths: Sequence[Any], options: Options) -> list[Source]:
+    """Parse the files, and that of ``labels="FILE:COLUMN"``, which gives no views."""
     if not paths or not all(isinstance(path, str | PathLike) for path in paths):
         raise TypeError("Give the path of each file as an argument of its own.")
     files = list(map(Path, paths))
-    label_file, label_columns = label_file_of(hints.labels)
-    sources = _parse_all(files, hints, label_file)
-    if ignores_views(sources):
-        hints = replace(hints, views=None)
-        for source in sources:
-            source.tell(views=None)
-    if label_file and any(s.has(hints.named_labels or (), select_labels) for s in sources):
-        label_file = None  # a column that has this very name comes first
-    if len(sources) == 1 and not label_file:
-        return sources
-
-    labelled = [source for source in sources if label_file and _is_same(source.path, label_file)]
-    _share_views(sources, hints, labelled if len(labelled) < len(sources) else [])
-    if label_file and not labelled:
-        only_labels = replace(hints, views=[], view_sizes=None, labels=label_columns)
-        labelled = _open(label_file, only_labels, _is_named(label_file, hints))
-        sources += labelled
-    if hints.named_labels is not None:
-        _share_labels(sources, labelled or sources, label_columns if labelled else hints.labels)
-    if hints.group_column is not None:
-        found = _holders(sources, hints.group_column)
-        for source in sources:
-            source.tell(group_column=hints.group_column if source in found else None)
+    label_file, label_columns = _label_file_of(options.labels)
+    turned = _files_to_transpose(files, options, label_file)
+    sources = [s for file in files for s in _open(file, options, file in turned)]
+    labels, candidates = options.named_labels, sources
+    # A column whose very name is FILE:COLUMN comes first.
+    if label_file and not any(source.has(labels or (), select_labels) for source in sources):
+        labels, candidates = label_columns, [s for s in sources if _is_same(s.path, label_file)]
+        if not candidates:
+            candidates = _open(label_file, replace(options, labels=labels), label_file in turned)
+            sources = sources + candidates
+        for source in candidates if len(candidates) < len(sources) else ():
+            source.tell(views=[], view_sizes=None)
+    if labels is not None:
+        _share(sources, "labels", labels, _holders(candidates, labels, select_labels), False)
+    if (group := options.group_column) is not None:
+        _share(sources, "group_column", group, _holders(sources, group), None)
     return sources
 
 
-def label_file_of(labels: Any) -> tuple[Path | None, Any]:
-    """``FILE:COLUMN`` as its two parts. In a list of columns, the first carries the file."""
-    first, *others = labels if isinstance(labels, list | tuple) and labels else [labels]
-    file, columns = split_path(first) if isinstance(first, str) else (Path(), None)
-    if columns is None:
-        return None, labels
-    if file.suffix.lower() in (".xlsx", ".xlsm") and ":" in columns:
-        sheet, _, columns = columns.partition(":")
-        file = Path(f"{file}:{sheet}")
-    return file, [columns, *others] if others else columns
-
-
-def _share_views(sources: list[Source], hints: Hints, for_labels: list[Source]) -> None:
-    holders = [(view, _holders(sources, view[1])) for view in hints.views or ()]
-    for source in sources:
-        if hints.views is not None or source in for_labels:
-            source.tell(views=[view for view, found in holders if source in found])
-    annotations = [s for s in sources if s.table is not None and s.table.holds == "annotations"]
-    with_views = [s for s in sources if s.hints.views != [] and s not in annotations]
-    for source in sources:
-        if with_views != [source]:
-            source.tell(view_sizes=None, is_one_of_several=True)
-    if len(with_views) == len(hints.view_sizes or ()):
-        for source, size in zip(with_views, hints.view_sizes or (), strict=True):
-            source.tell(view_sizes=(size,))
-
-
-def _share_labels(sources: list[Source], candidates: list[Source], labels: Any) -> None:
-    found = _holders(candidates, labels, select_labels)
-    tables = [s.table for s in found if s.table is not None and s.table.has_header]
-    names = [table.names[j] for table in tables for j in select_labels(table, labels)]
-    for source in sources:
-        source.tell(labels=labels if source in found else False, not_features=names)
-
-
-def _holders(
-    sources: list[Source], selector: Selector, in_table: Callable[..., object] = Table.select
-) -> list[Source]:
-    if found := [source for source in sources if source.has(selector, in_table)]:
-        return found
-    contents = [source.content for source in sources]
-    names = [name for c in contents for name in (c.names if isinstance(c, Table) else c)]
-    files = listing(dict.fromkeys(source.path.name for source in sources))
-    raise ValueError(f"Nothing matches {selector!r} in {files}, among {listing(names)}.")
-
-
-def _parse_all(files: list[Path], hints: Hints, label_file: Path | None) -> list[Source]:
-    if hints.transpose is not True:
-        for name in hints.transpose:
-            if not any(_is_name_of(name, file) for file in [*files, label_file] if file):
-                raise ValueError(f"The file {str(name)!r} of transpose= is not among the files.")
-        return [s for file in files for s in _open(file, hints, _is_named(file, hints))]
-    if len(files) == 1:
-        return _open(files[0], hints, True)
-    # A table of labels or of clinical data usually has its samples in rows already.
-    in_rows = _with_samples_in_rows([s for file in files for s in _open(file, hints, False)])
-    in_rows |= {file for file in files if label_file and _is_same(file, label_file)}
-    return [source for file in files for source in _open(file, hints, file not in in_rows)]
-
-
-def _with_samples_in_rows(sources: list[Source]) -> set[Path]:
-    single_columns = [s for s in sources if s.table is not None and len(s.table.names) == 1]
-    return {s.path for s in single_columns} | {rows.path for _, rows in crosswise_pairs(sources)}
+def share_views(sources: list[Source], options: Options) -> None:
+    """Give each of `views` to the files that have it, and `view_sizes` to the files with views."""
+    if len(sources) == 1:
+        return
+    givers = [source for source in sources if source.options.views != []]
+    holders = [(view, _holders(givers, view[1])) for view in options.views or ()]
+    for source in givers if options.views is not None else ():
+        source.tell(views=[view for view, found in holders if source in found])
+    givers = [
+        s
+        for s in givers
+        if s.options.views != [] and getattr(s.table, "holds", "") != "annotations"
+    ]
+    sizes = options.view_sizes or ()
+    _share(sources, "view_sizes", options.view_sizes, givers * (len(givers) == 1), None)
+    for source, size in zip(givers, sizes, strict=True) if len(givers) == len(sizes) else ():
+        source.tell(view_sizes=(size,))
 
 
 def crosswise_pairs(sources: list[Source]) -> list[tuple[Source, Source]]:
@@ -160,20 +113,59 @@ def crosswise_pairs(sources: list[Source]) -> list[tuple[Source, Source]]:
     return pairs
 
 
-def _open(file: Path, hints: Hints, transpose: bool) -> list[Source]:
-    sources = [Source(file, content, hints) for content in parse(file, hints, transpose=transpose)]
+def _label_file_of(labels: Any) -> tuple[Path | None, Any]:
+    """``FILE:COLUMN`` as its two parts. In a list of columns, the first carries the file."""
+    first, *others = as_list(labels) or [None]
+    file, columns = split_path(first) if isinstance(first, str) else (Path(), None)
+    if columns is None:
+        return None, labels
+    if file.suffix.lower() in (".xlsx", ".xlsm") and ":" in columns:
+        sheet, _, columns = columns.partition(":")
+        file = Path(f"{file}:{sheet}")
+    return file, [columns, *others] if others else columns
+
+
+def _share(sources: list[Source], name: str, value: Any, holders: list[Source], other: Any) -> None:
     for source in sources:
-        if source.table is not None:
-            source.table.keep_na = hints.keep_na
-    return sources
+        source.tell(**{name: value if source in holders else other})
 
 
-def _is_named(file: Path, hints: Hints) -> bool:
-    return hints.transpose is not True and any(_is_name_of(name, file) for name in hints.transpose)
+def _holders(
+    sources: list[Source], selector: Selector, in_table: Callable[..., object] = Table.select
+) -> list[Source]:
+    if found := [source for source in sources if source.has(selector, in_table)]:
+        return found
+    contents = [source.content for source in sources]
+    names = [name for c in contents for name in (c.names if isinstance(c, Table) else c)]
+    files = listing(dict.fromkeys(source.path.name for source in sources))
+    raise ValueError(f"Nothing matches {selector!r} in {files}, among {listing(names)}.")
 
 
-def _is_name_of(name: Any, file: Path) -> bool:
-    return str(name) in (file.name, file.name.split(".")[0]) or _is_same(Path(name), file)
+def _files_to_transpose(files: list[Path], options: Options, label_file: Path | None) -> set[Path]:
+    if options.transpose is not True:
+        turned: set[Path] = set()
+        for name in options.transpose:
+            every = filter(None, [*files, label_file])
+            found = {
+                f
+                for f in every
+                if str(name) in (f.name, f.name.split(".")[0]) or _is_same(f, Path(name))
+            }
+            if not found:
+                raise ValueError(f"The file {str(name)!r} of transpose= is not among the files.")
+            turned |= found
+        return turned
+    if len(files) == 1:
+        return set(files)
+    # A table of labels or of clinical data usually has its samples in rows already.
+    sources = [source for file in files for source in _open(file, options, False)]
+    in_rows = {s.path for s in sources if s.table is not None and len(s.table.names) == 1}
+    in_rows |= {rows.path for _, rows in crosswise_pairs(sources)}
+    return {f for f in files if f not in in_rows and not (label_file and _is_same(f, label_file))}
+
+
+def _open(file: Path, options: Options, transposed: bool) -> list[Source]:
+    return [Source(file, content, options) for content in parse(file, options, transposed)]
 
 
 def _is_same(first: Path, second: Path) -> bool:

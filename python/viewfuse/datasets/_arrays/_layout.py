@@ -1,5 +1,6 @@
-"""Build a Dataset from named arrays: pair the parts of a split, and put samples in rows."""
+"""Build a Dataset from named arrays: stack the parts of a split, and put samples in rows."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from math import prod
@@ -9,36 +10,37 @@ import numpy as np
 from scipy import sparse
 
 from ..._common.messages import listing
+from ..._data.columns import Columns
+from ..._data.names import key
 from ..._data.views import Matrix
-from .._dataset import Dataset, changed
-from .._hints import Hints
-from .._limits import MAX_ARRAYS, check_size
+from .._dataset import Dataset, View, cut_views
+from .._labels import in_plainest_type, is_binary, is_whole
+from .._limits import MAX_ARRAYS, check_columns, check_size
 from .._meanings import means_id
-from . import _keys as keys
-from ._extras import with_extras
+from .._options import Options
+from . import _roles as roles
 from ._missing import with_missing_views
-from ._parse import MAX_CELL_LENGTH, Arrays, Unreadable, describe, is_text, is_vector
-from ._roles import find_labels, find_views, read_labels
+from ._parse import MAX_CELL_LENGTH, Arrays, Unreadable, dense, describe, is_text, is_vector
 
 _SMALLEST_IMAGE = 8  # pixels a side
 
 
-def read_arrays(arrays: Arrays, hints: Hints) -> Dataset:
+def read_arrays(arrays: Arrays, options: Options) -> Dataset:
     try:
-        if len(arrays) > MAX_ARRAYS and (hints.views is None or hints.labels is None):
+        if len(arrays) > MAX_ARRAYS and (options.views is None or options.labels is None):
             raise ValueError("There are too many arrays to choose among; give views= and labels=.")
-        parts = keys.split_parts(arrays)
-        if _is_split(arrays, parts, hints):
-            data = _read_split(arrays, parts, hints)
+        parts = roles.split_parts(arrays)
+        if _is_split(arrays, parts, options):
+            data = _read_split(arrays, parts, options)
         else:
-            data = _read_part(arrays, *_roles(arrays, hints), hints)
-        data = with_extras(with_missing_views(data, arrays), arrays, hints)
-        given = [name for name, _ in hints.views or () if name]
-        if given and len(given) != len(data.view_names):
+            data = _read_part(arrays, *_views_and_labels(arrays, options), options)
+        data = _with_extras(with_missing_views(data, arrays), arrays, options)
+        given = [name for name, _ in options.views or () if name]
+        if given and len(given) != len(data.parts):
             raise ValueError("Each entry of a dict of views must pick one array.")
-        return changed(data, view_names=given or data.view_names)
+        return _renamed(data, given) if given else data
     except ValueError as error:
-        if arrays and all(map(keys.is_bookkeeping, arrays)):
+        if arrays and all(map(roles.is_bookkeeping, arrays)):
             raise ValueError(
                 f"It holds folds, masks or indices ({listing(arrays, 4)}), which are not applied "
                 "to another file. Leave it out. To mark a view as missing, fill its rows with NaN "
@@ -47,59 +49,60 @@ def read_arrays(arrays: Arrays, hints: Hints) -> Dataset:
         raise ValueError(f"{error} The file holds {describe(arrays)}.") from error
 
 
-def _roles(arrays: Arrays, hints: Hints) -> tuple[list[str], str | None]:
-    """The keys of the views and of the labels."""
-    views = None
-    if hints.views is not None:
-        views = [name for _, place in hints.views for name in keys.select_keys(arrays, place)]
-    if hints.labels is None:
-        # Views that the caller named cannot be the labels, whatever their keys.
-        rest = {n: v for n, v in arrays.items() if n not in (views or ())}
-        labels = find_labels(rest | {f"X{{{i}}}": arrays[n] for i, n in enumerate(views or ())})
-    elif hints.labels is False:
-        labels = None
-    else:
-        named = keys.select_keys(arrays, hints.labels)
-        first, *copies = (read_labels(name, arrays[name]) for name in named)
-        if not all(np.array_equal(first, copy) for copy in copies):
-            raise ValueError(f"labels= must pick one array, but picks {len(named)} that differ.")
-        labels = named[0]
-    return find_views(arrays, labels) if views is None else views, labels
+def _renamed(data: Dataset, names: Sequence[str]) -> Dataset:
+    return replace(data, parts=[replace(p, name=n) for p, n in zip(data.parts, names, strict=True)])
+
+
+def _views_and_labels(arrays: Arrays, options: Options) -> tuple[list[str], str | None]:
+    views = [name for _, place in options.views or () for name in roles.select_keys(arrays, place)]
+    labels = None
+    if options.labels is None:
+        # What the caller named as views or groups is not the labels, whatever its key.
+        group = options.group_column
+        taken = views + ([] if group is None else roles.select_keys(arrays, group))
+        rest = {name: value for name, value in arrays.items() if name not in taken}
+        labels = roles.find_labels(rest | {f"X{{{i}}}": arrays[n] for i, n in enumerate(views)})
+    elif options.labels is not False:
+        labels, *copies = roles.select_keys(arrays, options.labels)
+        for copy in copies:
+            first, second = (roles.read_labels(name, arrays[name]) for name in (labels, copy))
+            if not np.array_equal(first, second):
+                raise ValueError(f"labels= must pick one array, but {labels} and {copy} differ.")
+    return roles.find_views(arrays, labels) if options.views is None else views, labels
 
 
 def _read_part(
     arrays: Arrays,
     views: list[str],
     labels: str | None,
-    hints: Hints,
+    options: Options,
     transposed: Collection[str] = (),
 ) -> Dataset:
     """`transposed` lists the arrays that have samples in columns, should they be square."""
-    for name in views:
-        if isinstance(arrays[name], Unreadable) or is_text(arrays[name]):
-            raise ValueError(f"{name!r} is not numeric, so it cannot be a view.")
-    y = None if labels is None else read_labels(labels, arrays[labels])
     stored = {name: arrays[name] for name in views}
-    n_samples = _count_samples(arrays, stored, y, hints.view_sizes)
-    if y is not None and (
-        len(y) != n_samples or (labels in transposed and y.shape[-1] == n_samples)
-    ):
+    for name, view in stored.items():
+        if isinstance(view, Unreadable) or is_text(view):
+            raise ValueError(f"{name!r} is not numeric, so it cannot be a view.")
+    blanks = [*options.na_values, *options.na_numbers]
+    y = None if labels is None else roles.read_labels(labels, arrays[labels], blanks)
+    n_samples = _count_samples(arrays, stored, y, options.view_sizes)
+    if y is not None and y.shape[-1] == n_samples and (len(y) != n_samples or labels in transposed):
         y = np.ascontiguousarray(y.T)
-    if len(views) == 1 and len(hints.view_sizes or ()) != 1:
+    if len(views) == 1 and len(options.view_sizes or ()) != 1:
         stored = _unstack(views[0], stored[views[0]], n_samples)
     # A square view lies as the others do.
     oblong = [v for v in stored.values() if v.shape[0] != v.shape[-1] and not is_vector(v)]
     in_columns = bool(oblong) and all(view.shape[0] != n_samples for view in oblong)
-    used = {*views, labels}
+    parts = []
+    for name, view in stored.items():
+        matrix = _samples_in_rows(name, view, n_samples, in_columns or name in transposed)
+        check_columns(matrix.shape[1])
+        parts.append(View(name, Columns(options.blanked(matrix))))
     return Dataset(
-        views=[
-            _samples_in_rows(name, view, n_samples, in_columns or name in transposed)
-            for name, view in stored.items()
-        ],
-        view_names=list(stored),
+        parts=parts,
         y=y,
         label_names=[labels] if labels and y is not None and y.ndim == 1 else None,
-        unused=[name for name in arrays if name not in used],
+        unused=[name for name in arrays if name != labels and name not in views],
     )
 
 
@@ -120,7 +123,7 @@ def _count_samples(
     if len(common) == 1 or y is not None:
         return max(common)
     for name, value in arrays.items():
-        one_a_sample = is_vector(value) and (means_id(name) or keys.names_labels(name))
+        one_a_sample = is_vector(value) and (means_id(name) or roles.names_labels(name))
         if one_a_sample and prod(value.shape) in common - {1}:
             return prod(value.shape)
     rows = shapes[0][0]
@@ -161,26 +164,28 @@ def _samples_in_rows(name: str, view: Matrix, n_samples: int, in_columns: bool) 
     return np.ascontiguousarray(view, dtype=dtype).reshape(n_samples, -1)
 
 
-def _is_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) -> bool:
-    named = [selector for _, selector in hints.views or ()]
-    named += [] if hints.labels is None or hints.labels is False else [hints.labels]
-    return all(keys.has_keys(parts, selector) for selector in named) and any(
-        "test" in found and not keys.is_bookkeeping(name) and not is_vector(arrays[found["train"]])
+def _is_split(arrays: Arrays, parts: dict[str, dict[str, str]], options: Options) -> bool:
+    named = [selector for _, selector in options.views or ()]
+    named += [] if options.named_labels is None else [options.named_labels]
+    return all(roles.has_keys(parts, selector) for selector in named) and any(
+        "test" in found and not roles.is_bookkeeping(name) and not is_vector(arrays[found["train"]])
         for name, found in parts.items()
     )
 
 
-def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) -> Dataset:
+def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], options: Options) -> Dataset:
     train = {name: arrays[found["train"]] for name, found in parts.items()}
-    paired = {name: value for name, value in train.items() if "test" in parts[name]}
-    # Labels and training arrays that lack a test part are kept, so that the lack is reported.
-    needs_labels = not any(map(keys.names_labels, paired))
-    lone = {
-        name: value
-        for name, value in train.items()
-        if (needs_labels and keys.names_labels(name)) or keys.is_marked(parts[name]["train"])
+    # Labels and training arrays that lack a test part count, so that the lack is reported.
+    needs_labels = not any(roles.names_labels(name) for name in parts if "test" in parts[name])
+    considered = {
+        name: train[name]
+        for name, found in parts.items()
+        if "test" in found
+        or roles.part_of(found["train"])[0]
+        or (needs_labels and roles.names_labels(name))
     }
-    views, labels = _roles(train if hints.views or hints.labels else paired | lone, hints)
+    considered = train if options.views or options.labels else considered
+    views, labels = _views_and_labels(considered, replace(options, group_column=None))
     names = views if labels is None else [*views, labels]
     pieces: dict[str, Dataset] = {}
     transposed: list[str] = []
@@ -192,46 +197,94 @@ def _read_split(arrays: Arrays, parts: dict[str, dict[str, str]], hints: Hints) 
             raise ValueError(
                 f"{absent[0]!r} has no {part} part; name one part's keys with views= and labels=."
             )
-        piece = _read_part(
-            {n: arrays[parts[n][part]] for n in names}, views, labels, hints, transposed
-        )
-        hints = replace(hints, view_sizes=piece.view_sizes)
-        first = pieces.setdefault("train", piece)
+        own = {name: arrays[parts[name][part]] for name in names}
+        piece = pieces[part] = _read_part(own, views, labels, options, transposed)
+        first, options = pieces["train"], replace(options, view_sizes=piece.view_sizes)
         if _widths(piece) != _widths(first):
             raise ValueError(f"The train and {part} parts differ in their widths.")
-        pieces[part] = piece
-        transposed = [name for name in names if train[name].shape[0] != first.views[0].shape[0]]
+        transposed = [name for name in names if train[name].shape[0] != len(first)]
 
     used = {parts[name][part] for name in names for part in pieces}
-    rows = [piece.views[0].shape[0] for piece in pieces.values()]
-    unused = [name for name in arrays if name not in used]
-    may_be_whole = views and not keys.is_marked(parts[views[0]]["train"])
-    if may_be_whole and (test_mask := _places(pieces["test"], first)).sum() == rows[-1] < rows[0]:
-        return replace(first, test_mask=test_mask, unused=unused)
+    first = replace(first, unused=[name for name in arrays if name not in used])
+    if views and not roles.part_of(parts[views[0]]["train"])[0]:  # X may hold the rows of X_test
+        whole, test = _row_digests(first), _row_digests(piece)
+        if np.isin(test, whole).all() and np.isin(whole, test).sum() == len(test) < len(whole):
+            return replace(first, test_mask=np.isin(whole, test))
+    stacked = map(_stack, zip(*(piece.views for piece in pieces.values()), strict=True))
     return replace(
         first,
-        views=[_stack(view) for view in zip(*(p.views for p in pieces.values()), strict=True)],
-        y=None if labels is None else _stack([piece.y for piece in pieces.values()]),
-        test_mask=np.repeat([part == "test" for part in pieces], rows),
-        unused=unused,
+        parts=list(map(View, first.view_names, map(Columns, stacked))),
+        y=in_plainest_type(_stack([piece.y for piece in pieces.values()])) if labels else None,
+        test_mask=np.repeat([part == "test" for part in pieces], list(map(len, pieces.values()))),
     )
-
-
-def _places(part: Dataset, whole: Dataset) -> np.ndarray:
-    """Flag the rows of `whole` that `part` repeats, going by a weighted sum of each row."""
-
-    def sums(data: Dataset) -> np.ndarray:
-        rng = np.random.default_rng(0)
-        return np.sum([(v * rng.random(v.shape[1])).sum(axis=1) for v in data.views], axis=0)
-
-    return np.isin(sums(whole), sums(part)) & np.isin(sums(part), sums(whole)).all()
 
 
 def _widths(data: Dataset) -> tuple[int, ...]:
     return data.view_sizes + (() if data.y is None else data.y.shape[1:])
 
 
+def _row_digests(data: Dataset) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    return np.sum([(view * rng.random(view.shape[1])).sum(axis=1) for view in data.views], axis=0)
+
+
 def _stack(blocks: Sequence[Any]) -> Any:
     if any(map(sparse.issparse, blocks)):
         return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
     return np.concatenate(blocks)
+
+
+def _with_extras(data: Dataset, arrays: Arrays, options: Options) -> Dataset:
+    """Widths, names, ids, groups and a split, from the vectors that lie beside the views."""
+    left = {name: dense(arrays[name]).ravel() for name in data.unused if is_vector(arrays[name])}
+    text = {name: value for name, value in left.items() if is_text(value)}
+    numbers = {name: v for name, v in left.items() if name not in text and is_whole(v)}
+
+    def take(pool: Arrays, pattern: str, length: int | None = None) -> Any:
+        for name, value in pool.items():
+            if re.search(pattern, key(name.rpartition(".")[2])) and length in (None, len(value)):
+                return left.pop(name, value)
+        return None
+
+    def codes(names: list[str]) -> np.ndarray | None:
+        values = take({n: (text | numbers)[n] for n in names if n in text | numbers}, "", len(data))
+        is_ready = values is None or is_text(values)
+        return values if is_ready else np.array([str(int(value)) for value in values], object)
+
+    def named_codes(selectors: Sequence[Any]) -> np.ndarray:
+        found = [roles.select_keys(arrays, s) for s in selectors if roles.has_keys(arrays, s)]
+        if not found or (values := codes(found[0])) is None:
+            raise ValueError(f"{listing(selectors)} must name {len(data)} codes, one for each row.")
+        return values
+
+    vectors = set(left)
+    if len(data.parts) == 1 and not options.view_sizes:
+        cuts = {n: v for n, v in numbers.items() if v.sum() == data.view_sizes[0] and v.min() > 0}
+        if (sizes := take(cuts, r"dim|width|viewsize|feature")) is not None:
+            data = cut_views(data, sizes.astype(int).tolist())
+    if (names := take(text, r"(view|fea|feature)s?name", len(data.parts))) is not None:
+        data = _renamed(data, names.tolist())
+    if data.y is not None and data.y.ndim == 2:
+        names = take(text, r"label|class|categor|target", data.y.shape[1])
+        data = replace(data, label_names=None if names is None else names.tolist())
+    groups = None if options.group_column is None else named_codes([options.group_column])
+    unique = [n for n, v in left.items() if means_id(n) and len(np.unique(v)) == len(v)]
+    unique = [name for name in unique if not re.search("idx|index", key(name))]
+    ids = named_codes(options.id_column) if options.id_column else codes(unique)
+
+    test_mask = data.test_mask
+    flags = {name: value for name, value in numbers.items() if is_binary(value)}
+    if test_mask is None and (found := take(flags, "^(testmask|istest)$", len(data))) is not None:
+        test_mask = found == 1
+    for lists in roles.split_parts(numbers).values() if test_mask is None else ():
+        rows = np.sort(np.concatenate([numbers[name] for name in lists.values()]))
+        if (
+            "test" in lists
+            and rows[0] in (0, 1)
+            and np.array_equal(rows - rows[0], range(len(data)))
+        ):
+            test_mask = np.isin(rows, numbers[lists["test"]])
+            left = {name: value for name, value in left.items() if name not in lists.values()}
+            break
+    unused = [name for name in data.unused if name in left or name not in vectors]
+    return replace(data, ids=ids, groups=groups, test_mask=test_mask, unused=unused)

@@ -23,6 +23,7 @@ Arrays: TypeAlias = dict[str, Any]
 
 MAX_CELL_LENGTH = 64  # a longer cell holds one item per sample, not one per view
 _COMPRESSED_VARIABLE = 15  # miCOMPRESSED
+_BYTES_PER_NODE = 2**15  # the time that an HDF5 node takes, as if it were data
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,33 @@ class Unreadable:
 
 def parse_mat(stream: BinaryIO) -> Arrays:
     with damage("MATLAB"):
-        size = sum(_variable_sizes(stream))
-    check_size(size)
-    stream.seek(0)
-    with damage("MATLAB"):
+        check_size(sum(_variable_sizes(stream)))
+        stream.seek(0)
+        declared = scipy_io.whosmat(stream, chars_as_strings=False)
+        check_size(
+            sum(8 * prod(shape) for _, shape, kind in declared if kind in ("cell", "struct"))
+        )
+        stream.seek(0)
         content = scipy_io.loadmat(stream, spmatrix=False)
     return _flatten_all({name: value for name, value in content.items() if name[:2] != "__"})
+
+
+def check_hdf5(file: Any) -> None:
+    """Count each node as often as links and cells lead to it, since it is read that often."""
+    import h5py
+
+    size, pending = 0, [node for name, node in file.items() if name[0] != "#"]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, h5py.Group):
+            check_size(size := size + _BYTES_PER_NODE * len(node))
+            pending += node.values()
+        elif isinstance(node, h5py.Dataset):
+            if node.external or node.is_virtual:
+                raise ValueError(f"{node.name} keeps its values in another file")
+            is_cell = h5py.check_ref_dtype(node.dtype) is not None
+            check_size(size := size + (_BYTES_PER_NODE * node.size if is_cell else node.nbytes))
+            pending += [file[link] for link in np.ravel(node[()])] if is_cell else []
 
 
 def parse_hdf5(file: Any) -> Arrays:

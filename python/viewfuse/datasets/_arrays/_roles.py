@@ -1,90 +1,159 @@
-"""Decide which arrays of a file are the labels and which are the views."""
+"""Decide from their keys which arrays of a file are the labels, the views and their parts."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ..._common.messages import listing
-from ..._data.names import key
-from .._labels import is_binary, is_one_hot, is_whole, looks_like_classes, same_labels
-from .._meanings import series, words
-from . import _keys as keys
+from ..._data.names import NoSuchName, Selector, key, select
+from .._labels import is_binary, is_one_hot, is_whole, looks_like_classes, with_unknown
+from .._meanings import means_id, means_labels, series, words
 from ._parse import Arrays, Unreadable, dense, is_text, is_vector
 
-_NOT_THE_TRUTH = {"noise", "noisy", "partial", "candidate", "pred", "predicted", "pseudo"}
+_VIEWS = re.compile(r"(mv|multiview|all)?(x|xs|data|fea|feats?|features?|views?)(all|set|mvml)?")
+_SHORT_LABELS = re.compile(r"l|lall|labs?|lbls?|annot(ations?)?")
+_BOOKKEEPING = re.compile(
+    r"idx|index|indices|inds?|masks?|sn|folds?|splits?|perm|order|cv|missing|names?|feanames|ids?"
+)
+_PARTS = {
+    "train": r"(?i:train(ing)?)(?!ed)|(?<![A-Za-z]{2})trn?(?![a-z])|Trn?(?![a-z])",
+    "validation": r"(?i:valid(ation)?|tune)|(?<![A-Za-z]{2})(val?|dev)(?![a-z])|Val?(?![a-z])"
+    r"|(?<=^X)V(?=\d)",
+    "test": r"(?i:test(ing)?)|(?<![A-Za-z]{2})(te|ts|tst)(?![a-z])|(Te|Ts|Tst)(?![a-z])",
+}
+
+
+def select_keys(names: Iterable[str], selector: Selector) -> list[str]:
+    """Like `select`, but a cell's name picks its items and a field needs no struct's name."""
+    names = list(names)
+    if isinstance(selector, list | tuple):
+        return [name for item in selector for name in select_keys(names, item)]
+    if isinstance(selector, str):
+        inside = re.compile(rf"(^|\.){re.escape(selector)}($|[{{.])")
+        if found := [name for name in names if name == selector or inside.search(name)]:
+            return [selector] if selector in found else found
+    return [names[i] for i in select(names, selector)]
+
+
+def has_keys(names: Iterable[str], selector: Selector) -> bool:
+    try:
+        return bool(select_keys(names, selector))
+    except NoSuchName:
+        return False
+
+
+def split_parts(arrays: Arrays) -> dict[str, dict[str, str]]:
+    """Pair keys such as ``x1_train`` and ``x1_test``: ``{"x1": {"train": ..., "test": ...}}``.
+
+    An unmarked ``X`` is the training part of ``X_test``. A key with no test part stays alone.
+    """
+    shared: dict[str, str] = {}
+    parts: dict[str, dict[str, str]] = defaultdict(dict)
+    t_is_test = any(re.search(r"\bYt$", name) for name in arrays)  # a lone Xt may be text
+    for name in arrays:
+        part, rest = part_of(re.sub(r"\b([XY])t\b", r"\1_test", name) if t_is_test else name)
+        parts[shared.setdefault(key(rest), rest)].setdefault(part, name)
+    for found in parts.values():
+        if "" in found:
+            found.setdefault("train", found.pop(""))
+    return {
+        name: {part: found[part] for part in _PARTS if part in found}
+        for name, found in parts.items()
+        if "train" in found
+    }
+
+
+def part_of(name: str) -> tuple[str, str]:
+    """Which part of a split a key says that it holds, if any, and the rest of the key."""
+    for part, pattern in _PARTS.items():
+        if match := re.search(pattern, name):
+            rest = name[: match.start()].rstrip("_") + name[match.end() :]
+            return part, rest.strip("_.") or "data"
+    return "", name
+
+
+def names_labels(name: str) -> bool:
+    own = _own_name(name)
+    return means_labels(series(own) or own) or bool(_SHORT_LABELS.fullmatch(key(own)))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a word of the key speaks of folds, masks, indices or ids."""
+    own = _own_name(name)
+    return not names_labels(name) and (
+        means_id(own) or any(map(_BOOKKEEPING.fullmatch, words(own)))
+    )
 
 
 def find_labels(arrays: Arrays) -> str | None:
-    """The key of the labels: by its name or, failing that, as the one array that could be."""
-    sizes = {size for name in _matrices(arrays) for size in arrays[name].shape}
-    names = [name for name in arrays if not keys.is_bookkeeping(name)]
-    named = [name for name in names if keys.mentions_labels(name)]
-    usable = [name for name in named if _could_be_labels(arrays[name], sizes)]
-    if best := [name for name in usable if keys.names_labels(name)]:
-        tags = [name for name in best if any(_holds_tags(arrays, name, other) for other in best)]
-        return _only(arrays, [name for name in best if name not in tags])
-    for name in filter(keys.names_labels, named):
-        if isinstance(arrays[name], Unreadable):
-            if arrays[name].what != "empty":
-                return name
-        elif not usable and not _lists_classes(name, arrays[name]):
-            return name  # unfit, and reading it will say why
-    if usable:
-        if any(_NOT_THE_TRUTH.intersection(words(name)) for name in usable):
-            raise _doubt(usable)
-        return _only(arrays, usable)
-
-    unnamed = [name for name in names if _could_be_labels(arrays[name], sizes, strict=True)]
-    unnamed = [name for name in unnamed if not keys.names_views(name)]
-    if vectors := [name for name in unnamed if is_vector(arrays[name])]:
+    """The key of the labels: by its name or, failing that, as the one vector that could be."""
+    matrices = _matrices(arrays)
+    sizes = {size for name in matrices for size in arrays[name].shape}
+    named = list(filter(names_labels, arrays))
+    if usable := [name for name in named if _could_be_labels(arrays[name], sizes)]:
+        return _only(
+            arrays, [n for n in usable if not any(_are_tags(arrays, n, k) for k in usable)]
+        )
+    others = [name for name in arrays if not (is_bookkeeping(name) or _names_views(name))]
+    worded = [n for n in others if _has_label_word(n) and _could_be_labels(arrays[n], sizes)]
+    if worded:  # as noisy_labels is
+        raise _doubt(worded)
+    if unfit := [name for name in named if not _lists_classes(name, arrays[name])]:
+        return unfit[0]  # reading it will say why
+    found = [name for name in others if _could_be_labels(arrays[name], sizes, strict=True)]
+    if vectors := [name for name in found if is_vector(arrays[name])]:
         return _only(arrays, vectors)
     # A 0/1 matrix among other matrices may as well be a view.
-    others = [name for name in _matrices(arrays) if name not in unnamed]
-    alone = [name for name in unnamed if not _has_sibling(name, others)]
-    if not alone or not others:
-        return None
-    matrix = dense(arrays[alone[0]])
-    if len(alone) == 1 and (is_one_hot(matrix) or is_one_hot(matrix.T)):
-        return alone[0]
-    raise _doubt(alone)
+    rest = [name for name in matrices if name not in found]
+    if rest and (alone := [name for name in found if not _has_sibling(name, rest)]):
+        raise _doubt(alone)
+    return None
 
 
 def find_views(arrays: Arrays, labels: str | None) -> list[str]:
     """The keys of the views: a cell, a numbered series, or else every matrix."""
     for name, value in arrays.items():
-        if isinstance(value, Unreadable) and keys.names_views(name):
+        if isinstance(value, Unreadable) and _names_views(name):
             raise ValueError(f"{name!r} cannot be read ({value.what}); views= can name others.")
     found = [name for name in _matrices(arrays) if name != labels]
-    if labels is not None and not isinstance(arrays[labels], Unreadable):
-        sizes = set(arrays[labels].shape) - {1}
+    shape = getattr(arrays.get(labels or ""), "shape", ())
+    if labels is not None and shape:
+        sizes = set(shape) - {1}
         # Beside true labels, a matrix Y is a second view, as in canonical correlation analysis.
         found += [
             name
             for name, value in arrays.items()
-            if _is_matrix_y(arrays, name)
-            and name != labels
-            and (not _could_be_labels(value, sizes) or _holds_tags(arrays, name, labels))
+            if name != labels and _is_matrix_y(arrays, name)
+            if not _could_be_labels(value, sizes) or _are_tags(arrays, name, labels)
         ]
         # A matrix of the wrong length is a broken view, unless others are named as the views.
-        if any(map(keys.names_views, found)):
-            found = [n for n in found if sizes & set(arrays[n].shape) or keys.names_views(n)]
+        if any(map(_names_views, found)):
+            found = [n for n in found if sizes & set(arrays[n].shape) or _names_views(n)]
+    # Whole numbers under a key such as cv_index or partial_labels may or may not be a view.
+    unsure = [n for n in found if (is_bookkeeping(n) or _has_label_word(n)) and not names_labels(n)]
+    unsure = [name for name in unsure if not _has_fractions(arrays[name])]
+    found = [name for name in found if name not in unsure]
+    usual = list(filter(_names_views, found))
+    if not usual and (unsure := [n for n in unsure if sorted(arrays[n].shape) != sorted(shape)]):
+        raise ValueError(f"{listing(unsure)} may or may not be a view; name the views with views=.")
 
-    cells = {keys.cell_of(name) for name in found} - {None}
-    usual = [name for name in found if keys.names_views(name)]
-    grouped = [name for name in usual if keys.cell_of(name)] or [n for n in usual if series(n)]
+    cells = {name.partition("{")[0] for name in found if "{" in name}
+    grouped = [name for name in usual if "{" in name] or list(filter(series, usual))
     if grouped:
-        families = {keys.cell_of(name) or series(name) for name in grouped}
         # A cell is complete in itself. Beside X1 and X2, any matrix but their whole may be a view.
-        complete = keys.cell_of(grouped[0]) or len(usual) == len(found)
-        chosen, clear = grouped, len(families) == 1 and bool(complete)
+        is_complete = "{" in grouped[0] or len(usual) == len(found)
+        chosen, is_clear = grouped, len(set(map(series, grouped))) == 1 and is_complete
+    elif cells:
+        chosen, is_clear = found, len(cells) == 1 and all("{" in name for name in found)
     else:
-        one_cell = len(cells) == 1 and all(map(keys.cell_of, found))
-        second_view = any(map(keys.names_labels, found))
-        chosen = found
-        clear = one_cell or (not cells and (len(found) == 1 or not usual or second_view))
-    if not clear or any("," in name or name.count("{") > 1 for name in chosen):
+        chosen, is_clear = found, len(found) == 1 or not usual or any(map(names_labels, found))
+    if not is_clear or any("," in name or name.count("{") > 1 for name in chosen):
         raise ValueError(f"Any of {listing(found)} could be a view; name them with views=.")
 
     # A view of one feature is a vector, known by its place among the others.
@@ -95,23 +164,43 @@ def find_views(arrays: Arrays, labels: str | None) -> list[str]:
     return chosen
 
 
-def read_labels(name: str, value: Any) -> np.ndarray:
+def read_labels(name: str, value: Any, blanks: Iterable[Any] = ()) -> np.ndarray:
     """(n,) classes, or 0/1 indicators in the file's orientation. NaN where a label is unknown."""
     if isinstance(value, Unreadable):
         problem = f"cannot be read ({value.what})"
     elif is_text(value):
-        return np.where(value == "", np.nan, value)
-    elif not (known := ~np.isnan(value := dense(value))).any():
-        problem = "holds only NaN"
-    elif is_vector(value):
-        if is_whole(value[known]):
-            return value.ravel().astype(np.int64 if known.all() else float)
-        problem = "holds fractions, not classes"
-    elif value.ndim == 2 and is_binary(value[known]):
-        return (value == 1).astype(np.int8) if known.all() else np.maximum(value, 0, dtype=float)
+        return np.where(pd.Index(value).isin(["", *blanks]), np.nan, value)
     else:
-        problem = "is not a matrix of only 0/1 or only -1/+1"
+        numbers = [blank for blank in blanks if not isinstance(blank, str)]
+        known = ~(np.isnan(value := dense(value)) | np.isin(value, numbers))
+        if not known.any():
+            problem = "holds only NaN"
+        elif is_vector(value):
+            if is_whole(value[known]) and value[known].max() < 2**63:
+                return with_unknown(value[known].astype(np.int64), known.ravel())
+            problem = "holds fractions, not classes"
+        elif value.ndim == 2 and is_binary(value[known]):
+            return (
+                (value == 1).astype(np.int8) if known.all() else np.where(known, value == 1, np.nan)
+            )
+        else:
+            problem = "is not a matrix of only 0/1 or only -1/+1"
     raise ValueError(f"{name!r} {problem}. Name the labels with labels=, or pass labels=False.")
+
+
+def _own_name(name: str) -> str:
+    """``s.train_data{2}`` gives ``data``."""
+    return part_of(re.sub(r"\{.*?\}", "", name).rpartition(".")[2])[1]
+
+
+def _names_views(name: str) -> bool:
+    """``X``, ``fea{2}``, ``view3`` and the fields of ``data``, but not ``gist``."""
+    own = _own_name(name)
+    return bool(_VIEWS.fullmatch(series(own) or key(own)))
+
+
+def _has_label_word(name: str) -> bool:
+    return any(map(means_labels, words(_own_name(name))))
 
 
 def _is_matrix(value: Any) -> bool:
@@ -119,29 +208,28 @@ def _is_matrix(value: Any) -> bool:
 
 
 def _is_matrix_y(arrays: Arrays, name: str) -> bool:
-    return key(keys.own_name(name)) in ("y", "yall") and _is_matrix(arrays[name])
+    return key(_own_name(name)) in ("y", "yall") and _is_matrix(arrays[name])
 
 
-def _holds_tags(arrays: Arrays, name: str, labels: str) -> bool:
+def _are_tags(arrays: Arrays, name: str, labels: str) -> bool:
     """Cross-modal sets have images in X, 0/1 tags in Y, and fewer labels in L."""
-    if not _is_matrix_y(arrays, name) or key(keys.own_name(labels)) not in ("l", "lall"):
+    if not _is_matrix_y(arrays, name) or key(_own_name(labels)) not in ("l", "lall"):
         return False
     return _is_matrix(arrays[labels]) and prod(arrays[name].shape) > prod(arrays[labels].shape)
 
 
 def _has_fractions(value: Any) -> bool:
-    if not _is_matrix(value):
-        return False
-    return bool((np.modf(value.data if sparse.issparse(value) else value)[0] > 0).any())
+    return bool((np.abs(np.modf(value.data if sparse.issparse(value) else value)[0]) > 0).any())
 
 
 def _matrices(arrays: Arrays) -> list[str]:
     """What could be a view. With one sample, even that has the shape of a vector."""
-    names = [n for n in arrays if not keys.mentions_labels(n)]
-    names = [n for n in names if not keys.is_bookkeeping(n) or _has_fractions(arrays[n])]
-    if matrices := [name for name in names if _is_matrix(arrays[name])]:
-        return matrices
-    return [n for n in names if keys.names_views(n) and getattr(arrays[n], "ndim", 0) == 2]
+    listed = {
+        n for n in arrays if _BOOKKEEPING.fullmatch(series(_own_name(n)) or key(_own_name(n)))
+    }
+    names = [name for name in arrays if not names_labels(name) and name not in listed]
+    matrices = [name for name in names if _is_matrix(arrays[name])]
+    return matrices or [n for n in names if _names_views(n) and getattr(arrays[n], "ndim", 0) == 2]
 
 
 def _has_sibling(name: str, others: list[str]) -> bool:
@@ -150,11 +238,11 @@ def _has_sibling(name: str, others: list[str]) -> bool:
 
 
 def _lists_classes(name: str, value: Any) -> bool:
-    """A count or a list of the classes, not each sample's."""
-    if not is_vector(value):
-        return False
-    distinct = len(np.unique(dense(value))) == prod(value.shape)
-    return distinct and (is_text(value) or "class" in key(name) or prod(value.shape) == 1)
+    """A count or a list of the classes, or nothing, and not each sample's class."""
+    if isinstance(value, Unreadable):
+        return value.what == "empty"
+    is_distinct = is_vector(value) and len(np.unique(dense(value))) == prod(value.shape)
+    return is_distinct and (is_text(value) or "class" in key(name) or prod(value.shape) == 1)
 
 
 def _could_be_labels(value: Any, sizes: set[int], *, strict: bool = False) -> bool:
@@ -176,10 +264,16 @@ def _could_be_labels(value: Any, sizes: set[int], *, strict: bool = False) -> bo
 
 
 def _only(arrays: Arrays, names: list[str]) -> str:
-    """The first of several copies of the labels."""
-    copies = [read_labels(name, arrays[name]) for name in names]
-    first, *rest = (y.T if y.shape[0] < y.shape[-1] else y for y in copies)
-    if not all(same_labels(first, other) for other in rest):
+    """The first of several copies of the labels, which may be names, numbers or one-hot."""
+
+    def plain(name: str) -> np.ndarray:
+        y = read_labels(name, arrays[name])
+        y = y.T if y.shape[0] < y.shape[-1] else y
+        if y.ndim == 2 and not is_one_hot(y):
+            return y
+        return pd.factorize(y.argmax(axis=1) if y.ndim == 2 else y)[0]
+
+    if not all(np.array_equal(plain(names[0]), plain(other)) for other in names[1:]):
         raise _doubt(names)
     return names[0]
 

@@ -2,30 +2,31 @@
 
 import re
 from array import array
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import arff
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from ..._common.messages import listing, warn
-from ..._data.names import key
-from ..._data.views import Matrix
-from .._hints import Hints
-from .._limits import check_size
-from .._meanings import means_id, words
-from ._table import Table, replace_columns
+from ..._common.messages import listing
+from .._labels import LARGEST_EXACT
+from .._limits import check_columns, check_size
+from .._meanings import words
+from .._options import Options
+from ._table import Table, numbers_as_text, to_number
 
-_ATTRIBUTE = re.compile(
-    r"""@attribute\s+('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s{]+)\s*(.*)""", re.IGNORECASE
-)
+_QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_COMMENT_OR_TAB = re.compile(rf"({_QUOTED})|((?<=[\s}}])%.*)|,? *+\t\s*+,?")
+_WEIGHT = re.compile(r"(?<=[,\s}])\{\s*([\d.eE+-]+)\s*\}$")
+_PADDED = re.compile(r"(^|[,\s])0\d")
+_FLAGS = ({"0", "1"}, {"-1", "1"}, {"-1", "+1"}, {"false", "true"})
 
 
-def parse_arff(lines: list[str], path: Path, hints: Hints) -> Table:
+def parse_arff(lines: list[str], path: Path, options: Options) -> Table:
     start = next((i for i, line in enumerate(lines) if line.lower().split()[:1] == ["@data"]), None)
     if start is None:
         raise ValueError("It is an ARFF file without @data, so it is probably cut short.")
@@ -33,50 +34,83 @@ def parse_arff(lines: list[str], path: Path, hints: Hints) -> Table:
     if not rows:
         raise ValueError("It is an ARFF file with no rows of data.")
     is_sparse = all(lines[i].lstrip()[0] == "{" for i in rows)
-    header = [_plain_declaration(line, hints.id_column) for line in lines[: start + 1]]
-    decoder = arff.ArffDecoder()
-    try:
-        content = decoder.decode(
-            header + lines[start + 1 :],
-            encode_nominal=True,
-            return_type=arff.LOD_GEN if is_sparse else arff.DENSE_GEN,
-        )
-        names = [_unescaped(name) for name, _ in content["attributes"]]
-        kinds = [kind for _, kind in content["attributes"]]
-        strings: dict[int, list[str]] = {j: [] for j, kind in enumerate(kinds) if kind == "STRING"}
-        collect = _collect_sparse if is_sparse else _collect_dense
-        numbers = collect(content["data"], (len(rows), len(names)), strings)
-    except (arff.ArffException, IndexError, TypeError) as error:
-        # The decoder counts lines for errors in the header only, and quotes a bad row whole.
-        problem = type(error).__name__
-        line = decoder._current_line
-        raise ValueError(
-            f"Line {line} is not valid ARFF ({problem}), or the file is cut short: "
-            f"{lines[line - 1].strip()[:60]!r}."
-        ) from error
+    body = [_plain_row(line.strip(), i) for i, line in enumerate(lines[start + 1 :], start + 2)]
 
-    def written(j: int) -> np.ndarray:
-        if j in strings:
-            return np.array(strings[j], dtype=object)
-        if j not in nominal:
-            return table.numbers_as_text(j)
-        codes = np.nan_to_num(table.column(j), nan=-1).astype(int)
-        return np.array([*nominal[j], ""], dtype=object)[codes]
+    def decode(as_text: Collection[int] = ()) -> Iterator[Any]:
+        """The declarations, and then each row as a list or a dict."""
+        decoder, header = arff.ArffDecoder(), _plain_header(lines[:start], as_text)
+        form = arff.LOD_GEN if is_sparse else arff.DENSE_GEN
+        try:
+            yield (content := decoder.decode([*header, "@data", *body], True, form))
+            strings = {j for j, (_, kind) in enumerate(content["attributes"]) if kind == "STRING"}
+            for row in content["data"]:
+                cells = [(row.get(j, "0") if is_sparse else row[j]) or "" for j in sorted(strings)]
+                for j in strings:
+                    row[j] = None
+                # liac-arff hands back a whole row as text if one of its numbers is not one.
+                values = [
+                    np.nan if v is None else v + 0.0 for v in (row.values() if is_sparse else row)
+                ]
+                yield row, values, dict(zip(sorted(strings), cells, strict=True))
+        except (arff.ArffException, IndexError, TypeError) as error:
+            line = decoder._current_line  # its errors give the line only for the header
+            raise ValueError(
+                f"Line {line} is not valid ARFF ({type(error).__name__}), or the file is cut "
+                f"short: {lines[line - 1].strip()[:60]!r}."
+            ) from error
 
+    content = next(decoded := decode())
+    names = [_unescaped(name) for name, _ in content["attributes"]]
+    kinds = [kind for _, kind in content["attributes"]]
+    strings: dict[int, list[str]] = {j: [] for j, kind in enumerate(kinds) if kind == "STRING"}
     nominal = {j: [value or "?" for value in k] for j, k in enumerate(kinds) if isinstance(k, list)}
+    # Nominals of 0/1, -1/+1 or false/true are numbers.
+    flags = {j for j, v in nominal.items() if any({*map(str.lower, v)} <= pair for pair in _FLAGS)}
+    recoded = [j for j in flags if list(map(to_number, nominal[j])) not in ([0], [0, 1])]
+    check_columns(len(names))
+    check_size(8 * len(rows) * (len(strings) + len(recoded) if is_sparse else len(names)))
+    stored, columns, ends = array("d"), array("i"), array("i", [0])
+    for row, values, cells in decoded:
+        stored.extend(values)
+        columns.extend(row if is_sparse else ())
+        ends.append(len(columns))
+        for j, cell in cells.items():
+            strings[j].append(cell)
+    if is_sparse:
+        numbers = sparse.csr_array((stored, columns, ends), (len(rows), len(names))).tocsc()
+    else:
+        numbers = np.asfortranarray(np.reshape(stored, (len(rows), len(names))))
+
+    def spelled(j: int) -> np.ndarray:
+        codes = numbers[:, [j]].toarray().ravel() if is_sparse else numbers[:, j]
+        if j not in nominal:
+            return np.array(strings[j], dtype=object) if j in strings else numbers_as_text(codes)
+        return np.array([*nominal[j], ""], dtype=object)[np.nan_to_num(codes, nan=-1).astype(int)]
+
+    def read_text(wanted: list[int]) -> list[np.ndarray]:
+        if (numeric := [j for j in wanted if kinds[j] == "NUMERIC"]) and (
+            abs(numbers[:, numeric]) >= LARGEST_EXACT
+        ).sum() + any(map(_PADDED.search, body)):
+            _, *again = decode(numeric)
+            strings.update({j: [cells[j] for _, _, cells in again] for j in numeric})
+        return list(map(spelled, wanted))
+
     table = Table(
         names=names,
-        has_header=True,
         numbers=numbers,
+        read_text=read_text,
+        options=options,
         name_row=lambda row: f"Line {rows[row] + 1}",
-        written=written,
         text=set(strings),
-        nominal=dict(nominal),
-        declared_labels=_declared_labels(content["relation"], names, path),
+        nominal={j: values for j, values in nominal.items() if j not in flags},
+        declared_labels=_declared_labels(content["relation"], names, path, options),
     )
-    _restore_numbers(table, nominal)
-    if table.declared_labels and hints.labels is None:
-        _warn_of_moved_labels(names, table.declared_labels, path)
+    if recoded:
+        block = np.column_stack([list(map(to_number, table.written(j))) for j in recoded])
+        order = np.arange(len(names))
+        order[recoded] = len(names) + np.arange(len(recoded))
+        both = sparse.hstack([numbers, block], "csc") if is_sparse else np.hstack([numbers, block])
+        table.numbers = (sparse.csc_array(both) if is_sparse else both)[:, order]
     return table
 
 
@@ -95,94 +129,61 @@ def _unescaped(name: str) -> str:
     return name.replace("\\", "")
 
 
-def _plain_declaration(line: str, id_column: str | int | None) -> str:
-    """Respell what liac-arff refuses (tabs, dates) or changes (integers, the zeros of an id)."""
-    line = line.strip()
-    if line.lower().startswith("@relation"):
-        return "@relation '{}'".format(line[len("@relation") :].strip().strip("'\""))
-    if not line.lower().startswith("@attribute"):
-        return line
-    if not (match := _ATTRIBUTE.fullmatch(line)) or not match[2]:
-        raise ValueError(f"The declaration {line[:60]!r} is not valid ARFF.")
-    name, kind = match.groups()
-    bare = name.strip("'\"")
-    if kind.startswith("{"):
-        if "}" not in kind:  # which would take liac-arff's pattern exponential time
-            raise ValueError(f"The values of the attribute {bare!r} have no closing brace.")
-        kind = kind[: kind.rindex("}") + 1]
-    elif (
-        kind.lower().startswith("date") or means_id(bare) or key(bare) == key(str(id_column or ""))
-    ):
-        kind = "string"
-    else:
-        kind = re.sub(r"(?i)^(integer|real|numeric)\b.*", "numeric", kind)
-    return f"@attribute {name} {kind}"
+def _plain_header(lines: list[str], as_text: Collection[int]) -> Iterator[str]:
+    """Respell what liac-arff refuses (tabs, dates, comments) or changes (integers)."""
+    position = -1
+    for line in map(str.strip, lines):
+        if line.lower().startswith("@relation"):
+            line = "@relation '{}'".format(line[len("@relation") :].strip().strip("'\""))
+        elif line.lower().startswith("@attribute"):
+            if not (match := _ATTRIBUTE.fullmatch(line)) or not match[2]:
+                raise ValueError(f"The declaration {line[:60]!r} is not valid ARFF.")
+            (name, kind), position = match.groups(), position + 1
+            if kind.startswith("{") and "}" not in kind:  # liac-arff would take exponential time
+                raise ValueError(f"The values of the attribute {name} have no closing brace.")
+            if kind.lower().startswith("relational"):
+                raise ValueError(f"The attribute {name} is relational, which is not supported.")
+            kind = re.sub(r"(?i)^(integer|real|numeric)\b.*", "numeric", kind)
+            if position in as_text or kind.lower().startswith(("date", "string")):
+                kind = "string"
+            line = f"@attribute {name} {kind[: kind.rfind('}') + 1] or kind}"
+        yield line
 
 
-def _collect_dense(rows: Iterable[Any], shape: tuple[int, int], strings: dict[int, list]) -> Matrix:
-    check_size(8 * shape[0] * shape[1])
-    numbers = np.empty(shape, order="F")
-    for i, row in enumerate(rows):
-        for j, cells in strings.items():
-            cells.append(row[j] or "")
-            row[j] = None
-        numbers[i] = _floats(row)
-    return numbers
+def _plain_row(line: str, number: int) -> str:
+    """Without what liac-arff refuses: tabs between values, a comment after them, a weight of 1."""
+    if "\t" in line or "%" in line:
+        between = " " if line[0] == "{" else ","
+
+        def plain(found: re.Match[str]) -> str:
+            return found[1] or ("" if found[2] else "," if "," in found[0] else between)
+
+        line = _COMMENT_OR_TAB.sub(plain, line).rstrip(", ")
+    if line.endswith("}") and not line.startswith("%") and (weight := _WEIGHT.search(line)):
+        if to_number(weight[1]) != 1:
+            raise ValueError(f"Line {number} gives its row a weight, which is not supported.")
+        return line[: weight.start()].rstrip(", ")
+    return line
 
 
-def _collect_sparse(
-    rows: Iterable[Any], shape: tuple[int, int], strings: dict[int, list]
-) -> Matrix:
-    check_size(8 * shape[0] * len(strings))
-    values, columns, ends = array("d"), array("i"), [0]
-    for row in rows:
-        for j, cells in strings.items():
-            cells.append(row.get(j, "0") or "")
-            row[j] = None
-        values.extend(_floats(row.values()))
-        columns.extend(row)
-        ends.append(len(columns))
-    return sparse.csr_array((values, columns, np.array(ends, dtype=np.int32)), shape=shape).tocsc()
-
-
-def _floats(row: Iterable[Any]) -> list[float]:
-    # liac-arff hands back a whole row as text if one of its numbers is not one.
-    return [np.nan if value is None else value + 0.0 for value in row]
-
-
-def _restore_numbers(table: Table, spellings: dict[int, list[str]]) -> None:
-    """Make numeric the nominals of 0/1, -1/+1 or false/true, and numbers read as ids' text.
-
-    `spellings` turns a column's numbers back into text, and is kept in step.
-    """
-    changed = {}
-    for j, values in list(table.nominal.items()):
-        if set(values) <= {"0", "1"} or set(values) in ({"-1", "1"}, {"-1", "+1"}):
-            if values not in (["0", "1"], ["0"]):  # where the codes are the values already
-                changed[j] = pd.to_numeric(table.written(j), errors="coerce")
-            del table.nominal[j], spellings[j]
-        elif sorted(map(str.lower, values)) == ["false", "true"]:
-            if values[0].lower() == "true":
-                changed[j], spellings[j] = 1 - table.column(j), values[::-1]
-            del table.nominal[j]
-    for j in list(table.text):
-        cells = table.written(j)
-        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-        if (np.isnan(numbers) == (cells == "")).all():
-            changed[j] = numbers
-            table.text.remove(j)
-    if changed:
-        check_size(8 * len(table) * len(changed))
-        block = np.column_stack(list(changed.values()))
-        table.numbers = replace_columns(table.numbers, list(changed), block)
-
-
-def _declared_labels(relation: str, names: list[str], path: Path) -> list[int] | None:
+def _declared_labels(
+    relation: str, names: list[str], path: Path, options: Options
+) -> list[int] | None:
     if meka := re.search(r"(?:^|[\s:])-C\s+(-?[1-9]\d*)\b", relation.partition("weka.filters")[0]):
-        count = int(meka[1])
+        count, every = int(meka[1]), range(len(names))
         if abs(count) >= len(names):
             raise ValueError(f"Its relation says -C {count}, but it has {len(names)} attributes.")
-        return list(range(len(names))[:count] if count > 0 else range(len(names))[count:])
+        ends = every[: abs(count)], every[-abs(count) :]
+        declared, other_end = ends if count > 0 else ends[::-1]
+        is_named = [not {"class", "label", "target", "tag"}.isdisjoint(words(n)) for n in names]
+        is_moved = all(is_named[j] for j in other_end) and not all(is_named[j] for j in declared)
+        if is_moved and options.labels is None:
+            raise ValueError(
+                f"It declares the labels {listing((names[j] for j in declared), 4)}, but "
+                f"{listing((names[j] for j in other_end), 4)} are named as labels. A Weka filter "
+                "may have moved them. Settle it with labels=."
+            )
+        return list(declared)
 
     # sceneTrain-1.arff looks for scenetrain-1.xml, scenetrain.xml, then scene.xml, in any case.
     file_name = path.name.lower()
@@ -190,28 +191,10 @@ def _declared_labels(relation: str, names: list[str], path: Path) -> list[int] |
     beside = {xml.stem.lower(): xml for xml in sorted(path.parent.glob("*.xml"))}
     position = {name: j for j, name in enumerate(names)}
     for xml in (beside[stem] for stem in reversed(stems) if stem in beside):
-        if labels := read_label_names(xml):
-            absent = [label for label in labels if label not in position]
-            if absent and len(absent) < len(labels):
-                raise ValueError(f"{xml.name} lists labels that it lacks: {listing(absent)}.")
-            if not absent:
-                return sorted({position[label] for label in labels})
+        labels = read_label_names(xml)
+        absent = [label for label in labels if label not in position]
+        if labels and not absent:
+            return sorted({position[label] for label in labels})
+        if len(absent) < len(labels):
+            raise ValueError(f"{xml.name} lists labels that it lacks: {listing(absent)}.")
     return None
-
-
-def _warn_of_moved_labels(names: list[str], declared: list[int], path: Path) -> None:
-    """Weka's filters can move the labels to the other end, and leave MEKA's -C as it was."""
-
-    def is_named_as_label(name: str) -> bool:
-        return not {"class", "label", "target", "tag"}.isdisjoint(words(name))
-
-    count = len(declared)
-    if declared not in (list(range(count)), list(range(len(names))[-count:])):
-        return
-    other_end = names[:count] if declared[0] else names[-count:]
-    found = [names[j] for j in declared]
-    if all(map(is_named_as_label, other_end)) and not all(map(is_named_as_label, found)):
-        warn(
-            f"{path.name} declares the labels {listing(found, 4)}, but {listing(other_end, 4)} are "
-            "named as labels. A Weka filter may have moved them. Settle it with labels=."
-        )

@@ -4,7 +4,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,80 +15,91 @@ from ..._common.extras import needs_extra
 from ..._common.messages import listing, warn
 from ..._data.names import select
 from ..._data.views import Matrix
-from .._hints import Hints
-from .._limits import check_size, damage
-from ._grid import Rows
-from ._table import BLANKS, Table
+from .._labels import LARGEST_EXACT
+from .._limits import TooLarge, check_columns, check_size, damage
+from .._options import Options
+from ._csv import as_line, read_csv
+from ._table import Table, numbers_as_text
 
 _SVMLIGHT_PAIR = re.compile(r"(qid|\d+):([-+\d.eE]+|nan)")
-_BYTES_PER_NAME = 256  # what a column costs before it holds anything
+_MERGED_RANGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+_SMALL_SHEET, _SPAN_PER_CELL = 10**6, 100  # in cells
 
 
-def read_parquet(stream: BinaryIO) -> pd.DataFrame:
+def parse_parquet(stream: BinaryIO, options: Options, transposed: bool) -> Table:
     with needs_extra("parquet"):
         from pyarrow import parquet
 
     with damage("Parquet"):
-        file = parquet.ParquetFile(stream, page_checksum_verification=True)
-        facts = file.metadata
-        unpacked = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
-    check_size(max(unpacked, 8 * facts.num_rows * facts.num_columns))
-    with damage("Parquet"):
-        frame = file.read().to_pandas(integer_object_nulls=True)
+        facts = parquet.read_metadata(stream)
+        check_columns(facts.num_columns)
+        leaves, unpacked = [facts.schema.column(j) for j in range(facts.num_columns)], 0
+        for group in map(facts.row_group, range(facts.num_row_groups)):
+            sizes = (group.column(j).num_values * max(8, c.length) for j, c in enumerate(leaves))
+            unpacked += max(group.total_byte_size, sum(sizes))
+        check_size(unpacked)
+        # As dictionaries, texts that repeat take no room until they have been counted.
+        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        file = parquet.ParquetFile(stream, read_dictionary=texts, page_checksum_verification=True)
+        content = file.read()
+        check_size(sum(_text_bytes(part) for c in content.columns for part in c.chunks), text=True)
+        frame = content.to_pandas(integer_object_nulls=True)
     if frame.empty:
         raise ValueError("It has no rows of data.")
-    if isinstance(frame.index, pd.RangeIndex) and not frame.index.name:
-        return frame
-    names = [name or "" for name in frame.index.names]
-    return pd.concat([frame.index.to_frame().set_axis(names, axis=1), frame], axis=1)
+    if frame.index.name or not isinstance(frame.index, pd.RangeIndex):
+        names = [name or "" for name in frame.index.names]
+        frame = pd.concat([frame.index.to_frame().set_axis(names, axis=1), frame], axis=1)
+    if not transposed:
+        return _table_of_frame(frame, options)
+    lines = frame.to_csv(index=False, lineterminator="\n").splitlines(keepends=True)
+    return read_csv(lines, replace(options, sep=",", header=True), True, "Row")
 
 
-def frame_rows(frame: pd.DataFrame) -> Rows:
-    def rows() -> Iterator[tuple[int, list[str]]]:
-        yield 1, list(map(str, frame.columns))
-        for number, values in enumerate(frame.itertuples(index=False, name=None), 2):
-            yield number, list(map(_as_text, values))
+def _text_bytes(array: Any) -> int:
+    from pyarrow import compute
 
-    return rows
+    if hasattr(array, "dictionary"):
+        return compute.sum(compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    inner = array.flatten() if hasattr(array, "flatten") else []
+    return sum(map(_text_bytes, inner if isinstance(inner, list) else [inner]))
 
 
-def table_of_frame(frame: pd.DataFrame, **facts: Any) -> Table:
-    @cache
-    def written(j: int) -> np.ndarray:
-        return np.array(list(map(_as_text, frame.iloc[:, j].astype(object))), dtype=object)
+def _table_of_frame(frame: pd.DataFrame, options: Options, **facts: Any) -> Table:
+    def read_text(columns: list[int]) -> Iterator[np.ndarray]:
+        for j in columns:
+            yield np.array(list(map(_as_text, frame.iloc[:, j].astype(object))), dtype=object)
 
-    numbers, text, lists = np.full(frame.shape, np.nan, order="F"), set(), set()
-    for j, (_, column) in enumerate(frame.items()):
-        if column.dtype.kind in "biuf":
-            numbers[:, j] = column.to_numpy(float, na_value=np.nan)
-            continue
-        cells = pd.Series(written(j), dtype=object)
-        values = pd.to_numeric(cells.replace({"True": "1", "False": "0"}), errors="coerce")
-        if (values.notna() | cells.isin(BLANKS)).all():
-            numbers[:, j] = values
-        else:
-            text.add(j)
-            if isinstance(column.dropna().iloc[0], np.ndarray):
-                lists.add(j)
     names = list(map(str, frame.columns))
-    return Table(
+    is_number = np.array([dtype.kind in "biuf" for dtype in frame.dtypes], dtype=bool)
+    numbers = np.full(frame.shape, np.nan, order="F")
+    numbers[:, is_number] = frame.loc[:, is_number].to_numpy(float, na_value=np.nan)
+    table = Table(
         names=names,
-        has_header=names != list(map(str, range(len(names)))),
         numbers=numbers,
-        written=written,
-        text=text,
-        lists=lists,
+        read_text=read_text,
+        options=options,
+        has_header=names != list(map(str, range(len(names)))),
         **facts,
     )
+    for j in np.flatnonzero(~is_number | (np.fmax.reduce(abs(numbers)) >= LARGEST_EXACT)).tolist():
+        first = next(iter(frame.iloc[:, j].dropna()), None)
+        if isinstance(first, np.ndarray | list | dict):
+            table.lists.add(j)
+            table.text.add(j)
+        else:
+            table.settle([j], typed=isinstance(first, str) or frame.dtypes.iloc[j] == "category")
+    return table
 
 
 def _as_text(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        return str(value.tolist())
+    if isinstance(value, np.ndarray | list):
+        return str(np.asarray(value, dtype=object).tolist())
     return "" if pd.isna(value) else str(value).strip()
 
 
-def sheet_rows(stream: BinaryIO, sheet: str | None, file_name: str) -> Rows:
+def parse_excel(
+    stream: BinaryIO, sheet: str | None, file_name: str, options: Options, transposed: bool
+) -> Table:
     with needs_extra("excel"):
         import openpyxl
 
@@ -109,14 +120,37 @@ def sheet_rows(stream: BinaryIO, sheet: str | None, file_name: str) -> Rows:
             f"with a path such as '{file_name}:{chosen}'."
         )
     with warnings.catch_warnings(action="ignore"), damage("Excel"):
-        lines = ["\0".join(map(_as_text, values)).rstrip("\0") for values in sheets[chosen].values]
-    while not lines[-1]:
-        lines.pop()
-    width = 1 + max(line.count("\0") for line in lines)
-    margin = min(len(line) - len(line.lstrip("\0")) for line in lines if line)
-    check_size(8 * len(lines) * width)
-    padded = [line + "\0" * (width - 1 - line.count("\0")) for line in lines]
-    return lambda: enumerate((line.split("\0")[margin:] for line in padded), 1)
+        grid = _sheet_cells(sheets[chosen])
+    check_size(sum(map(len, grid.flat)), text=True)
+    lines = map(as_line, grid[:, (grid != "").any(axis=0).argmax() :])
+    return read_csv(lines, replace(options, sep=","), transposed, "Row")
+
+
+def _sheet_cells(page: Any) -> np.ndarray:
+    """The text of a sheet, with a merged cell's value in each of the cells that it covers."""
+    from openpyxl.utils import range_boundaries
+
+    rows, n_filled, width = {}, 0, 0
+    for i, values in enumerate(page.values):
+        if count := len(values) - values.count(None):
+            n_filled += count
+            end = next(j for j in range(len(values), 0, -1) if values[j - 1] is not None)
+            width, rows[i] = max(width, end), values[:end]
+            if (i + 1) * width > max(_SMALL_SHEET, _SPAN_PER_CELL * n_filled):
+                raise TooLarge(
+                    f"Row {i + 1} stretches the sheet to {(i + 1) * width:,} cells, past the limit "
+                    f"of {_SPAN_PER_CELL} for each filled one. Delete any stray cell."
+                )
+    grid = np.full((max(rows) + 1, width), "", dtype=object)
+    for i, values in rows.items():
+        grid[i, : len(values)] = ["" if value is None else str(value).strip() for value in values]
+    with page._get_source() as xml:  # a read-only sheet does not tell what is merged
+        ranges = _MERGED_RANGE.findall(xml.read())
+    for left, top, right, bottom in (range_boundaries(found.decode()) for found in ranges):
+        covered = grid[top - 1 : bottom, left - 1 : right]
+        if covered.size and (bottom > top or np.sum(grid[top - 1] != "") > 1):  # or it is a title
+            covered[:] = covered[0, 0]
+    return grid
 
 
 def is_svmlight(lines: list[str]) -> bool:
@@ -127,29 +161,29 @@ def is_svmlight(lines: list[str]) -> bool:
     return 2 * len(fitting) > len(rows) and max(map(len, rows)) > 1
 
 
-def parse_svmlight(stream: BinaryIO, hints: Hints) -> list[Table]:
+def parse_svmlight(stream: BinaryIO, options: Options) -> list[Table]:
     """The features, named by their indices, and the labels."""
     from sklearn.datasets import load_svmlight_file
 
     with damage("svmlight"):
         X, labels = load_svmlight_file(stream, multilabel=True, zero_based=True)
     # A file need not mention the first or last of a model's features.
-    known = [int(name) for name in hints.model_features if name.isdecimal()]
+    known = [int(name) for name in options.known_columns if name.isdecimal()]
     first = 0 if (X.indices == 0).any() or 0 in known else 1
-    sizes = first + sum(hints.view_sizes or ())
-    width = max(X.shape[1], max(known, default=0) + 1, sizes)
-    check_size(_BYTES_PER_NAME * width)
+    width = max(X.shape[1], max(known, default=0) + 1, first + sum(options.view_sizes or ()))
+    check_columns(width - first)
     X.resize(X.shape[0], width)
+    if any(abs(label) >= LARGEST_EXACT for row in labels for label in row):
+        raise ValueError("Its labels have more digits than svmlight's numbers keep apart.")
     if all(len(row) == 1 for row in labels):
-        cells = pd.DataFrame({"label": [f"{row[0]:.15g}" for row in labels]})
+        column = pd.Series([row[0] for row in labels])
     else:
-        sets = [np.array([f"{label:.15g}" for label in row]) for row in labels]
-        cells = pd.DataFrame({"label": pd.Series(sets, dtype=object)})
-    annotations = table_of_frame(cells, holds="annotations")
-    return [_matrix_table(X[:, first:], list(map(str, range(first, width)))), annotations]
+        column = pd.Series([[f"{label:.16g}" for label in row] for row in labels])
+    features = _matrix_table(X[:, first:], list(map(str, range(first, width))), options)
+    return [features, _table_of_frame(column.to_frame("label"), options, holds="annotations")]
 
 
-def parse_anndata(file: Any, hints: Hints) -> list[Table]:
+def parse_anndata(file: Any, options: Options) -> list[Table]:
     """From an open h5ad or h5mu file: its observations, then each modality's X.
 
     Other matrices, such as ``layers.counts``, are read in place of X if the views name them.
@@ -169,10 +203,10 @@ def parse_anndata(file: Any, hints: Hints) -> list[Table]:
         + [f"{slot}/{name}" for slot in ("layers", "obsm") for name in group.get(slot, ())]
         if path in group
     }
-    asked = [selector for _, selector in hints.views or () if isinstance(selector, str)]
+    asked = [selector for _, selector in options.views or () if isinstance(selector, str)]
     endings = tuple(f".{selector}" for selector in asked)
     named = {key for key in matrices if key in asked or (key.endswith(endings) and key != "raw.X")}
-    needs_x = len(named) < max(1, len(hints.views or ()))
+    needs_x = len(named) < max(1, len(options.views or ()))
 
     tables = []
     with warnings.catch_warnings(action="ignore"), damage("AnnData"):
@@ -185,33 +219,33 @@ def parse_anndata(file: Any, hints: Hints) -> list[Table]:
             if key in named or (path == "X" and needs_x):
                 group, last = groups[modality], path.rpartition("/")[2]
                 matrix = read_elem(group[path])
+                check_columns(matrix.shape[1])
+                check_size(64 * matrix.shape[0])
                 names = [f"{last}_{j}" for j in range(matrix.shape[1])]
                 if not path.startswith("obsm"):
                     names = list(read_elem(group["raw/var" if path == "raw/X" else "var"]).index)
                 ids = read_elem(group["obs"]).index.to_numpy(object)
-                table = _matrix_table(matrix, names, keys=[key, last], row_ids=ids)
-                table.modality = modality if modality and path == "X" else None
-                tables.append(table)
-    if isinstance(hints.labels, str):  # the column may be given by its key in the file
-        column = hints.labels.removeprefix("obs.")
+                keys = [modality * (path == "X"), key, last]
+                tables.append(_matrix_table(matrix, names, options, keys=keys, row_ids=ids))
+    if isinstance(options.labels, str):  # the column may be given by its key in the file
+        column = options.labels.removeprefix("obs.")
         if (plain := column.removesuffix(".codes")) != column and plain in observations:
             codes = observations.pop(plain).astype("category").cat.codes
             observations[column] = codes.where(codes >= 0)
-        observations = observations.rename(columns={column: hints.labels})
+        observations = observations.rename(columns={column: options.labels})
     ids = observations.index.to_numpy(object)
-    return [table_of_frame(observations, holds="annotations", row_ids=ids), *tables]
+    return [_table_of_frame(observations, options, holds="annotations", row_ids=ids), *tables]
 
 
-def _matrix_table(matrix: Matrix, names: list[str], **facts: Any) -> Table:
+def _matrix_table(matrix: Matrix, names: list[str], options: Options, **facts: Any) -> Table:
     numbers: Matrix = sparse.csc_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
     if sparse.issparse(numbers):
         numbers.check_format()
     table = Table(
         names=names,
-        has_header=True,
         numbers=numbers.astype(np.result_type(numbers.dtype, np.float32), copy=False),
-        written=lambda j: table.numbers_as_text(j),
-        text=set(),
+        read_text=lambda columns: [numbers_as_text(table.column(j)) for j in columns],
+        options=options,
         holds="features",
         **facts,
     )

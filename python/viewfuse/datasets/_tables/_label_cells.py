@@ -2,92 +2,82 @@
 
 import csv
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..._common.messages import listing, warn
-from .._hints import Hints
-from .._labels import classes_from_text, integers_if_known, with_unknown
+from .._labels import classes_from_text, in_plainest_type, with_unknown
 from .._limits import check_size
 from ._table import BLANKS, Table
 
 _SEPARATORS = "|;, "
 _RARE_IN_NAMES = "|;"
+_FLAG_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
-class TableLabels(NamedTuple):
-    y: np.ndarray | None
-    names: list[str] | None
-
-
-def read_labels(table: Table, columns: Sequence[int], hints: Hints) -> TableLabels:
-    """`y` is NaN where a label is unknown, and None if every label is."""
-    if all(map(table.is_blank, columns)):
-        return TableLabels(None, None)
+def read_labels(table: Table, columns: Sequence[int]) -> tuple[np.ndarray | None, list[str] | None]:
+    """`y` and its names. It is NaN where a label is unknown, and None if every label is."""
+    options = table.options
+    if not any(
+        len(table.distinct(j)) or (options.keep_na and table.written(j).any()) for j in columns
+    ):
+        return None, None
     names = [table.names[j] for j in columns] if table.has_header else None
     if len(columns) > 1:
-        flags = np.column_stack([_flags(table, j) for j in columns])
-        return TableLabels(integers_if_known(flags), names)
+        check_size(8 * len(table) * len(columns))
+        return in_plainest_type(np.column_stack([_flags(table, j) for j in columns])), names
 
     (j,) = columns
     if spelled_out := flags_beside(table, j):
-        y = read_labels(table, list(spelled_out.values()), hints).y
-        return TableLabels(y, list(spelled_out))
-    is_numeric = j not in table.text and j not in table.first_bad_row and not hints.keep_na
-    codes, distinct = pd.factorize(table.written(j), size_hint=1)
-    blanks = BLANKS if is_numeric else table.blanks(j)
-    is_known = np.array([cell not in blanks for cell in distinct])
-    doubtful = [cell for cell in distinct[~is_known] if cell not in ("", "?") and cell[0] != "["]
-    if doubtful and not is_numeric:
+        return read_labels(table, spelled_out)[0], [table.names[k][6:] for k in spelled_out]
+    codes, cells = pd.factorize(table.cells(j))
+    is_known, is_text = codes >= 0, not table.is_numeric(j)
+    unknown = set(table.written(j)[~is_known]) - options.na_values
+    if is_text and (doubtful := [c for c in unknown & BLANKS if c[:1] not in ("", "?", "[")]):
         warn(
-            f"In the column {table.names[j]!r}, {listing(doubtful)} counts as no label. To keep it "
-            "as a class, pass keep_na=True."
+            f"In the column {table.names[j]!r}, {listing(sorted(doubtful))} counts as no label. To "
+            "keep it as a class, pass keep_na=True."
         )
-    cells = distinct[is_known]
-    separator = "," if j in table.lists else hints.label_separator
-    if separator is None and not is_numeric:
-        separator = _find_separator(cells, table.names[j], hints.model_labels)
-    if not separator and not hints.model_labels:
-        return TableLabels(with_unknown(classes_from_text(cells), is_known)[codes], names)
+    separator = "," if j in table.lists else options.label_separator
+    if separator is None and is_text:
+        separator = _find_separator(cells, table.names[j], options.known_labels)
+    if not separator and not options.known_labels:
+        return with_unknown(classes_from_text(cells)[codes[is_known]], is_known), names
 
-    sets = [set(_items(cell, separator or "|")) for cell in cells]
-    items = sorted(set(hints.model_labels).union(*sets), key=_natural_order)
+    sets = [_items(cell, separator or "|") for cell in cells]
+    items = sorted(set(options.known_labels).union(*sets), key=_natural_order)
     check_size(8 * len(table) * len(items))
-    if "" in distinct:
+    if "" in unknown:
         warn(
             f"The empty cells of the column {table.names[j]!r} count as unknown labels. For a "
             "sample that has no label, write []."
         )
-    flags = np.array([[item in row for item in items] for row in sets], dtype=np.int8)
-    return TableLabels(with_unknown(flags, is_known)[codes], items)
+    flags, places = np.zeros((len(sets), len(items)), np.int8), {n: k for k, n in enumerate(items)}
+    for row, listed in zip(flags, sets, strict=True):
+        row[[places[item] for item in listed]] = 1
+    return with_unknown(flags[codes[is_known]], is_known), items
 
 
-def flags_beside(table: Table, j: int) -> dict[str, int]:
-    """Each label's 0/1 column, if they spell out the sets in column `j`, as `predict` writes."""
-    flags = {name[6:]: k for k, name in enumerate(table.names) if name.startswith("label_")}
-    has_flags = len(flags) > 1 and all(map(table.is_binary, flags.values()))
-    if table.names[j] != "labels" or not has_flags:
-        return {}
-    names = np.array(list(flags), dtype=object)
-    on = np.column_stack([table.column(k) == 1 for k in flags.values()])
-    pairs = zip(table.written(j), on, strict=True)
-    return flags if all(c.lstrip("'") == "|".join(names[r]).lstrip("'") for c, r in pairs) else {}
+def flags_beside(table: Table, j: int) -> list[int]:
+    """The 0/1 columns ``label_NAME`` that `viewfuse predict` writes beside its ``labels``."""
+    if table.names[j] != "labels":
+        return []
+    flags = [k for k, name in enumerate(table.names) if name.startswith("label_")]
+    return flags if len(flags) > 1 and all(map(table.is_binary, flags)) else []
 
 
 def _flags(table: Table, j: int) -> np.ndarray:
     if table.is_binary(j):
         return np.maximum(table.column(j), 0)
-    meanings = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
-    cells = pd.Series(table.written(j), dtype=object)
-    flags = cells.str.lower().map(meanings)
-    if (flags.isna() & ~cells.isin(BLANKS)).any():
+    codes, cells = pd.factorize(table.cells(j))
+    if not all(cell.lower() in _FLAG_WORDS for cell in cells):
         raise ValueError(
             f"Each of several label columns must hold 0/1, -1/+1 or yes/no, but "
-            f"{table.names[j]!r} holds {listing(sorted(set(cells)), 4)}. Choose with labels=."
+            f"{table.names[j]!r} holds {listing(sorted(cells), 4)}. Choose with labels=, or name "
+            "what marks a blank in na_values=."
         )
-    return flags.to_numpy(float)
+    return np.array([*(_FLAG_WORDS[cell.lower()] for cell in cells), np.nan])[codes]
 
 
 def _is_list(cell: str) -> bool:
@@ -105,28 +95,25 @@ def _items(cell: str, separator: str) -> list[str]:
     return [item for part in cell.split(separator) if (item := part.strip())]
 
 
-def _find_separator(cells: np.ndarray, column: str, model_labels: Sequence[str]) -> str | None:
-    """One that makes two cells list the same items in another order, or gives a model's labels."""
+def _find_separator(cells: np.ndarray, column: str, known: Sequence[str]) -> str | None:
+    """One that gives the `known` labels, or makes two cells list the same items in two orders."""
     suspect = None
-    for separator in _SEPARATORS:
-        if not any(separator in cell for cell in cells):
-            continue
+    for separator in (s for s in _SEPARATORS if any(s in cell for cell in cells)):
         lists = {tuple(_items(cell, separator)) for cell in cells}
-        if model_labels and set().union(*lists) <= set(model_labels):
-            return separator
-        if len(set(map(frozenset, lists))) < len(lists) and not model_labels:
+        is_reordered = len(set(map(frozenset, lists))) < len(lists)
+        if set().union(*lists) <= set(known) if known else is_reordered:
             return separator
         alone = {items[0] for items in lists if len(items) == 1}
         is_telling = separator in _RARE_IN_NAMES or all(map(_is_list, cells))
         if any(len(items) > 1 and (is_telling or alone.issuperset(items)) for items in lists):
             suspect = suspect or separator
-    if suspect and not model_labels:
+    if suspect and not known:
         example = next(cell for cell in cells if suspect in cell)
         warn(
             f"Each value of the column {column!r} is one class, even {listing([example])}. If the "
             f"cells list labels, pass label_separator={suspect!r}; if not, label_separator=''."
         )
-    return suspect if model_labels else None
+    return suspect if known else None
 
 
 def _natural_order(name: str) -> tuple[float, str]:

@@ -3,22 +3,21 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from viewfuse.datasets import load
-from viewfuse.datasets._for_model import load_for_model
+from viewfuse.datasets import load, load_matching
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(holds the labels|could hold them too)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*holds the labels")
 
 
 def reader_for(fitted):
     def read(*paths, **options):
-        return load_for_model(
+        names = zip(fitted.view_names, fitted.column_names, strict=True)
+        return load_matching(
             *paths,
-            view_sizes=fitted.view_sizes,
-            view_names=fitted.view_names,
-            feature_names=fitted.feature_names,
-            label_names=fitted.label_names,
-            multilabel=fitted.y.ndim == 2,
-            **options,
+            columns=dict(names) if fitted.feature_names else None,
+            widths={name: frame.shape[1] for name, frame in fitted.frames.items()},
+            label_sets=fitted.label_names if fitted.y.ndim == 2 else None,
+            usual={"labels": fitted.label_names} if fitted.label_names else {},
+            **{"with_labels": False} | options,
         )
 
     return read
@@ -33,10 +32,12 @@ def test_columns_are_matched_by_name(frame, write):
     assert reader_for(fitted)(path).y is None
 
 
-def test_absent_columns_are_named(frame, write):
+def test_absent_columns_are_left_to_the_estimator(frame, write):
     read = reader_for(load(write(frame)))
-    with pytest.raises(ValueError, match=r"lacks 1 of the 3 columns .*'beats'"):
-        read(write(frame.rename(columns={"beats": "bars"})))
+    data = read(write(frame.rename(columns={"beats": "bars"})))
+    assert data.column_names == [["mean tempo", "pitch"]]
+    with pytest.raises(ValueError, match=r"none of the model's columns.*'beats'"):
+        read(write(frame.add_prefix("other ")))
 
 
 def test_one_row_with_a_blank_label(frame, write):
@@ -48,7 +49,7 @@ def test_one_row_with_a_blank_label(frame, write):
 @pytest.mark.parametrize("header", [True, False])
 def test_a_feature_that_looks_like_a_class_is_kept(header, frame, write):
     frame = frame.iloc[:, 1:].assign(pitch=[1, 2] * 6)
-    fitted = load(write(frame.to_csv(index=False, header=header)))
+    fitted = load(write(frame.to_csv(index=False, header=header)), labels=-1)
     path = write(frame.iloc[:, :3].to_csv(index=False, header=header))
     assert load(path).view_sizes == (2,)
     data = reader_for(fitted)(path, with_labels=True)
@@ -74,16 +75,15 @@ def test_one_table_or_several_serve_the_same_model(frame, write):
     assert np.isnan(data.views[1]).ravel().tolist() == [True] + [False] * 11
 
 
-def test_nominal_features_declared_otherwise(write):
-    def arff(sky, wind, rows):
-        return write(f"@relation x\n@attribute sky {{{sky}}}\n@attribute wind {{{wind}}}\n{rows}")
+def test_a_model_may_know_a_category_by_its_indicators(write):
+    def read(text):
+        columns = {"weather": ["sky=a", "sky=b", "sky=c", "wind=yes"]}
+        return load_matching(write(text), columns=columns, with_labels=False).frames["weather"]
 
-    read = reader_for(load(arff("a,b,c", "no,yes", "@attribute y {p,q}\n@data\na,no,p\nb,yes,q")))
-    expected = [[0, 0, 1, 0], [1, 0, 0, 1]]
-    assert read(arff("c,a", "yes,no", "@data\nc,no\na,yes")).views[0].tolist() == expected
-    assert read(write("Wind,Sky\nno,c\nyes,a\n")).views[0].tolist() == expected
+    found = read("Wind,Sky\nno,c\nyes,a\nyes,\nno,c\n").astype(float)
+    np.testing.assert_array_equal(found[:3], [[0, 0, 1, 0], [1, 0, 0, 1], [np.nan] * 3 + [1]])
     with pytest.raises(ValueError, match="'sky' holds 'z'"):
-        read(arff("z,a", "yes,no", "@data\nz,no\na,yes"))
+        read("wind,sky\nno,z\nyes,a\n")
 
 
 def test_labels_keep_the_models_order_and_stay_a_matrix(write):
@@ -98,10 +98,10 @@ def test_widths_settle_the_orientation(turn, n_samples, tmp_path):
     X = np.random.default_rng(0).random((n_samples, 10))
     for content in ({"X": turn(X)}, {"X1": turn(X[:, :5]), "X2": turn(X[:, 5:])}):
         savemat(tmp_path / "a.mat", content)
-        data = load_for_model(tmp_path / "a.mat", view_sizes=[5, 5])
+        data = load_matching(tmp_path / "a.mat", widths={"a": 5, "b": 5})
         np.testing.assert_equal(data.views, np.hsplit(X, 2))
     with pytest.raises(ValueError, match="view_sizes="):
-        load_for_model(tmp_path / "a.mat", view_sizes=[4, 5])
+        load_matching(tmp_path / "a.mat", widths={"a": 4, "b": 5})
 
 
 @pytest.fixture(params=[True, False], ids=["named columns", "bare numbers"])
@@ -127,11 +127,13 @@ def test_renamed_files_are_paired_by_their_names(omics):
     np.testing.assert_allclose(data.views, views[1:])
 
 
-def test_a_pairing_by_order_is_shown(omics):
+def test_files_that_fit_several_views_need_names(omics):
     to_file, read, views = omics
-    with pytest.warns(UserWarning, match="'b(.csv)?' as 'rna_train', 'a(.csv)?' as 'meth_train'"):
-        data = read(to_file("b", 0), to_file("prot", 2), to_file("a", 1))
-    np.testing.assert_allclose(data.views, views)
+    named = to_file("prot", 2), to_file("meth", 1)
+    np.testing.assert_allclose(read(to_file("b", 0), *named).views, views)
+    for files in ([to_file("b", 0), named[0], to_file("a", 1)], [to_file("b", 0), named[0]]):
+        with pytest.raises(ValueError, match=r"'rna_train', 'meth_train'.*name of its file"):
+            read(*files)
 
 
 @pytest.mark.parametrize("header", [True, False])
