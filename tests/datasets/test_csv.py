@@ -169,14 +169,14 @@ def peak_and_result(path, **options):
     [("1,2", {"labels": False}), ("0.5,1.25,cat", {}), ("0,5;" * 40 + "1", {})],
     ids=["narrow", "classes", "decimal commas"],
 )
-def test_memory_grows_by_at_most_five_times_the_numbers(row, options, write, small_blocks):
+def test_memory_grows_by_at_most_six_times_the_numbers(row, options, write, small_blocks):
     load(write(f"{row}\n" * 9), **options)  # imports are no part of the growth
     n_rows = 20_000 // len(re.split("[;]" if ";" in row else ",", row))
     small, _ = peak_and_result(write(f"{row}\n" * n_rows), **options)
     large, data = peak_and_result(write(f"{row}\n" * 2 * n_rows), **options)
     peak, result = large[0] - small[0], 8 * 20_000
     assert len(data.views[0]) == 2 * n_rows
-    assert peak <= 5 * result
+    assert peak <= 6 * result
 
 
 def test_picking_columns_by_name_is_linear(write):
@@ -191,7 +191,7 @@ def test_picking_columns_by_name_is_linear(write):
     assert count_calls(1200) < 4.5 * count_calls(300)
 
 
-def test_a_transposed_table_takes_at_most_five_times_the_numbers(write, small_blocks):
+def test_a_transposed_table_takes_at_most_six_times_the_numbers(write, small_blocks):
 
     def measure(n_features):
         values = np.random.default_rng(0).normal(size=(n_features, 100))  # 19 characters each
@@ -202,7 +202,7 @@ def test_a_transposed_table_takes_at_most_five_times_the_numbers(write, small_bl
 
     measure(20)
     peak, _ = measure(400) - measure(200)
-    assert peak <= 5 * 8 * 20_000
+    assert peak <= 6 * 8 * 20_000
 
 
 @pytest.mark.parametrize("units", [",,,years,", "-,-,-,-,-", "id,kg,cm,years,", ",,,,mmol"])

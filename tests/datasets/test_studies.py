@@ -33,9 +33,20 @@ def omics(write):
         CLINIC.to_csv(index_label=False),
         CLINIC.to_csv(header=False),
         "Subtypes,\n" + CLINIC.to_csv(),
+        "Subtypes\n" + CLINIC.to_csv(),
+        "Exported by,Ann\nDate,2024-01-02\n\n" + CLINIC.to_csv(),
         "#Patient\tSubtype\n#STRING\tSTRING\n#1\t1\n" + CLINIC.to_csv(sep="\t"),
     ],
-    ids=["write.csv", "pandas", "write.table", "no header", "title", "cBioPortal"],
+    ids=[
+        "write.csv",
+        "pandas",
+        "write.table",
+        "no header",
+        "title",
+        "short title",
+        "notes",
+        "cBioPortal",
+    ],
 )
 def test_a_file_of_labels_keeps_every_row(saved, omics, write):
     assert_is_the_study(load(*omics, write(saved), id_column=0))

@@ -26,6 +26,7 @@ Record = tuple[int, str, int]  # the number of a row's first line, its text, and
 _SEPARATORS = ",\t;| "
 _SAMPLE_LINES, _FEWEST_LINES, _MOST_COMMENTS, _SAMPLE_CHARACTERS = 1000, 12, 10_000, 2**16
 _BLOCK_CELLS, _FEWEST_BLOCK_ROWS, _TEXT_IN_MEMORY = 2**18, 64, 2**24
+_DIGITS_READ = 17  # by pandas
 _DECIMAL_COMMA = re.compile(r"[-\u2212]?\d+,\d+([eE][+-]?\d+)?")
 _DECIMAL_POINT = re.compile(r"[-\u2212]?\d+\.\d+([eE][+-]?\d+)?")
 _MAY_MARK_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
@@ -53,7 +54,8 @@ def read_csv(lines: Iterable[str], options: Options, transposed: bool, noun: str
         raise ValueError("It has no rows of data.")
     width = Counter(map(len, reversed(plain))).most_common(1)[0][0]
     check_columns(width)
-    names, n_above = find_header(rows, width, options, transposed)
+    after_gap = {i for i in range(1, len(sample)) if sample[i][0] > sample[i - 1][0] + 1}
+    names, n_above = find_header(rows, after_gap, width, options, transposed)
     data = [row for row in rows[n_above:] if len(row) == width]
     if names is not None:
         names = _fit_to_rows(names, data, width)
@@ -155,7 +157,7 @@ def _cells(text: str, sep: str) -> list[str]:
 def _fit_to_rows(names: list[str], data: list[list[str]], width: int) -> list[str]:
     """Rows may end in a separator that the header lacks, or the reverse, or start with a name."""
     if len(names) == width - 1 and data:
-        if not any(row[-1] for row in data):
+        if names[-1] and not any(row[-1] for row in data):
             return [*names, ""]
         if len({row[0] for row in data if not _DECIMAL_POINT.fullmatch(row[0])}) == len(data):
             return ["", *names]
@@ -196,7 +198,7 @@ class _Body:
     def __init__(self, records: Iterable[Record], layout: Layout, options: Options, noun: str):
         self.layout, self.options, self.noun = layout, options, noun
         self.lines, self.blank_rows = array("i"), array("i")  # blank: the count of rows before it
-        self.has_padding = self.has_long_zeros = False
+        self.longest_padded, self.has_tiny = 0, False
         self.file = SpooledTemporaryFile(_TEXT_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         sep, mark, rows = re.escape(layout.sep), re.escape(layout.decimal), self._checked(records)
@@ -205,11 +207,9 @@ class _Body:
         tiny = rf"0{mark}000000000*[1-9]"
         while text := "".join(islice(rows, max(1, _BLOCK_CELLS // 4 // layout.width))):
             check_size(8 * layout.width * len(self.lines))
-            lengths = [
-                len(cell) for pattern in padded for cell in re.findall(pattern, f"\n{text}\n")
-            ]
-            self.has_padding |= bool(lengths)
-            self.has_long_zeros |= max(lengths, default=0) > 17 or bool(re.search(tiny, text))
+            found = (cell for pattern in padded for cell in re.findall(pattern, f"\n{text}\n"))
+            self.longest_padded = max(self.longest_padded, max(map(len, found), default=0))
+            self.has_tiny = self.has_tiny or bool(re.search(tiny, text))
             self.file.write(text.encode())
         if not self.lines:
             raise ValueError("It has a header but no rows of data.")
@@ -274,8 +274,6 @@ class _Body:
             na_values=[*BLANKS, *(v for v in self.options.na_values if not is_number(v))],
             keep_default_na=False,
             decimal=decimal,
-            # The quick way reads 17 digits, and counts leading zeros among them.
-            float_precision="round_trip" if self.has_long_zeros else None,
         ):
             rows = slice(start, start := start + len(block))
             is_read = np.array([dtype.kind in "biuf" for dtype in block.dtypes])
@@ -297,10 +295,15 @@ class _Body:
             blocks.append(stripped[codes].reshape(block.shape))
         return np.concatenate(blocks)
 
-    def may_be_codes(self, numbers: np.ndarray) -> np.ndarray:
-        """The columns whose digits may have merged: 042 with 42, or long numbers."""
-        is_long = np.fmax(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) >= LARGEST_EXACT
-        return is_long | (self.has_padding & ~(np.modf(numbers[:100])[0] > 0).any(axis=0))
+    def may_have_lost_digits(self, numbers: np.ndarray) -> np.ndarray:
+        """By column. 042 and 42 merge, as long integers do, and pandas counts leading zeros."""
+        largest = np.fmax(np.fmax.reduce(numbers), -np.fmin.reduce(numbers))
+        is_suspect = (largest >= LARGEST_EXACT) | (self.longest_padded > _DIGITS_READ)
+        if self.longest_padded:
+            is_suspect |= ~(np.modf(numbers[:100])[0] > 0).any(axis=0)
+        if self.has_tiny:
+            is_suspect |= np.fmin.reduce(np.abs(numbers)) < 1e-8
+        return is_suspect
 
 
 def as_line(cells: Iterable[str], sep: str = ",") -> str:
@@ -313,7 +316,9 @@ def as_line(cells: Iterable[str], sep: str = ",") -> str:
 
 def _table(body: _Body, header: list[str] | None, options: Options) -> Table:
     numbers = np.empty((len(body.lines), body.layout.width), order="F")
-    is_odd = body.numbers(numbers, every_cell=False).any(axis=0) | body.may_be_codes(numbers)
+    is_odd = body.numbers(numbers, every_cell=False).any(axis=0) | body.may_have_lost_digits(
+        numbers
+    )
     names = header or [""] * body.layout.width
     width = len(names)
     while width > 1 and not names[width - 1] and np.isnan(numbers[:, width - 1]).all():
@@ -389,7 +394,7 @@ def _transposed_table(body: _Body, header: list[str] | None, options: Options) -
         if header
         else (),
     )
-    odd = is_odd[:, samples].any(axis=1) | body.may_be_codes(numbers[:, skip:])
+    odd = is_odd[:, samples].any(axis=1) | body.may_have_lost_digits(numbers[:, skip:])
     table.settle((skip + np.flatnonzero(odd)).tolist(), body.layout.decimal)
     return table
 

@@ -38,7 +38,8 @@ class _Sample:
     def is_title(self, i: int) -> bool:
         row = self.rows[i]
         is_alone = sum(map(bool, row)) == 1 and not any(map(is_number, row))
-        return is_alone and (self.width > 2 or (len(row) == 2 and bool(row[0])))
+        is_one_of_two = len(row) == 2 == self.width and row[0] and any(r[1] for r in self.full)
+        return is_alone and bool(self.width > 2 or is_one_of_two)
 
     def is_words(self, i: int) -> bool:
         row = self.rows[i]
@@ -63,30 +64,32 @@ class _Sample:
 
 
 def find_header(
-    rows: list[Row], width: int, options: Options, transposed: bool
+    rows: list[Row], after_gap: set[int], width: int, options: Options, transposed: bool
 ) -> tuple[Row | None, int]:
     """The names of the columns, if any, and how many of the rows come before the data.
 
     The header is a row with words where the rows below have numbers. Of titles, group names and
-    units, it is the one that tells most columns apart.
+    units, it is the one that tells most columns apart, or else the one `after_gap`, an empty row.
     """
     sample = _Sample(rows, width)
     first = next(filter(sample.is_data, sample.plain), len(rows))
     above = [i for i in range(first) if sample.is_words(i)]
     marked = [i for i in above if i < sample.plain[0] and len(rows[i]) == width > 1]
     unmarked = [i for i in above if i >= sample.plain[0]][:_ROWS_ABOVE]
+    merits: list[tuple[int, ...]]
     if sample.numeric:
-        at = max(unmarked or marked[-1:], key=sample.merit, default=None)
+        choices = unmarked or marked[-1:]
+        merits = [(*sample.merit(i), _names_a_role(rows[i]), i in after_gap) for i in choices]
     else:  # where every cell is text, the first rows of data look like a header too
         new = list(takewhile(sample.is_new, unmarked))
         choices = new + marked[:1] * (len(marked) == 1 or not new)
-        at = max(choices, key=lambda i: _names_a_role(rows[i]), default=None)
+        ends_notes = after_gap.intersection(new[-1:] if new != unmarked else ())
+        merits = [(_names_a_role(rows[i]), len(rows[i]), i in ends_notes) for i in choices]
+    at = choices[merits.index(max(merits))] if choices else None
     if at is not None and (sample.numeric or options.header is not False):
         return rows[at], at + 1
 
-    start = next(
-        (i for i in sample.plain if width == 2 == len(rows[i]) or not sample.is_title(i)), 0
-    )
+    start = next((i for i in sample.plain if not sample.is_title(i) or width == 2), 0)
     header = options.header
     if header is None and start == first:
         is_known = 2 * len({*rows[start]} & {*options.known_columns}) > width
