@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from viewfuse import CISFClassifier, TrustedClassifier
 from viewfuse._targets import UNKNOWN, fit_target
@@ -60,9 +61,19 @@ def test_a_score_does_not_depend_on_the_order_of_the_labels():
 def test_labels_that_are_one_or_blank_are_refused():
     y = np.where(LABELS, 1, np.nan)
     with pytest.raises(ValueError, match="No label of y is ever 0"):
-        target_of(y)
+        CISFClassifier().fit(np.eye(4), y)
     y[0, 1] = 0
-    assert (target_of(y).encode(y) == UNKNOWN).sum() == 4
+    target_of(y).check_training(target_of(y).encode(y))
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array, sparse.coo_matrix])
+def test_labels_are_zero_one_or_unknown(form):
+    y = np.array([[1, 0, np.nan], [0, 0, 1]])
+    codes = target_of(form(y)).encode(form(y))
+    assert_array_equal(codes, np.int8([[1, 0, UNKNOWN], [0, 0, 1]]), strict=True)
+    for value in (-1, 2, np.inf):
+        with pytest.raises(ValueError, match=r"0 or 1|infinity"):
+            target_of(y).encode(form(np.nan_to_num(y, nan=value)))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e-25, 1e-6, 1e12, 1e200])

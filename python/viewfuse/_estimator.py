@@ -105,6 +105,7 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         codes = target.encode(y)
         if len(codes) != views.n_rows:
             raise ValueError(f"X has {views.n_rows} rows, but y has {len(codes)}.")
+        target.check_training(codes)
         self._adopt_target(target)
         warn_of_giveaways(self._schema, views, target.strata(codes))
         return codes

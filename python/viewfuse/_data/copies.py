@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse, special
 
+from .._common.checks import require, require_array
 from .views import Matrix, Views, canonical, spans
 
 _BLOCK_CELLS = 2**16
@@ -51,6 +52,11 @@ class TrainingSketch:
 
     bits: np.ndarray  # uint8, packed
     counts: np.ndarray  # (2,): the training rows that repeat another by chance, and the others
+
+    def __post_init__(self) -> None:
+        require_array(self.bits, "bits", (None,), "u")
+        require(len(self.bits) and self.bits.itemsize == 1, "bits")
+        require_array(self.counts, "counts", (2,), "i", low=0)
 
     @classmethod
     def of(cls, views: Views) -> Self:

@@ -35,6 +35,8 @@ def warn_of_times(schema: Schema, views: Views, dates: list[int]) -> None:
 
 def warn_of_giveaways(schema: Schema, views: Views, strata: np.ndarray) -> None:
     """`strata` holds each row's class, or the like."""
+    if not strata.any():
+        return
     telling: list[int] = []
     for matrix, positions, rows in _dense_views(schema, views):
         if len(rows) >= _FEWEST_ROWS:
@@ -60,6 +62,8 @@ def _dense_views(schema: Schema, views: Views) -> Iterator[tuple[np.ndarray, ...
 def _compact_dates(sample: np.ndarray) -> np.ndarray:
     """The columns of numbers such as 20200131, from 1900 to 2099."""
     columns = np.flatnonzero(((sample > 19_000_000) & (sample < 21_000_000)).any(axis=0))
+    if not len(columns):
+        return columns
     values = sample[:, columns]
     year, month, day = values // 10_000, values // 100 % 100, values % 100
     is_date = np.isin(year, range(1900, 2100)) & np.isin(month, range(1, 13))
@@ -80,9 +84,13 @@ def _spread(rows: np.ndarray, count: int = _SAMPLE_ROWS) -> np.ndarray:
 def _running(matrix: np.ndarray, rows: np.ndarray) -> Iterator[int]:
     sample = matrix[_spread(rows)]
     with np.errstate(over="ignore"):
-        steps, extent = np.diff(sample, axis=0), np.ptp(sample, axis=0)
+        steps = np.diff(sample, axis=0)
     is_ordered = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
     is_whole = (sample == np.rint(sample)).all(axis=0) & (steps != 0).all(axis=0)
+    if not (is_ordered | is_whole).any():
+        return
+    with np.errstate(over="ignore"):
+        extent = np.ptp(sample, axis=0)
     may_count = (len(rows) / 2 < extent) & (extent < 2 * len(rows))
     for j in np.flatnonzero(is_ordered | (is_whole & (may_count | _is_unix_time(sample)))).tolist():
         values = matrix[rows, j]

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from .._common.messages import listing
 from .._data.columns import with_blanks_kept
+from .._data.views import canonical
 from .target import UNKNOWN, Target
 
 
@@ -19,15 +20,14 @@ class LabelSets(Target):
 
     @classmethod
     def fit(cls, y: Any, n_labels: int) -> Self:
-        target = cls(np.arange(n_labels), _names_of(y))
-        if not sparse.issparse(y) and not hasattr(y, "__dask_graph__"):
-            codes = target.encode(y)
-            if (codes == UNKNOWN).any() and not (codes == 0).any():
-                raise ValueError(
-                    "No label of y is ever 0, and a blank means unknown, so every label would be "
-                    "predicted for every row. If a blank means no, fill the blanks with 0."
-                )
-        return target
+        return cls(np.arange(n_labels), _names_of(y))
+
+    def check_training(self, codes: np.ndarray) -> None:
+        if codes.min() == UNKNOWN and codes.all():
+            raise ValueError(
+                "No label of y is ever 0, and a blank means unknown, so every label would be "
+                "predicted for every row. If a blank means no, fill the blanks with 0."
+            )
 
     @property
     def n_labels(self) -> int:
@@ -42,19 +42,23 @@ class LabelSets(Target):
         return np.array(self.names, dtype=object) if self.names else self.classes
 
     def encode(self, y: Any, name: str = "y") -> np.ndarray:
-        order = self.column_order(y, name)
-        values = check_array(
-            with_blanks_kept(y),
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32, bool, np.int8, np.uint8, np.int64],
-            ensure_all_finite="allow-nan",
-            input_name=name,
-        )
+        order, values = self.column_order(y, name), with_blanks_kept(y)
+        is_plain = type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "biuf"
+        if not (is_plain and values.size):
+            values = check_array(
+                values,
+                accept_sparse="csr",
+                dtype=[np.float64, np.float32, bool, np.int8, np.uint8, np.int64],
+                ensure_all_finite="allow-nan",
+                input_name=name,
+            )
         if values.shape[1] != self.n_labels:
             raise ValueError(f"{name} has {values.shape[1]} labels, but fit had {self.n_labels}.")
-        values = values.toarray() if sparse.issparse(values) else values
-        check_label_values(values, name)
-        return np.where(np.isnan(values), np.int8(UNKNOWN), values == 1)[:, order]
+        if not sparse.issparse(values):
+            return _codes_of(values, name)[:, order]
+        values = canonical(values)
+        parts = _codes_of(values.data, name), values.indices, values.indptr
+        return sparse.csr_array(parts, shape=values.shape).toarray()[:, order]
 
     def check_names(self, y: Any, name: str) -> None:
         if self.column_order(y, name) != slice(None):
@@ -97,6 +101,11 @@ def _names_of(y: Any) -> list[str] | None:
     """A frame's column labels as text. None for other input, and for 0, 1, 2 and so on."""
     labels = list(getattr(y, "columns", ()))
     return None if labels == list(range(len(labels))) else list(map(str, labels))
+
+
+def _codes_of(values: np.ndarray, name: str) -> np.ndarray:
+    check_label_values(values, name)
+    return np.where(np.isnan(values), np.int8(UNKNOWN), values == 1)
 
 
 def check_label_values(values: np.ndarray, name: str) -> None:

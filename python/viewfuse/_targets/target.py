@@ -54,6 +54,9 @@ class Target(ABC):
     def encode(self, y: Any, name: str = "y") -> np.ndarray:
         """The (N, L) codes of y. `name` is the argument's, for messages."""
 
+    def check_training(self, codes: np.ndarray) -> None:  # noqa: B027
+        """Refuse codes from which nothing can be learnt."""
+
     @abstractmethod
     def truth(self, codes: np.ndarray) -> np.ndarray:
         """(N, C) float32: 1 for an output that is true, 0 for a false one, and NaN if unknown."""
