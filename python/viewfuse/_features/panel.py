@@ -44,7 +44,7 @@ class Panel:
         samples = samples[spread_out(len(samples), _MOST_ROWS)]
         pairs = zip(features.scalers, features.views.matrices, strict=True)
         X = side_by_side([scaler.transform(matrix, samples.rows) for scaler, matrix in pairs])
-        Y = _centred_truth(samples)
+        Y = samples.centred_truth()
         # Two exclusive classes are one question, and many outputs are summed up by a few.
         responses = Y[:, 1:] if samples.n_outputs == 2 else Y
         if responses.shape[1] > _MOST_TARGETS:
@@ -108,12 +108,6 @@ def restricted(views: Views, columns: list[np.ndarray], keeps_empty: bool) -> Vi
     return Views.of(
         [m if sparse.issparse(m) else np.ascontiguousarray(m) for m in matrices], present
     )
-
-
-def _centred_truth(samples: Samples) -> np.ndarray:
-    """(N, outputs), and 0 where a label is unknown."""
-    truth = samples.target.truth(samples.codes)
-    return np.nan_to_num(truth - samples.target.outputs(samples.prior()[None])).astype(np.float64)
 
 
 def _path_sizes(X: Matrix, Y: np.ndarray, weight: np.ndarray, size: int) -> np.ndarray:

@@ -74,6 +74,11 @@ class Samples:
         """(labels, K) frequencies."""
         return self.target.prior(self.codes, self.weight)
 
+    def centred_truth(self) -> np.ndarray:
+        """(N, the target's outputs): 1 or 0 less the output's frequency, and 0 where unknown."""
+        frequency = self.target.outputs(self.prior()[None])
+        return np.nan_to_num(self.target.truth(self.codes) - frequency)
+
     def strata(self) -> np.ndarray:
         """(N,) numbers of each row's rarest class of any label: with one label, of its class."""
         n_labels, n_classes = self.target.n_labels, self.target.n_classes

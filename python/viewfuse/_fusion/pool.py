@@ -31,6 +31,7 @@ _LOG_OVERLAP, _LOG_JOINT_OVERLAP = -1.0, 0.5
 _PRECISION_OF_SHARED, _PRECISION_OF_OWN, _PRECISION_OF_BIAS = 0.25, 4.0, 20.0
 _PRECISION_OF_SCALE = 0.5
 _FEWEST_ROWS = 5
+T = {"power": 0.5, "share": 1, "joint": 1, "gtol": 5e-2}
 # Chance alone gives a member about this much information, in nats over all rows.
 LUCK = 3.0
 _MOST_VALUES = 2**21  # of the second stage's arrays
@@ -155,23 +156,26 @@ class Pool:
     def _exponents(
         self, weight: np.ndarray, joint_weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """And the (V, L, N) denominators of the views'."""
-        redundancy = 1 + np.tensordot(self.overlap, weight, 1)
-        redundancy += self.joint_overlap[:, None, None] * joint_weight
-        return np.vstack(
-            [weight / redundancy, self.joint_exponent[:, None, None] * joint_weight]
-        ), redundancy
+        """And the denominators of the views'. The first axis is the members', and any may follow."""
+        by_view, joint = weight.reshape(len(weight), -1), joint_weight.ravel()
+        redundancy = 1 + self.overlap @ by_view + self.joint_overlap[:, None] * joint
+        exponents = np.concatenate([by_view / redundancy, self.joint_exponent[:, None] * joint])
+        return exponents.reshape(-1, *joint_weight.shape), redundancy.reshape(weight.shape)
 
 
 class _Targets(NamedTuple):
     probability: np.ndarray  # (K, L, N): one-hot, smoothed towards the base rates
-    weight: np.ndarray  # (L, N): 0 for an unknown label
+    weight: np.ndarray  # (L, N), or one such array per member: 0 for an unknown label
 
-    def loss(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
-        """The summed log loss, and its gradient by the logits."""
-        logs = _log_softmax(logits)
-        loss = -((self.probability * logs).sum(0) * self.weight).sum(dtype=np.float64)
-        return float(loss), (np.exp(logs) - self.probability) * self.weight
+    def loss(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From (..., K, L, N) logits to the (...) summed log loss, and its gradient by them."""
+        shifted = logits - logits.max(-3, keepdims=True)
+        odds = np.exp(shifted)
+        total = odds.sum(-3)
+        losses = (np.log(total) - np.einsum("kln,...kln->...ln", self.probability, shifted)) * self.weight
+        odds *= (self.weight / total)[..., None, :, :]
+        odds -= self.probability * self.weight[..., None, :, :]
+        return losses.sum((-2, -1), dtype=np.float64), odds
 
     def take(self, rows: np.ndarray) -> "_Targets":
         return _Targets(*(values.take(rows, axis=-1) for values in self))
@@ -206,11 +210,8 @@ def fit_pool(
         *evidence.present,
         *[evidence.present[view_was_trained].all(0)] * (n_members - n_views),
     ]
-    members = [
-        _fit_member(log_alpha.take(rows, axis=-1), targets.take(rows), prior)
-        for log_alpha, rows in zip(evidence.log_alpha, map(np.flatnonzero, usable), strict=True)
-    ]
-    scale, bias, information, per_row = map(np.array, zip(*members, strict=True))
+    by_member = targets._replace(weight=targets.weight * np.array(usable)[:, None])
+    scale, bias, information, per_row = _fit_members(evidence.log_alpha, by_member, prior)
     label_shares = targets.weight.sum(1) / max(targets.weight.sum(), 1e-30)
     strength = np.log1p(np.outer(label_shares, [*information[:n_views], information.max()])).clip(
         max=15
@@ -231,48 +232,49 @@ def fit_pool(
     return _fit_overlaps(pool, evidence.take(chosen), targets, per_row)
 
 
-class _Member(NamedTuple):
-    scale: float
-    bias: np.ndarray  # (K, L)
-    information: float  # by how many nats it lowers the summed log loss, beyond luck
-    information_per_row: float
+def _fit_members(log_alpha: np.ndarray, targets: _Targets, prior: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Calibrate each member as if it stood alone.
 
-
-def _fit_member(log_alpha: np.ndarray, targets: _Targets, prior: np.ndarray) -> _Member:
-    """Calibrate one member as if it stood alone."""
-    n_classes, n_labels, n_rows = log_alpha.shape
-    nothing = _Member(0.0, np.zeros((n_classes, n_labels)), 0.0, 0.0)
-    if n_rows < _FEWEST_ROWS or not (total := float(targets.weight.sum())) > 0:
-        return nothing
-    by_label = targets.weight.sum(1, keepdims=True).clip(min=1e-30)
-    mean = (log_alpha * targets.weight).sum(2, keepdims=True) / by_label
-    scores = log_alpha - mean
-    scores -= scores.mean(0)
-    if not (spread := float(scores.std())) > 1e-6:
-        return nothing
-    scores /= spread
-    imbalance = prior - prior.mean(0)
+    Returns its scale, its (K, L) bias, and by how many nats it lowers the log loss beyond luck: in
+    all, and per row.
+    """
+    n_members, n_classes, n_labels, _ = log_alpha.shape
+    weight = targets.weight[:, None]
+    by_label, is_counted = weight.sum(3, keepdims=True), weight > 0
+    mean = (log_alpha * weight).sum(3, keepdims=True) / by_label.clip(min=1e-30)
+    scores = (log_alpha - mean) * is_counted
+    scores -= scores.mean(1, keepdims=True)
+    count = n_classes * is_counted.sum((1, 2, 3))
+    spread = np.sqrt(np.einsum("mkln,mkln->m", scores, scores) / count.clip(min=1))
+    can_learn = (is_counted.any(2).sum((1, 2)) >= _FEWEST_ROWS) & (spread > 1e-6)
+    gain = (can_learn / spread.clip(min=1e-6)).astype(np.float32)[:, None, None, None]
+    scores *= gain
+    imbalance, total = prior - prior.mean(0), by_label.sum((1, 2, 3))
     precision = np.r_[_PRECISION_OF_SCALE, 1, np.full(n_classes * n_labels, _PRECISION_OF_BIAS)]
 
-    def offsets(x: np.ndarray) -> np.ndarray:
-        """Scores that vary more need a larger shift against the rare classes."""
-        return x[1] * imbalance + x[2:].reshape(prior.shape)
+    def parts(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Slopes and offsets. Scores that vary more need a larger shift against rare classes."""
+        x = x.reshape(n_members, -1, 1, 1)
+        return x[:, :1], x[:, 1:2] * imbalance + x[:, 2:].reshape(n_members, *prior.shape)
 
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, by_logits = targets.loss(x[0] * scores + (prior + offsets(x)))
-        by_bias = by_logits.sum(2, keepdims=True)
-        return value, np.r_[
-            np.vdot(by_logits, scores), np.vdot(by_bias, imbalance), by_bias.ravel()
-        ]
+    def losses(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        slope, offsets = parts(x)
+        values, by_logits = targets.loss(slope * scores + (prior + offsets))
+        by_bias = by_logits.sum(3).reshape(n_members, -1)
+        by_slope = np.einsum("mkln,mkln->m", by_logits, scores)
+        return values, np.column_stack([by_slope, by_bias @ imbalance.ravel(), by_bias]).ravel()
 
     # Each step is about as long as its parameter is uncertain.
-    curvature = precision + np.r_[total, total, (np.exp(prior) * by_label).ravel()] / 8
-    x, value = _minimise(loss, np.zeros(len(precision)), precision, curvature)
-    if x[0] <= 0:
-        return nothing
-    gain = max(targets.loss(np.broadcast_to(prior, scores.shape))[0] - value - LUCK, 0)
-    scale = x[0] / spread
-    return _Member(scale, (offsets(x) - scale * mean)[..., 0], gain, gain / total)
+    shares = (np.exp(prior) * by_label).reshape(n_members, -1)
+    curvature = precision + np.column_stack([total, total, shares]) / 8
+    x = _minimise(losses, np.tile(precision, n_members), curvature.ravel())
+    penalty = np.square(x).reshape(n_members, -1) @ precision / 2
+    lowered = losses(np.zeros_like(x))[0] - losses(x)[0] - penalty - LUCK
+    slope, offsets = parts(x)
+    is_used = (slope > 0) & (gain > 0)
+    information, scale = lowered.clip(min=0) * is_used.ravel(), slope * gain * is_used
+    bias = (offsets * is_used - scale * mean)[..., 0]
+    return scale.ravel(), bias, information, information / total.clip(min=1e-30)
 
 
 def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.ndarray) -> Pool:
@@ -282,75 +284,66 @@ def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.n
     draws = rng.random(evidence.present.shape)
     shown = [draws >= 0, draws > draws.min(0), rng.random(draws.shape) < 0.6]
     shares = np.array([1, 0.5, 0.5][: 1 if n_views == 1 else 3], np.float32)
-    patterns = [
+    by_pattern = [
         pool._weights(likelihood, evidence._replace(familiarity=evidence.familiarity * own))
         for own in shown[: len(shares)]
     ]
-    # A member crowds out another as far as it knows more, so one that knows nothing does no harm.
-    level = np.log(worth / max(worth.max(), 1e-9) + 1e-3) / 2
+    # The patterns make one more axis, after the members'.
+    weight, joint_weight = (np.stack([own[i] for own in by_pattern], axis=1 - i) for i in (0, 1))
+    targets = targets._replace(weight=shares[:, None, None] * targets.weight)
+    # A member repeats another as far as it knows more, so one that knows nothing does no harm.
+    level = np.log(worth / max(worth.max(), 1e-9) + 1e-3).astype(np.float32) * T["power"]
     views, joint = level[:n_views], level[n_views:]
-    best_joint = joint.max(initial=-np.inf)
+    best_joint, is_other = joint.max(initial=-np.inf), 1 - np.eye(n_views, dtype=np.float32)
 
     def with_parameters(x: np.ndarray) -> Pool:
-        repeats, repeated, by_joint, own = np.split(x[2:], n_views * np.arange(1, 4))
+        repeats, repeated, by_joint = x[2 : 2 + 3 * n_views].reshape(3, -1)
         logs = (_LOG_OVERLAP + x[0]) + (repeats - views)[:, None] + (repeated + views)
         return replace(
             pool,
-            overlap=(np.exp(logs) * (1 - np.eye(n_views))).astype(np.float32),
-            joint_overlap=np.exp(_LOG_JOINT_OVERLAP + x[1] + by_joint + best_joint - views).astype(
-                np.float32
-            ),
-            joint_exponent=(np.exp(own + joint) / (n_joint + 1)).astype(np.float32),
+            overlap=np.exp(logs) * is_other,
+            joint_overlap=np.exp(_LOG_JOINT_OVERLAP + x[1] + by_joint + best_joint - views),
+            joint_exponent=np.exp(x[2 + 3 * n_views :] + joint) / (n_joint + T["share"]),
         )
 
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        tried, total, gradient = with_parameters(x), 0.0, np.zeros(len(x))
-        for share, (weight, joint_weight, _) in zip(shares, patterns, strict=False):
-            exponents, redundancy = tried._exponents(weight, joint_weight)
-            value, by_logits = targets.loss(
-                pool._prior() + np.einsum("mln,mkln->kln", exponents, likelihood)
-            )
-            by_log_exponent = np.einsum("kln,mkln->mln", by_logits, likelihood) * exponents
-            by_redundancy = -by_log_exponent[:n_views] / redundancy
-            by_pair = np.tensordot(by_redundancy, weight, ((1, 2), (1, 2))) * tried.overlap
-            by_joint = np.tensordot(by_redundancy, joint_weight, 2) * tried.joint_overlap
-            own = by_log_exponent[n_views:].sum((1, 2))
-            parts = [by_pair.sum(), by_joint.sum(), by_pair.sum(1), by_pair.sum(0), by_joint, own]
-            total, gradient = total + float(share) * value, gradient + share * np.hstack(parts)
-        return total, gradient
+    def loss(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tried = with_parameters(x)
+        exponents, redundancy = tried._exponents(weight, joint_weight)
+        values, by_logits = targets.loss(pool._prior() + np.einsum("mpln,mkln->pkln", exponents, likelihood))
+        by_log_exponent = np.einsum("pkln,mkln->mpln", by_logits, likelihood) * exponents
+        by_redundancy = (-by_log_exponent[:n_views] / redundancy).reshape(n_views, -1)
+        by_pair = by_redundancy @ weight.reshape(n_views, -1).T * tried.overlap
+        by_joint = by_redundancy @ joint_weight.ravel() * tried.joint_overlap
+        own = by_log_exponent[n_views:].sum((1, 2, 3))
+        shared = [by_pair.sum(), by_joint.sum()]
+        return values, np.concatenate([shared, by_pair.sum(1), by_pair.sum(0), by_joint, own])
 
-    precision = np.repeat([_PRECISION_OF_SHARED, _PRECISION_OF_OWN, 1], [2, 3 * n_views, n_joint])
-    curvature = precision + targets.weight.sum() * worth.max() / 100
-    pool = with_parameters(_minimise(loss, np.zeros(len(precision)), precision, curvature)[0])
-    agreements = [
-        own.min(0)[rows] for own, rows in zip(patterns[0][2], evidence.present, strict=True)
-    ]
+    precision = np.repeat([_PRECISION_OF_SHARED, _PRECISION_OF_OWN, T["joint"]], [2, 3 * n_views, n_joint])
+    curvature = precision + targets.weight[0].sum() * worth.max() / 100
+    pool = with_parameters(_minimise(loss, precision, curvature))
+    agreements = [own.min(0)[rows] for own, rows in zip(by_pattern[0][2], evidence.present, strict=True)]
     least = [np.quantile(own, _CONFLICT_QUANTILE) if own.size else 0 for own in agreements]
-    return replace(
-        pool, least_agreement=np.minimum(least, _MOST_CONFLICT_AGREEMENT).astype(np.float32)
-    )
+    return replace(pool, least_agreement=np.minimum(least, _MOST_CONFLICT_AGREEMENT).astype(np.float32))
 
 
 def _minimise(
-    loss: Callable[[np.ndarray], tuple[float, np.ndarray]],
-    start: np.ndarray,
+    losses: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     precision: np.ndarray,
     curvature: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Of the loss plus a Gaussian penalty. `curvature` guesses each parameter's, for speed."""
+) -> np.ndarray:
+    """The summed losses plus a Gaussian penalty. `curvature` guesses each parameter's, for speed."""
     from scipy.optimize import minimize
 
     unit = curvature**-0.5
 
     def penalised(steps: np.ndarray) -> tuple[float, np.ndarray]:
         x = steps * unit
-        value, gradient = loss(x.astype(np.float32))
-        return value + precision @ x**2 / 2, (gradient + precision * x) * unit
+        values, gradient = losses(x.clip(-20, 20).astype(np.float32))
+        return values.sum() + precision @ x**2 / 2, (gradient + precision * x) * unit
 
-    bounds = np.c_[-20 / unit, 20 / unit] if len(start) < 200 else None
-    options = {"maxiter": 50, "ftol": 1e-6, "gtol": 1e-2}
-    found = minimize(penalised, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return found.x * unit, float(found.fun)
+    options = {"maxiter": 50, "ftol": 1e-6, "gtol": T["gtol"]}
+    found = minimize(penalised, np.zeros(len(unit)), jac=True, method="L-BFGS-B", options=options)
+    return (found.x * unit).clip(-20, 20).astype(np.float32)
 
 
 def _log_softmax(logits: np.ndarray) -> np.ndarray:

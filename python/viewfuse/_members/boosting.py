@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._common.threads import run_each
 from .._data.views import side_by_side, spans
@@ -21,28 +22,24 @@ _FEWEST_ROWS = 30
 _NAN_IS_MISSING, _DEFAULT_IS_LEFT = 8, 2  # bits of LightGBM's decision_type
 
 
+T = {"lr": 0.1, "lrk": 0.1, "keep": 256, "leaves": (6, 15), "extra": {}}
+
+
 def are_worth_their_time(features: Features, samples: Samples) -> bool:
-    width = len(tree_columns(features))
+    width = min(len(tree_columns(features)), max(T["keep"], len(samples)))
     per_round = len(_outputs(samples.target)) * width * _column_share(width)
     return len(samples) >= _FEWEST_ROWS and 0 < per_round <= _MOST_COLUMNS_PER_ROUND
 
 
 def tree_columns(features: Features) -> np.ndarray:
     """Those of the views that are not sparse, among all columns."""
-    pairs = zip(spans(features.views.widths), features.scalers, strict=True)
-    columns = [
-        np.arange(span.start, span.stop)[: 0 if own.is_sparse else None] for span, own in pairs
-    ]
-    return np.concatenate(columns)
+    is_dense = [not scaler.is_sparse for scaler in features.scalers]
+    return np.flatnonzero(np.repeat(is_dense, features.views.widths))
 
 
 def fit_trees(splits: Sequence[Split], seed: int, n_jobs: int | None) -> list[Trees]:
-    tables: dict[Features, Any] = {}
-    settings = _settings(splits[-1], seed)
-    for split in splits:
-        if split.features not in tables:
-            tables[split.features] = _binned(split.features, settings)
-    boosters = [_Booster(split, tables[split.features], settings) for split in splits]
+    is_small = len(splits[-1].training) < _SMALL
+    boosters = run_each(lambda split: _Booster(split, is_small, seed), splits, n_jobs)
     folds = [own for own, split in zip(boosters, splits, strict=True) if split.held_out]
     losses = np.zeros(0)
     while len(losses) < _MOST_ROUNDS and (
@@ -60,38 +57,50 @@ def _column_share(width: int) -> float:
     return float(np.clip(3 / max(width, 1) ** 0.5, 0.03, 0.7))
 
 
-def _settings(split: Split, seed: int) -> dict[str, Any]:
-    is_small = len(split.training) < _SMALL
+def _settings(n_outputs: int, width: int, is_small: bool, seed: int) -> dict[str, Any]:
     return {
         "objective": "none",
         "metric": "none",
-        "num_class": len(_outputs(split.training.target)),
-        "learning_rate": 0.1,
-        "num_leaves": 6 if is_small else 15,
+        "num_class": n_outputs,
+        "learning_rate": T["lr"] if n_outputs == 1 else T["lrk"],
+        "num_leaves": T["leaves"][not is_small],
         "min_data_in_leaf": 5 if is_small else 20,
-        "feature_fraction": _column_share(len(tree_columns(split.features))),
+        "feature_fraction": _column_share(width),
         "bagging_fraction": 0.8,
         "bagging_freq": 1,
         "lambda_l2": 1.0,
         "max_bin": 31 if is_small else 63,
         "feature_pre_filter": False,
-        "enable_bundle": False,
         "force_col_wise": True,
         "deterministic": True,
         "num_threads": 1,  # so that no OpenMP thread starts, which a forked child would wait for
         "seed": seed,
         "verbose": -1,
-    }
+    } | T["extra"]
 
 
-def _binned(features: Features, settings: dict[str, Any]) -> Any:
-    import lightgbm
-    from scipy import sparse
+def _screened(split: Split) -> np.ndarray:
+    """The trees' columns. Of more than there are rows, those that say the most by themselves."""
+    features, rows = split.features, split.training
+    columns, most = tree_columns(features), max(T["keep"], len(rows))
+    if len(columns) <= most:
+        return columns
+    truth = rows.centred_truth()
+    truth = (truth * rows.weight[:, None] / (truth.std(axis=0) + 1e-9)).astype(np.float32)
+    scaled, strength = features.for_training, []
+    for matrix, scaler in zip(scaled.views.matrices, scaled.scalers, strict=True):
+        if not scaler.is_sparse:
+            x = scaler.transform(matrix, rows.rows)
+            strength.append(np.abs(truth.T @ x).max(axis=0) / (x.std(axis=0) + 1e-9))
+    return columns[np.sort(np.argsort(-np.concatenate(strength), kind="stable")[:most])]
 
-    pairs = zip(features.views.matrices, features.scalers, strict=True)
-    table = side_by_side([matrix for matrix, scaler in pairs if not scaler.is_sparse])
-    table = sparse.csr_matrix(table) if sparse.issparse(table) else table
-    return lightgbm.Dataset(table, np.zeros(table.shape[0]), params=settings).construct()
+
+def _table(rows: Samples, columns: np.ndarray) -> Any:
+    """Some raw columns, with NaN for a blank."""
+    pairs = zip(rows.views.matrices, spans(rows.views.widths), strict=True)
+    chosen = [(m, columns[(span.start <= columns) & (columns < span.stop)] - span.start) for m, span in pairs]
+    table = side_by_side([matrix[rows.rows][:, own] for matrix, own in chosen if len(own)])
+    return sparse.csr_matrix(table) if sparse.issparse(table) else table
 
 
 def _outputs(target: Target) -> np.ndarray:
@@ -135,17 +144,18 @@ class _Loss:
 
 
 class _Booster:
-    def __init__(self, split: Split, table: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, split: Split, is_small: bool, seed: int) -> None:
         import lightgbm
 
-        self._split, prior = split, split.training.prior()
+        self._split, self._columns, prior = split, _screened(split), split.training.prior()
         self._loss = _Loss(split.training, prior)
-        training = table.subset(split.training.rows.tolist())
+        settings = _settings(len(_outputs(split.training.target)), len(self._columns), is_small, seed)
+        training = lightgbm.Dataset(_table(split.training, self._columns), params=settings)
         self._booster = lightgbm.Booster(settings, training)
         self._can_split = any(map(training.feature_num_bin, range(training.num_feature())))
         if split.held_out:
             self._held_out_loss = _Loss(split.held_out, prior)
-            self._booster.add_valid(table.subset(split.held_out.rows.tolist()), "held out")
+            self._booster.add_valid(training.create_valid(_table(split.held_out, self._columns)), "held out")
 
     def advance(self, n_rounds: int) -> list[float]:
         """Returns the held-out loss after each round, if there are such rows."""
@@ -176,7 +186,7 @@ class _Booster:
         columns, children = np.zeros_like(nodes), np.tile(nodes[:, None], 3)
         values[is_fork], values[~is_fork] = read("internal_value", float), read("leaf_value", float)
         thresholds[is_fork] = read("threshold", float).clip(-1e300, 1e300)
-        columns[is_fork] = tree_columns(self._split.features)[read("split_feature", np.int32)]
+        columns[is_fork] = self._columns[read("split_feature", np.int32)]
         for side, key in enumerate(("left_child", "right_child")):
             child, own = read(key, np.int32), tree[is_fork]
             children[is_fork, side] = roots[own] + np.where(child < 0, n_forks[own] + ~child, child)

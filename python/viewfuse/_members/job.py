@@ -1,5 +1,6 @@
 """A fit that is ready to run, and the batches and history that both trainers give it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -106,16 +107,16 @@ class Job:
         rng, n_batches = np.random.default_rng(recipe.seed + 2), recipe.n_batches
         shares = (training.weight * (n_batches / training.weight.sum())).astype(np.float32)
         rate = min(self.learning_rate, float(np.finfo(np.float32).max))
-        for epoch in range(recipe.n_epochs):
+        progress = np.arange(recipe.n_epochs * n_batches) / (recipe.n_epochs * n_batches)
+        rates = rate * (1 + np.cos(np.pi * progress * recipe.cosine_decay)) / 2
+        for epoch, own in enumerate(rates.astype(np.float32).reshape(-1, n_batches)):
             order = rng.permutation(len(training))
-            progress = (epoch + np.arange(n_batches) / n_batches) / recipe.n_epochs
-            decay = (1 + np.cos(np.pi * progress * recipe.cosine_decay)) / 2
             yield Epoch(
                 rows=training.rows[order],
                 codes=training.codes[order],
                 shares=shares[order],
-                draws=rng.integers(_DRAWS, size=len(order)),
-                learning_rates=(rate * decay).astype(np.float32),
+                draws=(rng.random(len(order)) * _DRAWS).astype(np.int64),
+                learning_rates=own,
                 kl_weight=recipe.kl_weight * min(1, (epoch + 1) / max(1, recipe.kl_warmup_epochs)),
             )
 
@@ -129,13 +130,21 @@ class Progress:
         self.diverged = False
         self.stopped = False
         self.n_epochs = 0
-        self._history: dict[str, list[np.ndarray | float]] = defaultdict(list)
+        self._totals: list[Totals] = []
+        self._validation: dict[str, list[np.ndarray | float]] = defaultdict(list)
         self._best_epoch = 0
         self._best_brier = np.inf
 
     @property
     def history(self) -> dict[str, np.ndarray]:
-        return {name: np.array(values) for name, values in self._history.items()}
+        loss, errors, count, by_network, counts = map(np.array, zip(*self._totals, strict=True))
+        by_network /= np.where(counts > 0, counts, np.nan)
+        by_view = np.full((len(loss), len(self.job.scalers)), np.nan)
+        for network, own in reversed(list(zip(self.job.networks, by_network.T, strict=True))):
+            if len(network.views) == 1:
+                by_view[:, network.views.start] = own
+        training = {"loss": loss / count, "error": errors / count, "view_error": by_view}
+        return training | {name: np.array(values) for name, values in self._validation.items()}
 
     def end_epoch(
         self, totals: Totals, largest_bias: float, copy_networks: Callable[[], list[Network]]
@@ -143,19 +152,10 @@ class Progress:
         """`largest_bias` is that of the output layers."""
         job, recipe = self.job, self.job.recipe
         self.n_epochs += 1
-        if not (np.isfinite(totals.loss) and largest_bias < _LARGEST_BIAS):
+        if not (math.isfinite(totals.loss) and largest_bias < _LARGEST_BIAS):
             self.diverged = self.stopped = True
             return
-        errors = totals.network_errors / np.where(
-            totals.network_counts > 0, totals.network_counts, np.nan
-        )
-        of_views = {
-            own.views: error for own, error in zip(job.networks[::-1], errors[::-1], strict=True)
-        }
-        view_errors = [of_views.get(range(v, v + 1), np.nan) for v in range(len(job.scalers))]
-        self._history["loss"].append(totals.loss / totals.count)
-        self._history["error"].append(totals.errors / totals.count)
-        self._history["view_error"].append(np.array(view_errors))
+        self._totals.append(totals)
         self.stopped = self.n_epochs == recipe.n_epochs
         if job.validate is not None:
             self._validate(job.validate, copy_networks())
@@ -167,7 +167,7 @@ class Progress:
     ) -> None:
         scores, patience = validate(networks), self.job.recipe.patience
         for name, score in scores.items():
-            self._history[name].append(score)
+            self._validation[name].append(score)
         if patience is None or not self.networks or scores["validation_brier"] < self._best_brier:
             self._best_brier, self._best_epoch = float(scores["validation_brier"]), self.n_epochs
             self.networks = networks
