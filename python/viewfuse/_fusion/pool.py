@@ -28,10 +28,10 @@ from .. import _core
 OUTLIER_ODDS = 0.5
 # The fit starts from these, and a penalty holds it near them where the rows are few.
 _LOG_OVERLAP, _LOG_JOINT_OVERLAP = -1.0, 0.5
-_PRECISION_OF_SHARED, _PRECISION_OF_OWN, _PRECISION_OF_BIAS = 0.25, 4.0, 20.0
+_PRECISION_OF_SHARED, _PRECISION_OF_OWN, _PRECISION_OF_BIAS = 0.25, 4.0, 5.0
 _PRECISION_OF_SCALE = 0.5
 _FEWEST_ROWS = 5
-T = {"power": 0.5, "share": 1, "joint": 1, "gtol": 5e-2}
+T = {"power": 0.5, "share": 1, "joint": 0.4, "gtol": 5e-2}
 # Chance alone gives a member about this much information, in nats over all rows.
 LUCK = 3.0
 _MOST_VALUES = 2**21  # of the second stage's arrays

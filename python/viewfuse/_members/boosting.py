@@ -22,7 +22,7 @@ _FEWEST_ROWS = 30
 _NAN_IS_MISSING, _DEFAULT_IS_LEFT = 8, 2  # bits of LightGBM's decision_type
 
 
-T = {"lr": 0.1, "lrk": 0.1, "keep": 256, "leaves": (6, 15), "extra": {}}
+T = {"lr": 0.15, "lrk": 0.15, "keep": 256, "leaves": (6, 15), "extra": {}}
 
 
 def are_worth_their_time(features: Features, samples: Samples) -> bool:
@@ -155,7 +155,8 @@ class _Booster:
         self._can_split = any(map(training.feature_num_bin, range(training.num_feature())))
         if split.held_out:
             self._held_out_loss = _Loss(split.held_out, prior)
-            self._booster.add_valid(training.create_valid(_table(split.held_out, self._columns)), "held out")
+            held_out = training.create_valid(_table(split.held_out, self._columns), params=settings)
+            self._booster.add_valid(held_out, "held out")
 
     def advance(self, n_rounds: int) -> list[float]:
         """Returns the held-out loss after each round, if there are such rows."""

@@ -22,11 +22,11 @@ _LINEAR_BIAS = 5.0
 MOST_LINEAR_OUTPUTS = 256  # with more, it would cost as much as all the networks
 T = {
     "units": (64, 256),
-    "narrow": 256,
-    "steps": 200,
+    "narrow": 9999,
+    "steps": 400,
     "epochs": 20,
     "most_steps": 1000,
-    "lin": 1.0,
+    "lin": 0.5,
     "span_drop": 0.0,
 }
 
@@ -122,7 +122,7 @@ def _default_epochs(settings: NetworkSettings, rows: Samples, n_batches: int) ->
     """Calibration makes up for a shorter training, except where the classes are many."""
     if not settings.is_calibrated:
         return max(30, math.ceil(400 / n_batches))
-    steps = min(max(T["steps"], 6 * rows.target.n_classes), 400)
+    steps = np.interp(rows.target.n_classes, [2, 4, 32, 64], [120, 200, 200, T["steps"]])
     return max(min(T["epochs"], max(8, T["most_steps"] // n_batches)), math.ceil(steps / n_batches))
 
 
