@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from viewfuse.reference import cisf as reference
+from tests.cisf import reference
 
 
 def gram_spectrum(matrix, threshold, cap):
@@ -20,30 +20,18 @@ def gram_svt(matrix, threshold, cap=np.inf):
 
 
 class NumPySolver(reference.Solver):
-    """The statistics form with the core's shortcuts. Unlike the core, it logs no objective.
+    """The statistics form on whitened views, with SVT through the Gram matrix.
 
-    SVT goes through the Gram matrix, and a B_i of low rank is coupled through its thin factor.
+    Unlike the core, it logs no objective, and its whitening counts as set-up.
     """
 
-    def __post_init__(self):
-        super().__post_init__()
-        self.C, self.bases = list(self.B), [None] * self.V  # B_i = basis C_i
-
     def update_common(self, i):
-        tangent = 0
+        N = self.views[i].T.copy()
         for j in self.others(i):
-            P = self.C[j] @ self.G[j][i]
-            tangent += (2 * self.alpha / self.nu * self.mu[j] * (self.C[i] @ P.T)) @ P
-        N = self.views[i].T - self.E[i]
-        N += tangent if self.bases[i] is None else self.bases[i] @ tangent
+            P = self.B[j] @ self.G[j][i]
+            N += (2 * self.alpha / self.nu * self.mu[j] * (self.B[i] @ P.T)) @ P
         tau, cap = self.gamma * self.nu**0.5 / (2 * self.V * self.mu[i]), self.nu**0.5
-        self.bases[i] = None
-        if len(N) > N.shape[1]:
-            self.B[i] = self.C[i] = gram_svt(N.T, tau, cap).T
-            return
-        vectors, shares = gram_spectrum(N, tau, cap)
-        if 2 * len(shares) > len(N):
-            self.B[i] = self.C[i] = (vectors * shares) @ vectors.T @ N
-        else:
-            self.bases[i], self.C[i] = vectors, (vectors * shares).T @ N
-            self.B[i] = vectors @ self.C[i]
+        self.B[i] = gram_svt(N, tau, cap) if len(N) <= N.shape[1] else gram_svt(N.T, tau, cap).T
+
+    def update_correlation(self):
+        """The joint objective has none."""

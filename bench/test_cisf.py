@@ -22,15 +22,15 @@ from sklearn.preprocessing import StandardScaler
 
 from bench.fresh_process import cost_in_fresh_process
 from bench.plain_cisf import NumPySolver
+from tests.cisf import reference
 from tests.synthetic import make_multilabel
 from viewfuse import CISFClassifier, CISFClassifierCV
 from viewfuse._data.views import split_views
 from viewfuse.cisf._moments import Moments
 from viewfuse.cisf._problem import Problem
 from viewfuse.cisf._settings import Settings
-from viewfuse.cisf._solve import _run_core
+from viewfuse.cisf._solve import run_core
 from viewfuse.metrics import ranking_average_precision
-from viewfuse.reference import cisf as reference
 
 slow = pytest.mark.slow
 
@@ -175,15 +175,15 @@ def test_fit_against_the_literal_algorithm(measure, data, contender):
 @pytest.mark.parametrize("contender", ["viewfuse", "NumPy"])
 @on("emotions", "scene", LARGE)
 def test_sweeps(measure, data, contender):
-    """The solver's loop alone, from a whitened problem to convergence."""
-    model = CISFClassifier(data.sizes).fit(data.X, data.Y)
+    """The solver's loop over the common maps alone, from a prepared problem to convergence."""
+    model = CISFClassifier(data.sizes, individual=False).fit(data.X, data.Y)
     if contender == "viewfuse":
         settings = Settings.of(model)
         problem = Problem.from_moments(Moments.of(data.views, data.Y), settings)
 
         def job():
-            _, _, _, weights, history, *_ = _run_core(problem, settings)
-            return len(history), weights
+            found = run_core(problem, settings)
+            return len(found["objective"]), found["weights"]
     else:
         problem = reference.Problem(data.views, data.Y)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bench.plain_cisf import gram_svt
+from tests.cisf import reference
 from viewfuse import linalg
-from viewfuse.reference import cisf as reference
 
 SVT = {"viewfuse": linalg.svt, "NumPy: SVD": reference.svt, "NumPy: Gram matrix": gram_svt}
 

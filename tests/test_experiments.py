@@ -20,7 +20,7 @@ def report_of(experiment, make, folder, *flags):
     folder /= arguments[-1]
     report = (folder / "report.md").read_text("utf-8")
     images = re.findall(r"\((\w+\.png)\)", report)
-    assert len(images) == 2
+    assert len(images) >= 2
     assert all((folder / image).exists() for image in images)
     assert "nan" not in report
     return report

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.cisf import reference
 from viewfuse.linalg import hsic, svt
-from viewfuse.reference import cisf as reference
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -29,6 +29,14 @@ from viewfuse.metrics import ranking_average_precision
 
 SCORES = ["hamming_loss", "ranking_loss", "one_error", "coverage", "average_precision"]
 PAPER_GRID = {"alpha": np.logspace(-3, 2, 6), "gamma": [0.01, 0.05, 0.1, 0.5, 1, 5, 10]}
+# Each setting's values, and the objectives that have its term.
+BOTH = ("joint", "separate")
+SENSITIVITY = {
+    "alpha": (PAPER_GRID["alpha"], BOTH),
+    "gamma": (PAPER_GRID["gamma"], BOTH),
+    "beta": ([0.001, 0.01, 0.1, 0.3, 0.9], ("separate",)),  # any beta under 4 / n_views is valid
+    "eta": (np.logspace(-2, 2, 5), BOTH),
+}
 ABLATIONS = {
     "all parts": ({}, {}),
     # Only eta then limits the fit.
@@ -72,21 +80,23 @@ class Experiments:
         self.cisf = partial(CISFClassifier, **given, random_state=0)
         self.preset = CISFClassifier.from_preset("cisf", **given)
 
-    def rival(self, model):
-        """On all the features joined, scaled as CISF scales them."""
+    def rival(self, model, standardized=False):
+        """On all the features joined, scaled as CISF scales them unless it is `standardized`."""
+        scaler = StandardScaler(with_mean=not sparse.issparse(self.X))
+        steps = [SimpleImputer(), *[scaler] * (standardized or not self.scaling), model]
         if not self.scaling:
-            scaler = StandardScaler(with_mean=not sparse.issparse(self.X))
-            return make_pipeline(SimpleImputer(), scaler, model)
+            return make_pipeline(*steps)
 
         def roots(X):
             return side_by_side(scale_rows(split_views(X, self.view_sizes), self.scaling))
 
-        return make_pipeline(FunctionTransformer(roots), SimpleImputer(), model)
+        return make_pipeline(FunctionTransformer(roots), *steps)
 
     def brief_methods(self):
         """Those that take seconds per split at the size of Corel5k."""
         methods = self.methods()
-        brief = {name: methods[name] for name in ("CISF, defaults", "CISF, rbf", "ridge")}
+        names = ("CISF, defaults", "CISF, nI", "CISF, rbf", "ridge", "RidgeCV")
+        brief = {name: methods[name] for name in names}
         return brief | {"CISF, preset": (self.preset, {})}
 
     def methods(self):
@@ -97,9 +107,11 @@ class Experiments:
         ridges = np.logspace(-1, 2, 7) if self.scaling else np.logspace(0, 5, 11)
         return {
             "CISF, defaults": (self.cisf(), {}),
+            "CISF, nI": (self.cisf(individual=False), {}),
             "CISF, rbf": (self.cisf(kernel="rbf"), {}),
             "CISF, preset, tuned": (self.preset, PAPER_GRID),
             "ridge": (self.rival(Ridge()), {"ridge__alpha": ridges}),
+            "RidgeCV": (self.rival(RidgeCV(np.logspace(-1, 6, 15)), standardized=True), {}),
             "logistic regression": (
                 self.rival(logistic),
                 logistic_grid("onevsrestclassifier__estimator", np.logspace(-3, 1, 9)),
@@ -125,11 +137,17 @@ class Experiments:
         }
 
     def draw_sensitivity(self, axes, name):
-        values = PAPER_GRID[name]
-        table = self.compare({str(value): (self.cisf(**{name: value}), {}) for value in values})
-        precision = table.loc["average_precision"]
-        axes.errorbar(values, precision["mean"], precision["std"], marker="o", capsize=3)
+        values, objectives = SENSITIVITY[name]
+        if name == "beta":
+            values = [value for value in values if value < 4 / len(self.view_sizes)]
+        for objective in objectives:
+            model = partial(self.cisf, objective=objective, max_iter=200)
+            table = self.compare({str(value): (model(**{name: value}), {}) for value in values})
+            precision = table.loc["average_precision"]
+            style = {"marker": "o", "capsize": 3, "color": f"C{BOTH.index(objective)}"}
+            axes.errorbar(values, precision["mean"], precision["std"], label=objective, **style)
         axes.set(xscale="log", xlabel=name, ylabel="Average precision")
+        axes.legend(title="objective")
 
     def draw_convergence(self, axes, model):
         train = self.splits[0].train
@@ -141,10 +159,15 @@ class Experiments:
         report.table(title, self.rows(methods))
         if brief:
             return
-        ablations = {name: (self.cisf(**part), grid) for name, (part, grid) in ABLATIONS.items()}
-        report.table("The defaults with one change", self.rows(ablations))
-        panels = {f"Varying {name}": name for name in PAPER_GRID}
-        report.figure("Sensitivity of the defaults", "sensitivity", self.draw_sensitivity, panels)
+        for objective in BOTH:
+            model = partial(self.cisf, objective=objective)
+            ablations = {name: (model(**part), grid) for name, (part, grid) in ABLATIONS.items()}
+            report.table(f"The {objective} objective with one change", self.rows(ablations))
+        for file, names in (("sensitivity", PAPER_GRID), ("sensitivity_beta_eta", ("beta", "eta"))):
+            panels = {f"Varying {name}": name for name in names}
+            report.figure(
+                f"Sensitivity to {' and '.join(names)}", file, self.draw_sensitivity, panels
+            )
         panels = {"preset": self.preset, "defaults": self.cisf()}
         report.figure("Convergence", "convergence", self.draw_convergence, panels)
 

@@ -4,7 +4,6 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -18,27 +17,28 @@ using Array = py::array_t<double, 0>;
 using RowMajorArray = py::array_t<double, py::array::c_style>;
 
 template <class Function>
-Function* scipy_routine(const char* module, const char* name) {
-  const py::capsule capsule = py::module_::import(module).attr("__pyx_capi__")[name];
+void bind_routine(const py::dict& capsules, const char* name, Function*& routine) {
+  const py::capsule capsule = capsules[name];
   // A capsule is named by its C signature. Builds with 64-bit integers spell them otherwise.
   if (std::string(capsule.name()).find(", int *") == std::string::npos)
     throw py::import_error("viewfuse needs a SciPy whose BLAS and LAPACK take 32-bit integers.");
-  return reinterpret_cast<Function*>(capsule.get_pointer());
+  routine = reinterpret_cast<Function*>(capsule.get_pointer());
 }
 
-// Needs the GIL. SciPy is imported on the first call, so that the other kernels load without it.
-inline const linalg::Blas& scipy_blas() {
-  using linalg::Blas;
-  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<Blas> table;
-  const auto load = [] {
-    const char *blas = "scipy.linalg.cython_blas", *lapack = "scipy.linalg.cython_lapack";
-    return Blas{
-        scipy_routine<Blas::Gemm>(blas, "dgemm"),     scipy_routine<Blas::Syrk>(blas, "dsyrk"),
-        scipy_routine<Blas::Syevd>(lapack, "dsyevd"), scipy_routine<Blas::Sytrd>(lapack, "dsytrd"),
-        scipy_routine<Blas::Orgtr>(lapack, "dorgtr"), scipy_routine<Blas::Gesdd>(lapack, "dgesdd"),
-        scipy_routine<Blas::Posv>(lapack, "dposv")};
-  };
-  return table.call_once_and_store_result(load).get_stored();
+// From the capsules that SciPy exports for Cython, by the routines' names.
+inline linalg::Blas to_blas(const py::dict& capsules) {
+  linalg::Blas blas{};
+  bind_routine(capsules, "dgemm", blas.dgemm);
+  bind_routine(capsules, "dsyrk", blas.dsyrk);
+  bind_routine(capsules, "dsyevd", blas.dsyevd);
+  bind_routine(capsules, "dsytrd", blas.dsytrd);
+  bind_routine(capsules, "ssytrd", blas.ssytrd);
+  bind_routine(capsules, "dormtr", blas.dormtr);
+  bind_routine(capsules, "sormtr", blas.sormtr);
+  bind_routine(capsules, "dgesdd", blas.dgesdd);
+  bind_routine(capsules, "dpotrf", blas.dpotrf);
+  bind_routine(capsules, "dpotrs", blas.dpotrs);
+  return blas;
 }
 
 // Borrows `array`, after replacing it with a copy if BLAS cannot follow its strides.
@@ -68,20 +68,6 @@ inline RowMajorArray to_array(const linalg::Matrix& matrix) {
 
 inline RowMajorArray to_array(const std::vector<double>& values) {
   return RowMajorArray(static_cast<py::ssize_t>(values.size()), values.data());
-}
-
-// A tridiagonal matrix travels in LAPACK's lower band storage: its diagonal, then the one below.
-inline linalg::Tridiagonal to_tridiagonal(const RowMajorArray& band) {
-  if (band.ndim() != 2 || band.shape(0) != 2) throw py::value_error("Expected two diagonals.");
-  const double *diagonal = band.data(), *below = diagonal + band.shape(1);
-  return {{diagonal, below}, {below, below + band.shape(1)}};
-}
-
-inline RowMajorArray to_array(const linalg::Tridiagonal& t) {
-  RowMajorArray band({linalg::Index{2}, t.order()});
-  double* below = std::copy(t.diagonal.begin(), t.diagonal.end(), band.mutable_data());
-  std::copy(t.below.begin(), t.below.end(), below);
-  return band;
 }
 
 }  // namespace viewfuse

@@ -18,62 +18,65 @@ using linalg::MatrixSpan;
 
 template <class Work>
 auto without_gil(Work work) {
-  const Blas& blas = scipy_blas();
   py::gil_scoped_release release;
-  return work(blas);
+  return work();
 }
 
-RowMajorArray multiply(Array a, Array b) {
+RowMajorArray multiply(const Blas& blas, Array a, Array b) {
   const MatrixRef left = borrow(a), right = borrow(b);
   RowMajorArray product({left.rows, right.cols});
   const MatrixSpan out = writable(product);
-  without_gil([&](const Blas& blas) { linalg::multiply(blas, left, right, out); });
+  without_gil([&] { linalg::multiply(blas, left, right, out); });
   return product;
 }
 
-void add_gram(Array a, RowMajorArray total, double scale) {
+void add_gram(const Blas& blas, Array a, RowMajorArray total, double scale) {
   const MatrixRef rows = borrow(a);
   const MatrixSpan out = writable(total);
-  without_gil([&](const Blas& blas) { linalg::gram(blas, rows, out, scale, 1); });
+  without_gil([&] { linalg::gram(blas, rows, out, scale, 1); });
 }
 
-RowMajorArray eigh_in_place(RowMajorArray a) {
-  const MatrixSpan matrix = writable(a);
-  RowMajorArray values(matrix.rows);
-  double* out = values.mutable_data();
-  without_gil([&](const Blas& blas) { linalg::eigh(blas, matrix, out); });
-  return values;
+RowMajorArray eigenvalues(const Blas& blas, Array a) {
+  linalg::Matrix matrix(borrow(a));
+  std::vector<double> values(matrix.rows());
+  without_gil([&] { linalg::eigh(blas, matrix, values.data()); });
+  return to_array(values);
 }
 
-RowMajorArray tridiagonalize_in_place(RowMajorArray a) {
-  const MatrixSpan matrix = writable(a);
-  return to_array(without_gil([&](const Blas& blas) { return tridiagonalize(blas, matrix); }));
+// Only the upper triangle of the result is written.
+RowMajorArray ridged_factor(const Blas& blas, Array a, double ridge) {
+  const MatrixRef matrix = borrow(a);
+  RowMajorArray factor({matrix.rows, matrix.cols});
+  const MatrixSpan out = writable(factor);
+  const bool is_positive = without_gil([&] {
+    linalg::copy_upper(matrix, out.data);
+    for (linalg::Index k = 0; k < std::min(out.rows, out.cols); ++k)
+      out.data[k * out.cols + k] += ridge;
+    return linalg::factorize(blas, out);
+  });
+  if (!is_positive) throw py::value_error("ridge is too small for a view of this rank. Raise it.");
+  return factor;
 }
 
-RowMajorArray whiten_in_place(const RowMajorArray& band, double ridge, RowMajorArray basis) {
-  return to_array(linalg::whiten(to_tridiagonal(band), ridge, writable(basis)));
-}
-
-double cross_validated_ridge(const RowMajorArray& band, Array projected,
-                             double total_label_variance, linalg::Index sample_count) {
-  const linalg::Tridiagonal covariance = to_tridiagonal(band);
-  const linalg::Matrix labels(borrow(projected));
+double cross_validated_ridge(const Blas& blas, bool dual, Array a, Array b, double label_variance,
+                             double sample_count) {
+  const MatrixRef matrix = borrow(a), target = borrow(b);
   py::gil_scoped_release release;
-  return cisf::cross_validated_ridge(covariance, labels, total_label_variance, sample_count);
+  return cisf::cross_validated_ridge(blas, dual, matrix, target, label_variance, sample_count);
 }
 
-RowMajorArray svt(Array a, double threshold) {
+RowMajorArray svt(const Blas& blas, Array a, double threshold) {
   const MatrixRef matrix = borrow(a);
   RowMajorArray shrunk({matrix.rows, matrix.cols});
   const MatrixSpan out = writable(shrunk);
   constexpr double kNoCap = std::numeric_limits<double>::infinity();
-  without_gil([&](const Blas& blas) { linalg::Svt{blas}(matrix, threshold, kNoCap, out); });
+  without_gil([&] { linalg::Svt{blas}(matrix, threshold, kNoCap, out); });
   return shrunk;
 }
 
-double hsic(Array a, Array b) {
+double hsic(const Blas& blas, Array a, Array b) {
   const MatrixRef left = borrow(a), right = borrow(b);
-  return without_gil([&](const Blas& blas) { return linalg::hsic(blas, left, right); });
+  return without_gil([&] { return linalg::hsic(blas, left, right); });
 }
 
 // Lets Python's signal handlers run, which is how Ctrl-C stops a solve. Taking the GIL can wait on
@@ -98,45 +101,77 @@ py::list to_arrays(const std::vector<linalg::Matrix>& matrices) {
   return arrays;
 }
 
-py::tuple solve(std::vector<Array> targets, const std::vector<RowMajorArray>& variances,
-                const std::vector<double>& ridges, std::vector<Array> cross,
-                std::vector<Array> samples, double total_label_variance, double top_label_variance,
-                const cisf::Options& options) {
-  cisf::Problem problem{{}, {}, {}, total_label_variance, top_label_variance};
-  for (std::size_t i = 0; i < targets.size(); ++i) {
-    problem.views.push_back(
-        {linalg::Matrix(borrow(targets[i])), to_tridiagonal(variances.at(i)), ridges.at(i)});
-  }
-  for (Array& block : cross) problem.cross.push_back(borrow(block));
-  for (Array& block : samples) problem.samples.push_back(borrow(block));
+// Holds the arrays that a problem points into.
+class BorrowedProblem {
+ public:
+  cisf::Problem problem{};
 
-  const cisf::Solution found = without_gil(
-      [&](const Blas& blas) { return cisf::solve(blas, problem, options, SignalPoll()); });
-  return py::make_tuple(to_arrays(found.common), to_arrays(found.individual),
-                        to_array(found.correlation), to_array(found.weights),
-                        to_array(found.objective), found.converged, to_array(found.agreement),
-                        to_array(found.overlap));
+  std::optional<MatrixRef> hold(const py::handle& matrix) {
+    if (matrix.is_none()) return {};
+    return borrow(arrays_.emplace_back(matrix.cast<Array>()));
+  }
+
+  // `view` has the attributes of cisf::View.
+  void add(const py::handle& view) {
+    const auto field = [&](const char* name) { return hold(view.attr(name)); };
+    std::vector<linalg::Index> rows;
+    if (const py::object given = view.attr("rows"); !given.is_none()) {
+      const auto numbers = given.cast<py::array_t<linalg::Index, py::array::c_style>>();
+      rows.assign(numbers.data(), numbers.data() + numbers.size());
+    }
+    problem.views.push_back({view.attr("dual").cast<bool>(), field("matrix").value(),
+                             field("factor").value(), linalg::Matrix(field("target").value()),
+                             view.attr("ridge").cast<double>(), std::move(rows),
+                             field("features")});
+  }
+
+ private:
+  std::vector<Array> arrays_;
+};
+
+py::dict solve(const Blas& blas, const py::iterable& views, const py::object& covariance,
+               const py::object& labels, double total_label_variance, double top_label_variance,
+               const cisf::Options& options) {
+  BorrowedProblem held;
+  for (const py::handle view : views) held.add(view);
+  held.problem.covariance = held.hold(covariance);
+  held.problem.labels = held.hold(labels);
+  held.problem.total_label_variance = total_label_variance;
+  held.problem.top_label_variance = top_label_variance;
+
+  const cisf::Solution found =
+      without_gil([&] { return cisf::solve(blas, held.problem, options, SignalPoll()); });
+  py::object joint = py::none();
+  if (found.joint) joint = py::make_tuple(found.joint->covariance, found.joint->variance);
+  using namespace py::literals;
+  return py::dict("common"_a = to_arrays(found.common),
+                  "individual"_a = to_arrays(found.individual),
+                  "correlation"_a = to_array(found.correlation),
+                  "weights"_a = to_array(found.weights), "objective"_a = to_array(found.objective),
+                  "converged"_a = found.converged, "agreement"_a = to_array(found.agreement),
+                  "overlap"_a = to_array(found.overlap), "joint"_a = joint);
 }
 
 }  // namespace
 
 void bind_cisf(py::module_& module) {
   using namespace py::literals;
-  // Arrays that are written to must not be converted: the copy would take the result.
-  module.def("multiply", &multiply);
-  module.def("add_gram", &add_gram, "a"_a, "total"_a.noconvert(), "scale"_a = 1.0);
-  module.def("eigh_in_place", &eigh_in_place, "a"_a.noconvert());
-  module.def("tridiagonalize_in_place", &tridiagonalize_in_place, "a"_a.noconvert());
-  module.def("whiten_in_place", &whiten_in_place, "band"_a, "ridge"_a, "basis"_a.noconvert());
-  module.def("cross_validated_ridge", &cross_validated_ridge);
-  module.def("svt", &svt);
-  module.def("hsic", &hsic);
   py::class_<cisf::Options>(module, "CISFOptions")
       .def(py::init<double, double, double, double, double, double, linalg::Index, bool, bool, bool,
-                    bool>(),
+                    bool, bool>(),
            "alpha"_a, "beta"_a, "gamma"_a, "eta"_a, "kappa"_a, "tol"_a, "max_iter"_a, "common"_a,
-           "individual"_a, "label_correlation"_a, "multipliers"_a);
-  module.def("solve_cisf", &solve);
+           "individual"_a, "label_correlation"_a, "joint"_a, "multipliers"_a);
+  py::class_<Blas>(module, "LinearAlgebra")
+      .def(py::init(&to_blas))
+      .def("multiply", &multiply)
+      // An array that is written to must not be converted: the copy would take the result.
+      .def("add_gram", &add_gram, "a"_a, "total"_a.noconvert(), "scale"_a = 1.0)
+      .def("eigenvalues", &eigenvalues)
+      .def("ridged_factor", &ridged_factor)
+      .def("cross_validated_ridge", &cross_validated_ridge)
+      .def("svt", &svt)
+      .def("hsic", &hsic)
+      .def("solve_cisf", &solve);
 }
 
 }  // namespace viewfuse

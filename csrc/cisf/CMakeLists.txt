@@ -1,1 +1,3 @@
-target_sources(viewfuse_core PRIVATE coupling.cpp multipliers.cpp ridge.cpp solver.cpp)
+target_sources(
+  viewfuse_core PRIVATE coupling.cpp joint.cpp multipliers.cpp ridge.cpp separate.cpp solver.cpp
+)

@@ -1,63 +1,55 @@
 #include "cisf/coupling.h"
 
-#include <algorithm>
-#include <utility>
-
 namespace viewfuse::cisf {
 
-Coupling::Coupling(const linalg::Blas& blas, const Problem& problem, std::vector<Family*> families)
-    : blas_(blas), problem_(problem), families_(std::move(families)) {
-  for (Family* family : families_) family->images.resize(problem.view_count());
+Coupling::Coupling(const linalg::Blas& blas, const Problem& problem, const std::vector<Map>& maps)
+    : blas_(blas), problem_(problem), maps_(maps), images_(maps.size()) {
   for (Index i = 0; i < problem.view_count(); ++i) refresh(i);
 }
 
 void Coupling::refresh(Index i) {
-  if (by_samples()) carry(i, problem_.samples[i]);
+  if (!problem_.labels) return;
+  const View& view = problem_.views[i];
+  const Matrix& fit = maps_[i].fit;
+  if (!view.dual)
+    multiply(blas_, fit, view.features->t(), in_own_rows_.reshape(fit.rows(), view.features->rows));
+  place_columns(view.dual ? fit : in_own_rows_, view.rows, problem_.labels->cols, images_[i]);
 }
 
 void Coupling::visit(Index i, Index end) {
-  if (by_samples()) return;
-  for (Index j = 0; j < end; ++j)
-    if (j != i) carry(j, cross(j, i));
-}
-
-void Coupling::add_back(Index i, const Matrix& image, Matrix& out) const {
-  if (by_samples())
-    multiply(blas_, image, problem_.samples[i].t(), out, 1, 1);
-  else
-    add_scaled(image, 1, out);
-}
-
-MatrixRef Coupling::cross(Index i, Index j) const {
-  return i < j ? problem_.cross[j * (j - 1) / 2 + i] : cross(j, i).t();
-}
-
-// images[j] = maps[j] through, in every family.
-void Coupling::carry(Index j, MatrixRef through) {
-  Index rows = 0;
-  stack_.clear();
-  for (Family* family : families_) {
-    const Matrix& map = family->maps[j];
-    // Individual maps start at zero, and a large gamma takes common ones there.
-    if (std::all_of(map.data(), map.data() + map.size(), [](double x) { return x == 0; })) {
-      family->images[j].set_zero(map.rows(), through.cols);
-    } else {
-      stack_.push_back(family);
-      rows += map.rows();
-    }
+  if (problem_.labels) return;
+  for (Index j = 0; j < end; ++j) {
+    if (j == i) continue;
+    images_[j].reshape(problem_.label_count(), problem_.views[i].order());
+    multiply(blas_, maps_[j].fit, covariance(j, i), images_[j]);
   }
-  if (stack_.empty()) return;
+}
 
-  double* maps = stacked_maps_.reshape(rows, problem_.views[j].target.cols()).data();
-  for (Family* family : stack_)
-    maps = std::copy_n(family->maps[j].data(), family->maps[j].size(), maps);
-  multiply(blas_, stacked_maps_, through, stacked_images_.reshape(rows, through.cols));
-  const double* images = stacked_images_.data();
-  for (Family* family : stack_) {
-    Matrix& image = family->images[j].reshape(family->maps[j].rows(), through.cols);
-    std::copy_n(images, image.size(), image.data());
-    images += image.size();
-  }
+void Coupling::add_back(Index i, const Matrix& image, Matrix& source) const {
+  if (!problem_.labels) return add_scaled(image, 1, source);
+  const View& view = problem_.views[i];
+  take_columns(image, view.rows, in_own_rows_);
+  if (view.dual) return add_scaled(in_own_rows_, 1, source);
+  multiply(blas_, in_own_rows_, *view.features, source, 1, 1);
+}
+
+// X_i X_j'
+MatrixRef Coupling::covariance(Index i, Index j) const {
+  if (i > j) return covariance(j, i).t();
+  return problem_.covariance->block(problem_.start(i), problem_.start(j), problem_.views[i].order(),
+                                    problem_.views[j].order());
+}
+
+void take_columns(MatrixRef a, const std::vector<Index>& columns, Matrix& out) {
+  out.reshape(a.rows, static_cast<Index>(columns.size()));
+  for (Index row = 0; row < out.rows(); ++row)
+    for (Index k = 0; k < out.cols(); ++k) out(row, k) = a(row, columns[k]);
+}
+
+void place_columns(const Matrix& a, const std::vector<Index>& columns, Index width, Matrix& out) {
+  out.set_zero(a.rows(), width);
+  for (Index row = 0; row < a.rows(); ++row)
+    for (Index k = 0; k < a.cols(); ++k) out(row, columns[k]) = a(row, k);
 }
 
 }  // namespace viewfuse::cisf

@@ -1,53 +1,49 @@
-// The one place where the statistics form and the sample form differ.
+// Where the maps of different views meet, which is all that sets the two forms apart in a sweep.
 #pragma once
 
 #include <vector>
 
-#include "cisf/problem.h"
-#include "linalg/blas.h"
+#include "cisf/ridge.h"
 
 namespace viewfuse::cisf {
 
-// One map M_j of r_j columns for each view, and its image in a space where view i meets the others:
+// For one map per view, their images in a space where view i meets the others:
 //
-//   own(i) images[j]' = M_i G_ij M_j'.
+//   own(i) images()[j]' = the covariance of the scores of maps i and j.
 //
-// In the statistics form that space is view i's own. In the sample form it is the samples'.
-struct Family {
-  std::vector<Matrix> maps;
-  std::vector<Matrix> images;  // M_j G_ji for the view i last visited, or M_j Z_j
-};
-
-// Keeps the images of some families. Their maps are multiplied as one stack, since with few labels
-// reading G or Z costs more than the arithmetic.
+// In the statistics form that space is view i's features. In the sample form it is the samples,
+// and the images are the scores.
 class Coupling {
  public:
-  // The families must outlive this object.
-  Coupling(const linalg::Blas& blas, const Problem& problem, std::vector<Family*> families);
+  // The maps must outlive this object.
+  Coupling(const linalg::Blas& blas, const Problem& problem, const std::vector<Map>& maps);
 
-  // Call after view i's maps have changed.
+  // Call after view i's map has changed.
   void refresh(Index i);
 
-  // Makes images[j] comparable with own(i), for every j below `end` except i.
+  // Makes images()[j] comparable with own(i), for every j below `end` except i.
   void visit(Index i, Index end);
 
-  const Matrix& own(const Family& family, Index i) const {
-    return by_samples() ? family.images[i] : family.maps[i];
-  }
+  const std::vector<Matrix>& images() const { return images_; }
+  const Matrix& own(Index i) const { return problem_.labels ? images_[i] : maps_[i].fit; }
 
-  // Carries `image` back to view i's coordinates, and adds it to `out`.
-  void add_back(Index i, const Matrix& image, Matrix& out) const;
+  // Adds to the source of a map of view i what would make it fit `image` as well.
+  void add_back(Index i, const Matrix& image, Matrix& source) const;
 
  private:
-  bool by_samples() const { return !problem_.samples.empty(); }
-  MatrixRef cross(Index i, Index j) const;
-  void carry(Index j, MatrixRef through);
+  MatrixRef covariance(Index i, Index j) const;
 
   const linalg::Blas& blas_;
   const Problem& problem_;
-  const std::vector<Family*> families_;
-  std::vector<Family*> stack_;
-  Matrix stacked_maps_, stacked_images_;
+  const std::vector<Map>& maps_;
+  std::vector<Matrix> images_;
+  mutable Matrix in_own_rows_;  // scratch
 };
+
+// out = those columns of a
+void take_columns(MatrixRef a, const std::vector<Index>& columns, Matrix& out);
+
+// The reverse, with zeros in the rest of the `width` columns.
+void place_columns(const Matrix& a, const std::vector<Index>& columns, Index width, Matrix& out);
 
 }  // namespace viewfuse::cisf

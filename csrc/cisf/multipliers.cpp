@@ -8,13 +8,13 @@ namespace viewfuse::cisf {
 // Each a_i problem is convex for lambda > alpha while |a_j|_2^2 <= nu. Nothing holds the copies to
 // that bound, hence the margin.
 Multipliers::Multipliers(const linalg::Blas& blas, const Problem& problem, double alpha,
-                         const Coupling& coupling, const Family& common)
+                         const Coupling& common)
     : blas_(blas),
-      coupling_(coupling),
-      scores_(common.images),
+      coupling_(common),
+      scores_(common.images()),
       hsic_weight_(alpha / problem.top_label_variance),
       penalty_(4 * alpha + 0.1),
-      copies_(common.images) {
+      copies_(scores_) {
   for (const Matrix& copy : copies_) multipliers_.emplace_back(copy.rows(), copy.cols());
 }
 
@@ -26,7 +26,7 @@ void Multipliers::add_pull(Index i, Matrix& out) {
   coupling_.add_back(i, pull_, out);
 }
 
-// a_i = (lambda B_i Z_i - M_i) (lambda I - A'A)^-1, where A stacks the other copies, weighted. As
+// a_i = (lambda A_i - M_i) (lambda I - A'A)^-1, where A stacks the other copies, weighted. As
 // (lambda I - A'A)^-1 = (I + A' (lambda I - A A')^-1 A) / lambda, no n x n matrix is formed.
 void Multipliers::update_copy(Index i, const std::vector<double>& weights) {
   Matrix& copy = copies_[i];
@@ -43,8 +43,9 @@ void Multipliers::update_copy(Index i, const std::vector<double>& weights) {
   }
   gram(blas_, stacked_, system_.set_identity(order, penalty_), -1, 1);
   multiply(blas_, copy, stacked_.t(), coefficients_.reshape(copy.rows(), order));
-  if (!divide_by_positive(blas_, system_, coefficients_))
+  if (!factorize(blas_, system_))
     throw std::domain_error("solver='alm' diverged. Lower alpha, or use the default solver.");
+  divide(blas_, system_, coefficients_);
   multiply(blas_, coefficients_, stacked_, copy, 1, 1);
 }
 

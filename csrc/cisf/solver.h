@@ -1,4 +1,4 @@
-// The CISF loop: common maps, individual maps, label correlation and view weights, in turn.
+// The CISF loop over the common maps and the view weights, and the individual maps after or in it.
 #pragma once
 
 #include <functional>

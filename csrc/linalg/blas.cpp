@@ -6,6 +6,8 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
+#include <utility>
 
 namespace viewfuse::linalg {
 namespace {
@@ -27,6 +29,11 @@ void require(bool shapes_agree) {
 void check_info(int info, const std::string& routine) {
   if (info != 0)
     throw std::runtime_error(routine + " failed with info = " + std::to_string(info) + ".");
+}
+
+template <class Real, class Single, class Double>
+auto in_precision(Single single, Double twice) {
+  return std::get<std::is_same_v<Real, double>>(std::pair(single, twice));
 }
 
 }  // namespace
@@ -63,20 +70,38 @@ void eigh(const Blas& blas, MatrixSpan a, double* values) {
   check_info(info, "dsyevd");
 }
 
-Tridiagonal tridiagonalize(const Blas& blas, MatrixSpan a) {
+template <class Real>
+Reduction<Real>::Reduction(const Blas& blas, MatrixRef a)
+    : blas_(blas), reflectors_(new Real[a.rows * a.rows]), scales_(a.rows) {
   require(a.rows == a.cols);
+  copy_upper(a, reflectors_.get());
   char triangle = 'L';
   int order = narrow(a.rows), lda = leading(a.rows), work_size = leading(64 * a.rows), info = 0;
-  Tridiagonal t{std::vector<double>(order), std::vector<double>(order)};
-  std::vector<double> reflectors(order);
-  std::unique_ptr<double[]> work(new double[work_size]);
-  blas.dsytrd(&triangle, &order, a.data, &lda, t.diagonal.data(), t.below.data(), reflectors.data(),
-              work.get(), &work_size, &info);
-  check_info(info, "dsytrd");
-  blas.dorgtr(&triangle, &order, a.data, &lda, reflectors.data(), work.get(), &work_size, &info);
-  check_info(info, "dorgtr");
-  return t;
+  std::vector<Real> diagonal(order), below(order), work(work_size);
+  in_precision<Real>(blas.ssytrd, blas.dsytrd)(&triangle, &order, reflectors_.get(), &lda,
+                                               diagonal.data(), below.data(), scales_.data(),
+                                               work.data(), &work_size, &info);
+  check_info(info, "sytrd");
+  tridiagonal_ = {{diagonal.begin(), diagonal.end()}, {below.begin(), below.end()}};
 }
+
+template <class Real>
+void Reduction<Real>::reflect(char form, MatrixSpan x) {
+  require(x.cols == tridiagonal_.order());
+  char side = 'L', triangle = 'L';
+  int order = narrow(x.cols), count = narrow(x.rows), ld = leading(x.cols), info = 0;
+  // With the least workspace LAPACK reflects one at a time. Blocks pay only for many rows.
+  int work_size = leading(x.rows < 16 ? x.rows : 64 * (x.rows + 65));
+  std::vector<Real> rows(x.data, x.data + x.rows * x.cols), work(work_size);
+  in_precision<Real>(blas_.sormtr, blas_.dormtr)(&side, &triangle, &form, &order, &count,
+                                                 reflectors_.get(), &ld, scales_.data(),
+                                                 rows.data(), &ld, work.data(), &work_size, &info);
+  check_info(info, "ormtr");
+  std::copy(rows.begin(), rows.end(), x.data);
+}
+
+template class Reduction<float>;
+template class Reduction<double>;
 
 void svd(const Blas& blas, MatrixRef a, Matrix& left, std::vector<double>& values, Matrix& right) {
   const Index rank = std::min(a.rows, a.cols);
@@ -96,12 +121,21 @@ void svd(const Blas& blas, MatrixRef a, Matrix& left, std::vector<double>& value
   check_info(info, "dgesdd");
 }
 
-bool divide_by_positive(const Blas& blas, MatrixSpan a, MatrixSpan b) {
-  require(a.rows == a.cols && b.cols == a.rows);
+bool factorize(const Blas& blas, MatrixSpan a) {
+  require(a.rows == a.cols);
   char triangle = 'L';
-  int order = narrow(a.rows), count = narrow(b.rows), ld = leading(a.rows), info = 0;
-  blas.dposv(&triangle, &order, &count, a.data, &ld, b.data, &ld, &info);
+  int order = narrow(a.rows), ld = leading(a.rows), info = 0;
+  blas.dpotrf(&triangle, &order, a.data, &ld, &info);
   return info == 0;
+}
+
+void divide(const Blas& blas, MatrixRef factor, MatrixSpan b) {
+  require(factor.rows == factor.cols && b.cols == factor.rows);
+  char triangle = factor.transposed ? 'U' : 'L';
+  int order = narrow(factor.rows), count = narrow(b.rows), info = 0;
+  int lda = leading(factor.stride), ldb = leading(b.cols);
+  blas.dpotrs(&triangle, &order, &count, input(factor), &lda, b.data, &ldb, &info);
+  check_info(info, "dpotrs");
 }
 
 }  // namespace viewfuse::linalg

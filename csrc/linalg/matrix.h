@@ -15,6 +15,10 @@ struct MatrixRef {
   bool transposed = false;
 
   MatrixRef t() const { return {data, cols, rows, stride, !transposed}; }
+  MatrixRef block(Index row, Index col, Index row_count, Index col_count) const {
+    const Index offset = transposed ? col * stride + row : row * stride + col;
+    return {data + offset, row_count, col_count, stride, transposed};
+  }
   double operator()(Index row, Index col) const {
     return transposed ? data[col * stride + row] : data[row * stride + col];
   }
@@ -31,9 +35,16 @@ class Matrix {
  public:
   Matrix() = default;
   Matrix(Index rows, Index cols) { reshape(rows, cols); }
-  explicit Matrix(MatrixRef source) : Matrix(source.rows, source.cols) {
-    for (Index row = 0; row < rows_; ++row)
-      for (Index col = 0; col < cols_; ++col) (*this)(row, col) = source(row, col);
+  explicit Matrix(MatrixRef source) : rows_(source.rows), cols_(source.cols) {
+    entries_.reserve(size());
+    for (Index row = 0; row < rows_; ++row) {
+      if (source.transposed) {
+        for (Index col = 0; col < cols_; ++col) entries_.push_back(source(row, col));
+      } else {
+        const double* first = source.data + row * source.stride;
+        entries_.insert(entries_.end(), first, first + cols_);
+      }
+    }
   }
 
   // Leaves the entries unspecified, except that those of a new matrix are zero.
@@ -74,6 +85,15 @@ class Matrix {
   std::vector<double> entries_;
 };
 
+// Writes the upper triangle of `a` to the square at `out`. The memory below it is never touched,
+// and so costs nothing if it is new.
+template <class Real>
+void copy_upper(MatrixRef a, Real* out) {
+  for (Index row = 0; row < a.rows; ++row)
+    for (Index col = row; col < a.cols; ++col)
+      out[row * a.cols + col] = static_cast<Real>(a(row, col));
+}
+
 // term(0) + ... + term(count - 1), in separate running sums that the compiler may vectorise.
 template <class Term>
 double sum(Index count, Term term) {
@@ -95,6 +115,10 @@ inline double dot(const Matrix& a, const Matrix& b) {
 
 inline double squared_distance(const Matrix& a, const Matrix& b) {
   return sum(a.size(), [&](Index k) { return square(a[k] - b[k]); });
+}
+
+inline void scale(Matrix& a, double factor) {
+  for (Index k = 0; k < a.size(); ++k) a[k] *= factor;
 }
 
 // out += scale * a

@@ -1,7 +1,6 @@
 // Singular value thresholding, the proximal map of the nuclear norm.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "linalg/blas.h"
@@ -11,29 +10,28 @@ namespace viewfuse::linalg {
 // An object, so that repeated calls share their scratch memory.
 class Svt {
  public:
-  // basis' coordinates, where `basis` has orthonormal rows.
-  struct Factors {
-    MatrixRef basis, coordinates;
-  };
-
   explicit Svt(const Blas& blas) : blas_(blas) {}
 
   // Writes `a` to `out` with each singular value s replaced by min(max(s - threshold, 0), cap), and
   // returns the nuclear norm of the result. `a` must be finite and must not overlap `out`.
   double operator()(MatrixRef a, double threshold, double cap, MatrixSpan out);
 
-  // The last result's, where it was formed from thin factors of this kind. The next call ends them.
-  const std::optional<Factors>& factors() const { return factors_; }
+  // The same for a matrix N that is known only by the upper triangle of `gram`, N N'. Writes the F
+  // for which F N is the result. Its error is up to 1e-8 of N's norm if the threshold is that
+  // small.
+  double filter(const Matrix& gram, double threshold, double cap, Matrix& out);
 
  private:
   bool decompose_gram(MatrixRef wide, double threshold);
+  void find_values();
+  double shrink_vectors(double threshold, double cap);
+  MatrixRef kept_vectors() const;
   double shrink_by_gram(MatrixRef a, double threshold, double cap, MatrixSpan out);
   double shrink_by_svd(MatrixRef a, double threshold, double cap, MatrixSpan out);
 
   const Blas& blas_;
   std::vector<double> values_;
   Matrix vectors_, left_, right_;
-  std::optional<Factors> factors_;
 };
 
 }  // namespace viewfuse::linalg

@@ -1,7 +1,6 @@
 #include "linalg/tridiagonal.h"
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 
 namespace viewfuse::linalg {
@@ -52,6 +51,22 @@ void divide_shifted(Matrix& x, const Tridiagonal& t, const std::vector<double>& 
   }
 }
 
+void solve_shifted(const Tridiagonal& t, double shift, const Matrix& b, Matrix& out) {
+  require_order(t, b.rows());
+  out = b;
+  const Index width = b.cols();
+  std::vector<double> ratios(t.order());
+  for (Index k = 0; k < t.order(); ++k) {
+    const Index before = std::max<Index>(k - 1, 0);
+    const double link = k > 0 ? t.below[before] : 0;
+    const double inverse = 1 / (t.diagonal[k] + shift - link * ratios[before]);
+    ratios[k] = t.below[k] * inverse;
+    for (Index a = 0; a < width; ++a) out(k, a) = (out(k, a) - link * out(before, a)) * inverse;
+  }
+  for (Index k = t.order() - 2; k >= 0; --k)
+    for (Index a = 0; a < width; ++a) out(k, a) -= ratios[k] * out(k + 1, a);
+}
+
 // The derivative of log det (t + shift I), whose factors are the pivots.
 double inverse_trace(const Tridiagonal& t, double shift) {
   double trace = 0, inverse = 0, slope = 0, link = 0;
@@ -63,24 +78,6 @@ double inverse_trace(const Tridiagonal& t, double shift) {
     link = t.below[k];
   }
   return trace;
-}
-
-Tridiagonal whiten(const Tridiagonal& t, double shift, MatrixSpan x) {
-  require_order(t, x.rows);
-  Tridiagonal reversed = t;
-  double link = 0;  // L(k, k - 1)
-  for (Index k = 0; k < t.order(); ++k) {
-    const double root = std::sqrt(t.diagonal[k] + shift - square(link)), inverse = 1 / root;
-    double* row = x.data + k * x.cols;
-    if (k > 0) {
-      for (Index col = 0; col < x.cols; ++col) row[col] -= link * row[col - x.cols];
-      reversed.below[k - 1] = link * root;
-    }
-    for (Index col = 0; col < x.cols; ++col) row[col] *= inverse;
-    link = t.below[k] * inverse;
-    reversed.diagonal[k] = square(root) + square(link);
-  }
-  return reversed;
 }
 
 }  // namespace viewfuse::linalg

@@ -22,10 +22,10 @@ void multiply(const Matrix& x, const Tridiagonal& t, Matrix& out);
 void divide_shifted(Matrix& x, const Tridiagonal& t, const std::vector<double>& scales,
                     double shift, Matrix& scratch);
 
+// out = (t + shift I)^-1 b, which must be positive definite. All the columns share one elimination.
+void solve_shifted(const Tridiagonal& t, double shift, const Matrix& b, Matrix& out);
+
 // tr (t + shift I)^-1
 double inverse_trace(const Tridiagonal& t, double shift);
-
-// With the Cholesky factor t + shift I = L L', replaces x by L^-1 x and returns L'L.
-Tridiagonal whiten(const Tridiagonal& t, double shift, MatrixSpan x);
 
 }  // namespace viewfuse::linalg

@@ -4,10 +4,15 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import cython_blas, cython_lapack
 
 from . import _core
 
 __all__ = ["hsic", "svt"]
+
+# The core links no BLAS. It runs on SciPy's, so that a fit uses one pool of threads. NumPy's `@`
+# would wake a second, and two pools that take turns slow each other several times over.
+CORE = _core.LinearAlgebra(cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)
 
 
 def svt(matrix: ArrayLike, threshold: float) -> np.ndarray:
@@ -27,7 +32,7 @@ def svt(matrix: ArrayLike, threshold: float) -> np.ndarray:
     """
     if not (isinstance(threshold, Real) and float(threshold) >= 0):
         raise ValueError(f"threshold must be a number of at least 0, got {threshold!r}.")
-    return _core.svt(_read(matrix, "matrix", dimensions=(2,)), float(threshold))
+    return CORE.svt(_read(matrix, "matrix", dimensions=(2,)), float(threshold))
 
 
 def hsic(a: ArrayLike, b: ArrayLike) -> float:
@@ -46,7 +51,7 @@ def hsic(a: ArrayLike, b: ArrayLike) -> float:
     a, b = _read(a, "a", dimensions=(1, 2)), _read(b, "b", dimensions=(1, 2))
     if len(a) != len(b):
         raise ValueError(f"a and b need one row per sample, but have {len(a)} and {len(b)} rows.")
-    return _core.hsic(a, b)
+    return CORE.hsic(a, b)
 
 
 def _read(values: ArrayLike, name: str, dimensions: tuple[int, ...]) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 # Strong enough that every term of the objective moves the answer.
-STRONG = {"alpha": 0.3, "beta": 0.2, "gamma": 0.3, "eta": 0.5}
+STRONG = {"objective": "separate", "alpha": 0.3, "beta": 0.2, "gamma": 0.3, "eta": 0.5}
 
 
 def make_problem(n_rows=60, widths=(5, 3, 8), n_labels=4, seed=0):

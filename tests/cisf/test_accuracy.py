@@ -15,8 +15,8 @@ from viewfuse.metrics import ranking_average_precision
 @pytest.mark.parametrize(
     ("name", "kernel", "splits", "target"),
     [
-        ("emotions", "linear", 20, 0.785),
-        ("scene", "linear", 20, 0.84),
+        ("emotions", "linear", 20, 0.79),
+        ("scene", "linear", 20, 0.85),
         ("emotions", "rbf", 20, 0.815),
         ("scene", "rbf", 5, 0.885),  # each fit takes seconds
     ],
@@ -70,5 +70,5 @@ def test_the_brief_experiment_on_square_roots(tmp_path):
     flags = ["--output", str(tmp_path), "--runs", "1", "--brief", "--sqrt"]
     experiments.main([str(tmp_path / "toy.npz"), *flags])
     rows = (tmp_path / "report.md").read_text("utf-8").splitlines()[6:]
-    assert len(rows) == 4
+    assert len(rows) == 6
     assert all(float(row.split("|")[-2]) > 0.6 for row in rows)

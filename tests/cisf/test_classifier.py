@@ -12,11 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from tests.cisf import reference
 from tests.cisf.problems import STRONG, assert_same_scores, make_problem
 from viewfuse import CISFClassifier, stack_views
-from viewfuse.reference import cisf as reference
 
 forms = pytest.mark.parametrize("form", ["statistics", "samples"])
+objectives = pytest.mark.parametrize("objective", ["joint", "separate"])
 
 
 @pytest.mark.parametrize(
@@ -63,9 +64,10 @@ def test_two_classes_make_one_column():
     assert_array_equal(model.predict(views) == "yes", model.decision_function(views) > 0)
 
 
-def test_the_attributes_rebuild_the_scores():
+@objectives
+def test_the_attributes_rebuild_the_scores(objective):
     views, Y = make_problem()
-    model = CISFClassifier(**STRONG).fit(views, Y)
+    model = CISFClassifier(**STRONG | {"objective": objective}).fit(views, Y)
     decision, (common, individual) = model.decision_function(views), model.view_scores(views)
     assert_allclose(np.hstack(views) @ model.coef_.T + model.intercept_, decision)
     assert_allclose(
@@ -81,10 +83,11 @@ def test_the_attributes_rebuild_the_scores():
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("gain", "unit_length"), [("auto", False), (1, False), ("auto", True)])
-def test_missing_views_are_left_out_row_by_row(container, gain, unit_length):
+@objectives
+def test_missing_views_are_left_out_row_by_row(objective, container, gain, unit_length):
     views, Y = make_problem()
-    model = CISFClassifier(gain=gain, unit_length=unit_length).fit(views, Y)
-    oracle = reference.Solver(reference.Problem(views, Y, unit_length=unit_length))
+    model = CISFClassifier(objective=objective, gain=gain, unit_length=unit_length).fit(views, Y)
+    oracle = reference.Solver(reference.Problem(views, Y, unit_length=unit_length), objective)
     oracle.run()
     present = np.arange(len(Y))[:, None] >> np.arange(3) & 1 == 1  # every subset of the views
     gappy = [container(np.where(present[:, [i]], view, np.nan)) for i, view in enumerate(views)]
@@ -138,6 +141,41 @@ def test_repeated_features_repeated_views_and_a_perfect_view(solver):
     assert model.view_weights_.argmax() == 2
 
 
+def test_the_individual_maps_find_what_no_view_shows_alone():
+    """The label is the small difference of two features that lie in different views."""
+    rng = np.random.default_rng(0)
+    shared, difference = 5 * rng.normal(size=(1000, 1)), rng.normal(size=(1000, 1))
+    X, y = (
+        np.hstack([shared + difference, shared, rng.normal(size=(1000, 2))]),
+        difference[:, 0] > 0,
+    )
+
+    def accuracy(**settings):
+        model = CISFClassifier(views={"a": [0, 2], "b": [1, 3]}, ridge=1e-3, **settings)
+        return model.fit(X[:500], y[:500]).score(X[500:], y[500:])
+
+    assert accuracy() > 0.9
+    assert max(accuracy(individual=False), accuracy(objective="separate")) < 0.7
+
+
+def test_without_common_maps_the_individual_ones_answer_for_incomplete_rows():
+    views, Y = make_problem(300)
+    predicted = CISFClassifier(common=False).fit(views, Y).predict([views[0], None, views[2]])
+    assert np.mean(predicted != Y) < 0.7 * np.mean((Y.mean(axis=0) > 0.5) != Y)
+
+
+@pytest.mark.parametrize("absent", ["unknown", "zero"])
+def test_absent_columns(absent):
+    views, Y = make_problem()
+    frame = pd.DataFrame(np.hstack(views)).add_prefix("x")
+    model = CISFClassifier((5, 3, 8)).fit(frame, Y)
+    with pytest.raises(ValueError, match="x1"):
+        model.predict(frame.drop(columns="x1"))
+    expected = model.decision_function(frame.assign(x1=frame["x1"].mean() * (absent != "zero")))
+    model.set_params(absent_columns=absent)
+    assert_allclose(model.decision_function(frame.drop(columns="x1")), expected, atol=1e-10)
+
+
 def test_the_gain_is_bounded():
     views, Y = make_problem()
     assert CISFClassifier(ridge=1e4).fit(views, Y).gain_ == 10
@@ -150,14 +188,15 @@ def test_the_gain_is_bounded():
         ({"alpha": "auto"}, "alpha must be a finite number"),
         ({"gamma": np.nan}, "gamma must be"),
         ({"beta": np.inf}, "beta must be 'auto' or a finite number"),
-        ({"beta": 50}, r"beta must be below \d"),
+        ({"objective": "paper"}, "objective must be one of"),
+        ({"beta": 50, "objective": "separate"}, r"beta must be below \d"),
         ({"eta": 0}, "eta must be a finite number above 0"),
         ({"kappa": 0}, "kappa must be"),
         ({"ridge": 0}, "ridge must be"),
         ({"gain": None}, "gain must be"),
         ({"tol": -1e-3}, "tol must be"),
         ({"max_iter": 0}, "max_iter must be a positive integer"),
-        ({"n_components": 2.5}, "n_components must be a positive integer"),
+        ({"n_components": 2.5}, "n_components must be 'auto' or a positive integer"),
         ({"kernel": "poly"}, "kernel must be one of"),
         ({"solver": "sgd"}, "solver must be one of"),
         ({"form": "dual"}, "form must be one of"),
@@ -175,10 +214,11 @@ def test_invalid_settings_are_named(settings, message):
 def test_beta_is_valid_up_to_its_bound():
     views, Y = make_problem()
     bound = 4 / 3 / max(view.eigenvalues[-1] for view in reference.Problem(views, Y).views)
-    CISFClassifier(beta=0.999 * bound).fit(views, Y)
+    CISFClassifier(objective="separate", beta=0.999 * bound).fit(views, Y)
     with pytest.raises(ValueError, match=f"below {bound:.4g}"):
-        CISFClassifier(beta=1.001 * bound).fit(views, Y)
-    CISFClassifier(eta=1e-3, max_iter=5000).fit(views, Y)  # the default beta follows eta
+        CISFClassifier(objective="separate", beta=1.001 * bound).fit(views, Y)
+    # The default beta follows eta.
+    CISFClassifier(objective="separate", eta=1e-3, max_iter=5000).fit(views, Y)
 
 
 @forms
@@ -222,7 +262,7 @@ def report_once_solving(main=threading.get_ident()):
     seen = 0
     while seen < 2:
         time.sleep(0.05)
-        seen = seen + 1 if sys._current_frames()[main].f_code.co_name == "_run_core" else 0
+        seen = seen + 1 if sys._current_frames()[main].f_code.co_name == "run_core" else 0
     print("solving", flush=True)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

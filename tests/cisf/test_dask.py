@@ -3,7 +3,9 @@ import runpy
 from unittest import mock
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from scipy import sparse
@@ -68,6 +70,30 @@ def test_classes_that_each_block_sees_only_some_of(data):
     assert_same_scores(model, CISFClassifier(SIZES).fit(X, y), X)
 
 
+def test_frames_keep_their_names(data):
+    frame = pd.DataFrame(data[0]).add_prefix("x").assign(id=[f"row {i}" for i in range(500)])
+    labels = pd.DataFrame(data[1]).add_prefix("label")
+    views = {"a": list(frame)[:5], "b": list(frame)[5:16]}
+    model = CISFClassifier(views=views)
+    model.fit(
+        dd.from_pandas(frame[:300], npartitions=4), dd.from_pandas(labels[:300], npartitions=3)
+    )
+    assert (list(model.feature_names_in_), model.label_names_) == (list(frame), list(labels))
+    model.partial_fit(
+        dd.from_pandas(frame.iloc[300:, ::-1], npartitions=2), labels.iloc[300:, ::-1]
+    )
+    assert_same_scores(model, CISFClassifier(views=views).fit(frame, labels), frame.iloc[:, ::-1])
+    with pytest.raises(ValueError, match="must hold numbers"):
+        CISFClassifier().fit(dd.from_pandas(frame.assign(site="north"), npartitions=2), labels)
+
+
+def test_a_blank_cell_of_a_later_row_takes_the_mean(data):
+    X, Y = data
+    models = [CISFClassifier(SIZES, unit_length=True).fit(rows, Y) for rows in (da.asarray(X), X)]
+    X[:, 1] = np.nan
+    assert_same_scores(*models, X)
+
+
 def test_partial_fit_mixes_dask_with_memory(data):
     X, Y = data
     model = CISFClassifier(SIZES).partial_fit(X[:100], Y[:100])
@@ -79,15 +105,15 @@ def test_partial_fit_mixes_dask_with_memory(data):
     ("model", "spoil", "message"),
     [
         (CISFClassifier(), lambda X, Y: (X * np.nan, Y), "X contains NaN"),
-        (CISFClassifier(), lambda X, Y: (X, np.where(Y, 1, np.nan)), "y contains NaN"),
+        (CISFClassifier(), lambda X, Y: (X, np.vstack([Y[1:], Y[0] * np.nan])), "y contains NaN"),
         (CISFClassifier(), lambda X, Y: (X, Y, np.ones(len(Y))), "sample_weight.*in memory"),
         (CISFClassifier(class_weight="balanced"), lambda X, Y: (X, Y), "class_weight.*in memory"),
         (CISFClassifier(), lambda X, Y: (X, Y[1:]), r"\[500, 499\] rows"),
         (CISFClassifier(), lambda X, Y: (X, 2 * Y), "holds 2"),
-        (CISFClassifier(), lambda X, Y: (X[:, 0], Y), "samples by features"),
+        (CISFClassifier(), lambda X, Y: (X[:, 0], Y), "2D"),
         (CISFClassifier(), lambda X, Y: (X, None), "requires y"),
         (CISFClassifier((5, 5)), lambda X, Y: (X, Y), "adds up to 10"),
-        (CISFClassifier(kernel="rbf"), lambda X, Y: (X, Y), "need kernel='linear'"),
+        (CISFClassifier(kernel="rbf"), lambda X, Y: (X, Y), "needs kernel='linear'"),
         (CISFClassifierCV(), lambda X, Y: (X, Y), "in memory"),
     ],
 )

@@ -72,6 +72,22 @@ def test_sqrt_in_chunks_and_through_a_file(tmp_path):
         model.set_params(scaling=None).partial_fit(counts, Y)
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("settings", [{}, {"scaling": "sqrt"}, {"form": "samples"}], ids=str)
+def test_a_view_of_zeros_is_missing_unless_training_had_one(container, settings):
+    """One large feature leaves the scaled rows in a small patch, far from the origin."""
+    views, Y = make_problem()
+    views = [np.abs(view) + 1000 * np.eye(view.shape[1])[0] for view in views]
+    model = CISFClassifier.from_preset("cisf", **settings).fit(views, Y)
+    zeros = [container(0 * views[0]), *views[1:]]
+    assert_allclose(model.decision_function(zeros), model.decision_function([None, *views[1:]]))
+
+    views[0][0] = 0
+    model.fit(views, Y)
+    assert np.abs(model.decision_function(zeros)).max() < 2
+    assert not np.isnan(model.view_scores(zeros)).any()
+
+
 def test_sqrt_refuses_negative_values():
     counts, _, Y = histograms()
     model = CISFClassifier(scaling="sqrt").fit(counts, Y)

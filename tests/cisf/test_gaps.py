@@ -33,6 +33,23 @@ def test_each_view_is_regressed_on_the_rows_that_have_it(container, width):
     assert_allclose(model.decision_function([views[0], None]) + 0.5, ridge.predict(views[0]))
 
 
+@pytest.mark.parametrize(("width", "n_complete"), [(4, 50), (4, 5), (90, 50)])
+def test_the_individual_maps_are_regressed_on_the_complete_rows(width, n_complete):
+    views, Y = make_problem(80, (width, 3))
+    whole = np.arange(80) % 50 < n_complete if n_complete < 50 else np.arange(80) >= 30
+    gappy = [np.where(whole[:, None], views[0], np.nan), views[1]]
+    model = CISFClassifier(ridge=0.1, standardize=False).fit(gappy, Y)
+    centred = [(view - np.nanmean(view, axis=0))[whole] for view in gappy]
+    parts = list(zip(model.view_weights_, centred, model.common_coef_, strict=True))
+    residual = Y[whole] - Y.mean(axis=0) - sum(mu * X @ coef.T for mu, X, coef in parts)
+    totals = [np.nansum(np.nanvar(view, axis=0) * np.isfinite(view).sum(axis=0)) for view in gappy]
+    scales = np.sqrt(model.view_weights_ / totals)
+    scaled = np.hstack([scale * X for scale, X in zip(scales, centred, strict=True)])
+    expected = Ridge(0.1, fit_intercept=False).fit(scaled, residual).predict(scaled)
+    found = model.view_weights_ @ model.view_scores(gappy)[1][whole]
+    assert_allclose(found, expected, atol=1e-9)
+
+
 def test_imputation_tends_to_a_regression_on_the_known_rows(monkeypatch):
     monkeypatch.setattr(_gaps, "_ROUNDS", 200)
     rng = np.random.default_rng(0)
@@ -86,8 +103,9 @@ def test_rows_without_a_view_or_a_label_change_nothing():
     Y = Y.astype(float)
     Y[0] = views[0][1] = views[1][1] = views[2][1] = np.nan
     assert_same_scores(CISFClassifier().fit(views, Y), expected, views)
+    Y[2:], Y[1] = np.nan, 0
     with pytest.raises(ValueError, match="known label"):
-        CISFClassifier().fit(views, Y * np.nan)
+        CISFClassifier().fit(views, Y)
 
 
 def test_a_label_that_is_never_known_or_never_on_is_never_predicted_and_does_no_harm():
@@ -174,13 +192,12 @@ def test_partial_fit_invents_no_value_for_a_feature_that_it_has_not_seen():
     assert_same_scores(later, CISFClassifier().partial_fit(views, Y).partial_fit(blank, Y), views)
 
 
-def test_partial_fit_refuses_labels_in_another_order():
+def test_partial_fit_pairs_labels_by_name():
     views, Y = make_problem()
     labels = pd.DataFrame(Y).add_prefix("label")
-    model = CISFClassifier().partial_fit(views, labels)
+    model = CISFClassifier().partial_fit(views, labels).partial_fit(views, labels.iloc[:, ::-1])
+    assert_same_scores(model, CISFClassifier().partial_fit(views, Y).partial_fit(views, Y), views)
     with pytest.raises(ValueError, match="but fit had 'label0'"):
-        model.partial_fit(views, labels.iloc[:, ::-1])
-    with pytest.warns(UserWarning, match="paired by position"):
         model.partial_fit(views, labels.add_prefix("new_"))
 
 

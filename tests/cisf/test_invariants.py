@@ -1,6 +1,6 @@
 """Properties that hold for every problem, tried on seeded ones."""
 
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
 
+from tests.cisf import reference
 from tests.cisf.problems import STRONG, assert_same_scores, make_problem
 from viewfuse import CISFClassifier
-from viewfuse.reference import cisf as reference
 
 
 @pytest.fixture(params=range(4))
@@ -20,10 +20,12 @@ def problem(request):
     return make_problem(rng.integers(40, 90), widths, rng.integers(2, 8), request.param)
 
 
-@pytest.fixture(params=["statistics", "samples"])
+@pytest.fixture(params=product(["statistics", "samples"], ["joint", "separate"]), ids=", ".join)
 def fit(request):
+    form, objective = request.param
+
     def run(views, Y, **settings):
-        defaults = STRONG | {"form": request.param, "tol": 1e-13, "max_iter": 5000}
+        defaults = STRONG | {"form": form, "objective": objective, "tol": 1e-13, "max_iter": 5000}
         return CISFClassifier(**defaults | settings).fit(views, Y)
 
     return run
@@ -32,15 +34,15 @@ def fit(request):
 def test_no_update_raises_the_objective_at_fixed_weights(problem):
     oracle = reference.Solver(reference.Problem(*problem), **STRONG)
     for _ in range(3):
-        values = [oracle.objective()]
+        values = [oracle.loss()]
         for i in range(oracle.V):
             oracle.update_common(i)
-            values.append(oracle.objective())
+            values.append(oracle.loss())
         for i in range(oracle.V):
             oracle.update_individual(i, *np.linalg.eigh(oracle.S.T @ oracle.S))
-            values.append(oracle.objective())
+            values.append(oracle.loss())
         oracle.update_correlation()
-        assert np.diff([*values, oracle.objective()]).max() <= 1e-12
+        assert np.diff([*values, oracle.loss()]).max() <= 1e-12
         oracle.update_weights()
 
 
@@ -59,7 +61,7 @@ def test_bounds(problem, fit):
 
 def test_without_its_own_terms_it_averages_ridge_regressions(problem, fit):
     views, Y = problem
-    model = fit(views, Y, alpha=0, beta=0, gamma=0, gain=1)
+    model = fit(views, Y, alpha=0, beta=0, gamma=0, gain=1, objective="separate")
     scaled = [scale(view) / np.sqrt(view.shape[1]) for view in views]
     pairs = zip(scaled, model.ridge_, strict=True)
     ridges = [Ridge(len(Y) * ridge).fit(view, Y).predict(view) for view, ridge in pairs]
@@ -69,6 +71,14 @@ def test_without_its_own_terms_it_averages_ridge_regressions(problem, fit):
 
 def test_a_large_gamma_removes_the_common_part(problem, fit):
     assert_same_scores(fit(*problem, gamma=10), fit(*problem, common=False), problem[0], 1e-10)
+
+
+def test_without_common_maps_the_joint_fit_is_one_ridge_regression(problem, fit):
+    views, Y = problem
+    model = fit(views, Y, objective="joint", common=False, ridge=0.1, eta=1, gain=1)
+    X = np.hstack([scale(view) / np.sqrt(view.shape[1] * len(views)) for view in views])
+    expected = Ridge(len(Y) * 0.1).fit(X, Y).predict(X)
+    assert_allclose(model.decision_function(views) + 0.5, expected, atol=1e-10)
 
 
 def test_training_scores_average_to_the_label_frequencies(problem, fit):
@@ -113,7 +123,7 @@ def test_duplicating_every_row_does_not_matter(problem, fit):
 
 
 def test_the_label_correlation_at_a_fixed_point(problem, fit):
-    model, prepared = fit(*problem), reference.Problem(*problem)
+    model, prepared = fit(*problem, objective="separate"), reference.Problem(*problem)
     S, mu, views = model.label_correlation_, model.view_weights_, prepared.views
     pairs = zip(model.individual_coef_, views, strict=True)
     maps = [np.linalg.solve(S, coef / view.scale) for coef, view in pairs]

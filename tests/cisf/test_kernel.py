@@ -21,7 +21,7 @@ def test_it_is_the_linear_model_on_scikit_learns_nystroem_features(form, n_rows,
         view = StandardScaler().fit(view[20:]).transform(view)
         nystroem = Nystroem(gamma=1 / view.shape[1], n_components=25, random_state=3)
         features.append(nystroem.fit(view[20:]).transform(view))
-    linear = CISFClassifier(standardize=False).fit([part[20:] for part in features], Y[20:])
+    linear = CISFClassifier(standardize=False, eta=4).fit([part[20:] for part in features], Y[20:])
 
     model = CISFClassifier(kernel="rbf", n_components=25, random_state=3, form=form)
     model.fit([view[20:] for view in views], Y[20:])
@@ -39,8 +39,9 @@ def test_it_is_the_linear_model_on_scikit_learns_nystroem_features(form, n_rows,
 def test_the_features_give_the_kernel_where_landmarks_repeat_or_crowd(width):
     rows = np.random.default_rng(0).normal(size=(150, width))
     rows = StandardScaler().fit_transform(np.vstack([rows, rows[:50]]))
-    nystroem = _kernel.Nystroem.fit(Views([rows]), None, Settings.of(CISFClassifier(kernel="rbf")))
-    (features,) = nystroem([rows])
+    settings = Settings.of(CISFClassifier(kernel="rbf"))
+    nystroem = _kernel.Nystroem.fit(Views([rows]), np.ones(200), 200, settings)
+    (features,) = nystroem(Views([rows]))
     assert features.shape[1] <= 150
     kernel = rbf_kernel(rows, gamma=1 / width)
     assert_allclose(features @ features.T, kernel, rtol=0, atol=2e-10)
@@ -79,7 +80,29 @@ def test_units_and_constant_features_do_not_matter():
     assert_allclose(found, expected, atol=1e-7)
 
 
-def test_the_forms_agree_when_every_row_is_a_landmark():
+@pytest.mark.parametrize("gaps", [False, True])
+def test_the_whole_kernel_gives_the_model_of_its_nystroem_features(gaps):
+    """The last row is a copy, so the others span every row without being all of them."""
     views, Y = make_problem()
-    models = (CISFClassifier(kernel="rbf", form=f).fit(views, Y) for f in ("statistics", "samples"))
-    assert_same_scores(*models, make_problem(seed=1)[0], atol=1e-7)
+    views, Y = [view[[*range(60), 0]] for view in views], Y[[*range(60), 0]]
+    if gaps:
+        views[1][1::3] = np.nan
+    seed = next(s for s in range(999) if np.random.RandomState(s).permutation(61)[-1] == 60)
+    whole, features = (
+        CISFClassifier(kernel="rbf", ridge=0.01, n_components=n, random_state=seed).fit(views, Y)
+        for n in ("auto", 60)
+    )
+    assert_same_scores(whole, features, make_problem(seed=1)[0], atol=1e-7)
+
+
+def test_the_ridge_of_a_whole_kernel_follows_the_noise_in_the_labels():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 5))
+    clean, noisy = (X[:, :3] + noise * rng.normal(size=(800, 3)) > 0 for noise in (0, 3))
+    ridges = [CISFClassifier(kernel="rbf").fit(X, Y).ridge_[0] for Y in (clean, noisy)]
+    assert 0.1 / 800 <= ridges[0] < ridges[1] / 5
+
+
+def test_the_default_takes_landmarks_only_from_many_rows():
+    settings = Settings.of(CISFClassifier())
+    assert [settings.landmark_count(n) for n in (50, 4096, 4097)] == [50, 4096, 1024]

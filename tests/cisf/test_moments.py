@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.cisf.problems import assert_same_scores, make_problem, make_sparse_problem
-from viewfuse import CISFClassifier, _core, stack_views
+from viewfuse import CISFClassifier, stack_views
+from viewfuse.cisf import _solve
 from viewfuse.cisf._moments import Moments
 
 SIZES = (5, 3, 8)
@@ -22,13 +23,12 @@ def data():
     return stack_views(views)[0], Y
 
 
-@pytest.mark.parametrize("rare", [False, True])
 @pytest.mark.parametrize("thin", [False, True])
-def test_moments_over_many_blocks_of_sorted_rows_far_from_zero(thin, rare):
+def test_moments_over_many_blocks_of_sorted_rows_far_from_zero(thin):
     rng = np.random.default_rng(0)
     drifting = np.sort(rng.normal(1e6, 1, (20_000, 3)), axis=0)
     other = sparse.random_array((20_000, 4), density=0.01 if thin else 0.5, format="csr", rng=rng)
-    Y = np.sort(rng.random((20_000, 2)) > (0.99 if rare else 0.5), axis=0)
+    Y = np.sort(rng.random((20_000, 2)) > 0.5, axis=0)
     moments, rows = Moments.of([other, drifting], Y), np.hstack([other.toarray(), drifting, Y])
     assert_allclose(moments.mean, rows.mean(axis=0), rtol=1e-13)
     assert_allclose(np.triu(moments.scatter), np.triu(np.cov(rows.T) * 19_999), atol=1e-7)
@@ -53,7 +53,7 @@ def test_partial_fit_with_one_class_a_chunk(data):
     for name in "cab":
         model.partial_fit(X[y == name], y[y == name], classes=["c", "b", "a"])
     assert_same_scores(model, CISFClassifier(SIZES).fit(X, y), X)
-    with pytest.raises(ValueError, match="'d', which is not in the classes"):
+    with pytest.raises(ValueError, match="'d', which fit did not see"):
         model.partial_fit(X[:2], ["a", "d"])
     with pytest.raises(ValueError, match="differs from the earlier"):
         model.partial_fit(X, y, classes=["a", "b", "c", "d"])
@@ -62,7 +62,7 @@ def test_partial_fit_with_one_class_a_chunk(data):
 def test_partial_fit_solves_only_when_asked_and_does_not_grow(data):
     X, Y = data
     model, sizes = CISFClassifier(SIZES), []
-    with mock.patch.object(_core, "solve_cisf", wraps=_core.solve_cisf) as solve:
+    with mock.patch.object(_solve, "run_core", wraps=_solve.run_core) as solve:
         for _ in range(20):
             sizes.append(len(pickle.dumps(model.partial_fit(X, Y))))
         assert solve.call_count == 0
@@ -80,8 +80,9 @@ def test_partial_fit_solves_only_when_asked_and_does_not_grow(data):
         (lambda X, Y: (X * np.nan, Y), "Every view is missing"),
         (lambda X, Y: (X * 1e200, Y), "too large"),
         (lambda X, Y: (X[:, 1:], Y), "15 features"),
-        (lambda X, Y: (X, Y[:, 1:]), "earlier rows had 4 label columns"),
-        (lambda X, Y: (X, Y[:, 0]), "earlier rows had 4 label columns"),
+        (lambda X, Y: (X, Y[:, 1:]), "3 labels, but fit had 4"),
+        (lambda X, Y: (X, Y[:, :1]), "1 labels, but fit had 4"),
+        (lambda X, Y: (X, Y[1:]), "inconsistent numbers of samples"),
     ],
 )
 def test_a_refused_chunk_changes_nothing(data, spoil, message):

@@ -16,9 +16,9 @@ from sklearn.model_selection import (
 )
 
 from tests.cisf.problems import assert_same_scores, make_problem
-from viewfuse import CISFClassifier, CISFClassifierCV, _core, stack_views
-from viewfuse.cisf._folds import dealt_splits
-from viewfuse.cisf._moments import Moments
+from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
+from viewfuse.cisf._problem import Problem
+from viewfuse.cisf._search import dealt_splits
 from viewfuse.metrics import ranking_average_precision
 
 SIZES = (5, 3, 8)
@@ -72,8 +72,9 @@ def test_any_splits_give_the_results_of_grid_search(data, cv):
         {"ridge": ["auto", 1.0], "standardize": [True, False], "unit_length": [True, False]},
         [{"kernel": ["rbf"], "n_components": [10, 20]}, {"common": [False]}, {"gain": [1]}],
         [{"solver": ["alm"], "gamma": [0.01, 0.2]}, {"form": ["samples"]}],
+        {"objective": ["joint", "separate"], "eta": [0.5, 2]},
     ],
-    ids=["preparation", "kernels", "solvers"],
+    ids=["preparation", "kernels", "solvers", "objectives"],
 )
 def test_any_setting_can_be_searched(data, grid):
     assert_matches_grid_search(*data, grid=grid, random_state=0)
@@ -95,16 +96,21 @@ def test_a_feature_that_varies_in_one_fold_only(data):
     assert_matches_grid_search(X, Y)
 
 
-def test_the_rows_are_read_once_and_each_fold_is_whitened_once(data):
-    reduce = _core.tridiagonalize_in_place
-    with (
-        mock.patch.object(Moments, "of", wraps=Moments.of) as read,
-        mock.patch.object(_core, "tridiagonalize_in_place", wraps=reduce) as whiten,
-    ):
+def test_each_fold_is_prepared_once(data):
+    with mock.patch.object(Problem, "from_rows", wraps=Problem.from_rows) as prepare:
         model = CISFClassifierCV(SIZES).fit(*data)
     assert len(model.cv_results_["params"]) == 16
-    assert sum(len(call.args[1]) for call in read.call_args_list) == 120
-    assert whiten.call_count == len(SIZES) * (5 + 1)
+    assert prepare.call_count == 5 + 1
+
+
+def test_a_group_column_makes_the_folds(data):
+    frame, groups = pd.DataFrame(data[0]).add_prefix("x"), np.arange(120) // 7
+    search = CISFClassifierCV(SIZES, param_grid={})
+    expected = search.fit(frame, data[1], groups=groups).best_score_
+    frame["patient_id"] = groups
+    assert search.set_params(group_column="patient_id").fit(frame, data[1]).best_score_ == expected
+    with pytest.raises(ValueError, match="group_column='patient_id'"):
+        CISFClassifierCV(param_grid={}).fit(frame, data[1])
 
 
 def test_a_list_of_views_and_groups():

@@ -16,9 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from tests.cisf.problems import assert_same_scores, make_problem
-from viewfuse import CISFClassifier, CISFClassifierCV, stack_views
+from viewfuse import CISFClassifier, CISFClassifierCV, load, stack_views
 from viewfuse._estimator import restore_content, to_content
 from viewfuse._model_file._values import decode, encode
+from viewfuse.cisf._settings import Settings
 
 GRID = {"gamma": np.array([0.05, 0.2]), "max_iter": np.array([200])}
 
@@ -129,3 +130,28 @@ def test_partial_fit_continues_after_a_round_trip(data, round_trip, start, cut):
     X, Y = data
     model = round_trip(getattr(CISFClassifier((5, 3, 8)), start)(X[:cut], Y[:cut]))
     assert_same_scores(model.partial_fit(X[cut:], Y[cut:]), clone(model).fit(X, Y), X)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_state_with_any_array_cut_short_or_made_nan_is_refused(data, kernel):
+    model, arrays = CISFClassifier((5, 3, 8), kernel=kernel).fit(*data), {}
+    content = to_content(model)
+    state = encode(content["state"], arrays)
+    for name, array in arrays.items():
+        for spoilt in (array[..., :-1], np.where(array == array.max(), np.nan, array)):
+            if spoilt.shape == (model.n_iter_ - 1,) and array is model.objective_history_:
+                continue  # it may have any length
+            with pytest.raises(ValueError, match=r"expected|NaN|not valid"):
+                restore_content(
+                    clone(model), content | {"state": decode(state, arrays | {name: spoilt})}
+                )
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_older_file_is_continued_with_its_own_objective(version, pytestconfig):
+    model = load(pytestconfig.rootpath / "tests/model_files" / version / "cisf_linear.vf")
+    X = np.random.default_rng(0).normal(size=(20, model.n_features_in_))
+    before = model.decision_function(X)
+    model._model, model._settings = None, Settings.of(model)  # solve its moments again
+    assert model.objective == "separate"
+    assert_allclose(model.decision_function(X), before, atol=1e-9)

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
+from tests.cisf import reference
 from tests.cisf.problems import STRONG, assert_same_scores, make_problem
 from viewfuse import CISFClassifier
-from viewfuse.reference import cisf as reference
 
 ORACLES = {"bcd": reference.Solver, "alm": reference.MultiplierSolver}
 forms = pytest.mark.parametrize("form", ["statistics", "samples"])
@@ -15,7 +15,7 @@ solvers = pytest.mark.parametrize("solver", ORACLES)
 
 # settings, then mu_1, J, g, tr S and the scores of the first row
 DEFAULTS_CONVERGED = (
-    {},
+    {"objective": "separate"},
     [0.51060318, 0.40309397, 1.32552680, 3.00406457, 1.14750487, 1.10350087, 0.75507249],
 )
 STRONG_CONVERGED = (
@@ -65,7 +65,7 @@ def test_worked_example_in_the_reference(solver, settings, expected):
     views, Y = worked_example()
     oracle = ORACLES[solver](reference.Problem(views, Y), **settings)
     oracle.run(max_iter=999, tol=1e-12)
-    found = [oracle.mu[0], oracle.objective(), oracle.gain([0, 1]), oracle.S.trace()]
+    found = [oracle.mu[0], oracle.loss(), oracle.gain([0, 1]), oracle.S.trace()]
     assert_allclose([*found, *oracle.predict(views)[0]], expected, rtol=0, atol=1e-8)
 
 
@@ -92,6 +92,8 @@ def test_one_sweep_of_the_worked_example_warns(form):
         {"common": False},
         {"individual": False},
         {"label_correlation": False},
+        {"objective": "joint"},
+        {"objective": "joint", "common": False},
     ],
     ids=str,
 )
@@ -109,14 +111,16 @@ def test_every_sweep_matches_the_reference(form, solver, settings, shape):
     oracle, history = ORACLES[solver](reference.Problem(views, Y), **settings), []
     for _ in range(model.n_iter_):
         oracle.sweep()
-        history.append(oracle.objective())
+        history.append(oracle.loss())
     assert_allclose(model.objective_history_, history, rtol=1e-10)
     assert_allclose(model.ridge_, [view.ridge for view in oracle.views])
     assert_allclose(model.view_weights_, oracle.mu, rtol=1e-9)
     assert_allclose(model.label_correlation_, oracle.S, atol=1e-10)
     assert_allclose(model.decision_function(unseen) + 0.5, oracle.predict(unseen), atol=1e-9)
-    for i, view in enumerate(oracle.views):
-        common, individual = (oracle.in_features(i, maps[i]) for maps in (oracle.B, oracle.E))
+    for i, (view, individual) in enumerate(
+        zip(oracle.views, oracle.individual_maps(), strict=True)
+    ):
+        common = oracle.in_features(i, oracle.B[i])
         assert_allclose(model.common_coef_[i], common * view.scale, atol=1e-10)
         assert_allclose(model.individual_coef_[i], individual * view.scale, atol=1e-10)
 
@@ -156,7 +160,8 @@ def test_one_repeated_row_does_not_make_a_wide_view_interpolate(form):
 
 def test_the_preset_is_the_papers_program():
     views, Y = make_problem()
-    oracle = reference.MultiplierSolver(reference.Problem(views, Y, ridge=1e-9, unit_length=True))
+    problem = reference.Problem(views, Y, ridge=1e-9, unit_length=True)
+    oracle = reference.MultiplierSolver(problem, objective="separate")
     oracle.run()
     model = CISFClassifier.from_preset("cisf").fit(views, Y)
     assert_allclose(model.decision_function(views) + 0.5, oracle.predict(views, gain=1), atol=1e-9)
@@ -172,3 +177,22 @@ def test_without_standardizing(form):
     oracle.run()
     model = CISFClassifier(standardize=False, form=form).fit(views, Y)
     assert_allclose(model.decision_function(views) + 0.5, oracle.predict(views), atol=1e-9)
+
+
+def test_a_large_view_gets_the_ridge_that_double_precision_would_choose():
+    views, Y = make_problem(1200, (1030,))
+    assert_allclose(
+        CISFClassifier().fit(views, Y).ridge_, reference.Problem(views, Y).views[0].ridge
+    )
+
+
+@forms
+def test_the_preset_fits_repeated_rows_and_columns_of_a_wide_view(form):
+    views, Y = make_problem(40, (60, 4))
+    views = [np.tile(view, 2)[[0, *range(40)]] for view in views]
+    Y = np.vstack([1 - Y[0], Y])
+    problem = reference.Problem(views, Y, ridge=1e-9, unit_length=True)
+    oracle = reference.MultiplierSolver(problem, objective="separate")
+    oracle.run(1000)
+    model = CISFClassifier.from_preset("cisf", form=form).fit(views, Y)
+    assert_allclose(model.decision_function(views) + 0.5, oracle.predict(views, gain=1), atol=1e-5)

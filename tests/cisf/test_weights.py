@@ -45,12 +45,14 @@ def test_weights_on_thin_sparse_views():
     assert_same_scores(model, repeated, views, atol=1e-7)
 
 
-@pytest.mark.parametrize("factor", [1e-9, 1e4, 1e300])
-def test_other_weights_are_relative(factor):
+@pytest.mark.parametrize("factor", [1e-200, 1e-9, 1e4, 1e300])
+@pytest.mark.parametrize("settings", [{}, {"form": "samples"}, {"kernel": "rbf"}], ids=str)
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_other_weights_are_relative(factor, settings, class_weight):
     views, Y = make_problem()
     weights = np.random.default_rng(0).uniform(0.1, 2, 60)
-    model = CISFClassifier().fit(views, Y, weights * factor)
-    assert_same_scores(model, CISFClassifier().fit(views, Y, weights), views)
+    model = CISFClassifier(class_weight=class_weight, **settings).fit(views, Y, weights * factor)
+    assert_same_scores(model, clone(model).fit(views, Y, weights), views)
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"a": 3, "b": 0.5}, {"c": 0}])

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <deque>
+#include <numeric>
 #include <random>
 #include <stdexcept>
 
@@ -22,15 +24,19 @@ extern "C" {
 Blas::Gemm dgemm_;
 Blas::Syrk dsyrk_;
 Blas::Syevd dsyevd_;
-Blas::Sytrd dsytrd_;
-Blas::Orgtr dorgtr_;
+Blas::Sytrd<double> dsytrd_;
+Blas::Sytrd<float> ssytrd_;
+Blas::Ormtr<double> dormtr_;
+Blas::Ormtr<float> sormtr_;
 Blas::Gesdd dgesdd_;
-Blas::Posv dposv_;
+Blas::Potrf dpotrf_;
+Blas::Potrs dpotrs_;
 }
 
 namespace {
 
-const Blas kBlas{dgemm_, dsyrk_, dsyevd_, dsytrd_, dorgtr_, dgesdd_, dposv_};
+const Blas kBlas{dgemm_,  dsyrk_,  dsyevd_, dsytrd_, ssytrd_,
+                 dormtr_, sormtr_, dgesdd_, dpotrf_, dpotrs_};
 
 void require(bool holds, const char* what) {
   if (holds) return;
@@ -90,9 +96,9 @@ void check_svt(Index rows, Index cols) {
     const auto shrunk = [&](Index k) { return std::clamp(k + 1 - threshold, 0.0, 3.0); };
     require(near(svt(a, threshold, 3, out), linalg::sum(rank, shrunk), 1e-10), "nuclear norm");
     require(squared_distance(out, with_values(shrunk)) < 1e-20, "SVT");
-    if (const auto& factors = svt.factors())
-      require(squared_distance(product(factors->basis.t(), factors->coordinates), out) < 1e-20,
-              "SVT's factors");
+    Matrix filter;
+    svt.filter(product(a, a.t()), threshold, 3, filter);
+    require(squared_distance(product(filter, a), out) < 1e-16, "SVT as a filter");
   }
 }
 
@@ -103,51 +109,64 @@ void check_hsic(Index n, Index p, Index q) {
   require(near(hsic(kBlas, a.t(), Matrix(b.t())), expected, 1e-12 * expected), "HSIC");
 }
 
+enum class Form { kStatistics, kSamples, kDual };
+
 // The set-up, which the package does in Python. Views and labels have samples as columns.
-class Whitened {
+class Prepared {
  public:
-  Whitened(const std::vector<Matrix>& views, const Matrix& labels) {
-    const Matrix y = centred(labels);
-    Matrix covariance = product(y, y.t());
-    std::vector<double> variances(y.rows());
-    eigh(kBlas, covariance, variances.data());
-    shared_.total_label_variance = dot(y, y);
-    shared_.top_label_variance = variances.back();
-    for (const Matrix& view : views) add(centred(view, 1.0 / view.rows()), y);
+  Prepared(const std::vector<Matrix>& views, const Matrix& labels) : labels_(centred(labels)) {
+    for (const Matrix& view : views) views_.push_back(centred(view, 1.0 / view.rows()));
   }
 
-  cisf::Problem problem(bool by_samples) const {
-    cisf::Problem problem = shared_;
-    const std::vector<Matrix>& blocks = by_samples ? samples_ : cross_;
-    (by_samples ? problem.samples : problem.cross).assign(blocks.begin(), blocks.end());
+  // It points into this object.
+  cisf::Problem problem(Form form) const {
+    Matrix label_covariance = product(labels_, labels_.t());
+    std::vector<double> variances(labels_.rows());
+    eigh(kBlas, label_covariance, variances.data());
+    cisf::Problem problem{{}, {}, {}, dot(labels_, labels_), variances.back()};
+    for (const Matrix& x : views_) problem.views.push_back(regression(x, form == Form::kDual));
+    if (form == Form::kStatistics)
+      problem.covariance = covariance();
+    else
+      problem.labels = MatrixRef(labels_);
     return problem;
   }
 
  private:
-  void add(const Matrix& x, const Matrix& y) {
-    Matrix basis = product(x, x.t());
-    const linalg::Tridiagonal covariance = tridiagonalize(kBlas, basis);
-    Matrix z = product(basis, x);
+  cisf::View regression(const Matrix& x, bool dual) const {
+    const Matrix& matrix = held_.emplace_back(dual ? product(x.t(), x) : product(x, x.t()));
+    const Matrix target = dual ? labels_ : product(labels_, x.t());
     const double ridge =
-        cisf::cross_validated_ridge(covariance, product(y, z.t()), dot(y, y), y.cols());
-    const linalg::Tridiagonal variance = whiten(covariance, ridge, z);
-    shared_.views.push_back({product(y, z.t()), variance, ridge});
-    for (const Matrix& earlier : samples_) cross_.push_back(product(earlier, z.t()));
-    samples_.push_back(z);
+        cisf::cross_validated_ridge(kBlas, dual, matrix, target, dot(labels_, labels_), x.cols());
+    Matrix& factor = held_.emplace_back(matrix);
+    for (Index k = 0; k < factor.rows(); ++k) factor(k, k) += ridge;
+    require(factorize(kBlas, factor), "a ridge makes a view positive definite");
+    std::vector<Index> rows(x.cols());
+    std::iota(rows.begin(), rows.end(), 0);
+    return {dual, matrix, factor, target, ridge, rows, x.t()};
   }
 
-  cisf::Problem shared_{};
-  std::vector<Matrix> samples_, cross_;
+  MatrixRef covariance() const {
+    std::vector<double> entries;
+    for (const Matrix& x : views_) entries.insert(entries.end(), x.data(), x.data() + x.size());
+    const Index n = labels_.cols();
+    const MatrixRef stacked{entries.data(), static_cast<Index>(entries.size()) / n, n, n};
+    return held_.emplace_back(product(stacked, stacked.t()));
+  }
+
+  Matrix labels_;
+  std::vector<Matrix> views_;
+  mutable std::deque<Matrix> held_;
 };
 
-const cisf::Options kStrong{0.3, 0.2, 0.3, 0.5, 0.1, 1e-11, 20000, true, true, true, false};
+const cisf::Options kStrong{0.3, 0.2, 0.3, 0.5, 0.1, 1e-11, 20000, true, true, true, false, false};
 
-// Descent on statistics, descent on samples, and multipliers.
-std::vector<cisf::Solution> solve_every_way(const Whitened& data, cisf::Options options) {
+// Descent in each form, and multipliers on samples.
+std::vector<cisf::Solution> solve_every_way(const Prepared& data, cisf::Options options) {
   std::vector<cisf::Solution> solutions;
-  for (int way = 0; way < 3; ++way) {
-    options.multipliers = way == 2;
-    solutions.push_back(solve(kBlas, data.problem(way > 0), options, [] {}));
+  for (Form form : {Form::kStatistics, Form::kSamples, Form::kDual, Form::kSamples}) {
+    options.multipliers = solutions.size() == 3;
+    solutions.push_back(solve(kBlas, data.problem(form), options, [] {}));
     require(solutions.back().converged, "convergence");
   }
   return solutions;
@@ -169,7 +188,7 @@ void check_worked_example() {
   }
 }
 
-Whitened random_problem(const std::vector<Index>& widths, Index label_count) {
+Prepared random_problem(const std::vector<Index>& widths, Index label_count) {
   const Matrix labels = noise(label_count, 30);
   std::vector<Matrix> views;
   for (Index width : widths) {
@@ -180,8 +199,9 @@ Whitened random_problem(const std::vector<Index>& widths, Index label_count) {
 }
 
 void check_agreement(const std::vector<Index>& widths, Index label_count) {
-  const Whitened data = random_problem(widths, label_count);
-  std::vector<cisf::Options> variants(7, kStrong);
+  const Prepared data = random_problem(widths, label_count);
+  std::vector<cisf::Options> variants(8, kStrong);
+  variants[7].joint = true;
   variants[1].common = variants[2].individual = variants[3].label_correlation = false;
   variants[4].alpha = variants[5].beta = variants[6].gamma = 0;
   for (const cisf::Options& options : variants) {
@@ -189,8 +209,23 @@ void check_agreement(const std::vector<Index>& widths, Index label_count) {
     for (const cisf::Solution& found : solutions) {
       require(near(found.objective.back(), solutions[0].objective.back(), 1e-8), "objectives");
       require(squared_distance(found.overlap, solutions[0].overlap) < 1e-14, "fused scores");
+      if (options.joint && widths.size() > 1)
+        require(near(found.joint->variance, solutions[0].joint->variance, 1e-7), "joint scores");
     }
   }
+}
+
+// A matrix and its tridiagonal form act alike, in either precision.
+template <class Real>
+void check_reduction(Index order, Index count, double tolerance) {
+  const Matrix x = centred(noise(order, 50)), a = product(x, x.t());
+  Matrix rows = noise(count, order), found;
+  const Matrix expected = product(rows, a);
+  linalg::Reduction<Real> reduction(kBlas, a);
+  reduction.rotate(rows);
+  multiply(rows, reduction.tridiagonal(), found);
+  reduction.rotate_back(found);
+  require(squared_distance(found, expected) < linalg::square(tolerance), "reduction");
 }
 
 template <class Error, class Call>
@@ -205,15 +240,16 @@ bool throws(Call call) {
 
 // LeakSanitizer checks that an abandoned solve frees everything.
 void check_abandoned_solves() {
-  const Whitened data = random_problem({3, 4}, 2);
+  const Prepared data = random_problem({3, 4}, 2);
   struct Interrupt {};
   int polls = 0;
   const auto poll = [&] {
     if (++polls == 9) throw Interrupt();
   };
-  require(throws<Interrupt>([&] { solve(kBlas, data.problem(true), kStrong, poll); }), "interrupt");
-  cisf::Problem broken = data.problem(false);
-  broken.cross[0] = broken.cross[0].t();
+  const cisf::Problem sound = data.problem(Form::kSamples);
+  require(throws<Interrupt>([&] { solve(kBlas, sound, kStrong, poll); }), "interrupt");
+  cisf::Problem broken = sound;
+  broken.views[0].rows.back() = 30;
   require(throws<std::invalid_argument>([&] { solve(kBlas, broken, kStrong, [] {}); }), "shapes");
 }
 
@@ -224,10 +260,15 @@ int main() {
     for (Index cols : {1, 7, 90}) check_svt(rows, cols);
   check_hsic(1100, 3, 2);
   check_hsic(5, 30, 20);
+  for (Index order : {1, 2, 70}) {
+    check_reduction<double>(order, 3, 1e-12);
+    check_reduction<float>(order, 20, 1e-3);
+  }
   check_worked_example();
   check_agreement({4}, 3);
   check_agreement({1, 9}, 1);
   check_agreement({5, 2, 11, 3}, 8);
+  check_agreement({20, 15}, 2);
   check_abandoned_solves();
   std::puts("ok");
 }

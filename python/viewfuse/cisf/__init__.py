@@ -1,8 +1,8 @@
 """Multi-view multi-label classification by common-individual semantic fusion.
 
-A fit runs from `_rows` (`_blanks`, `_features`, `_labels`, `_kernel`) through their `_moments` to a
-whitened `_problem`, which the compiled solver turns into a `_model`. `_plan` chooses the route, and
-`_gaps` is the one for rows that lack views or labels.
+A fit runs from `_rows` to a `_problem`, which holds one `_regression` for each view, and which
+`_solve` turns into a `_model`. The problem is made from the rows' `_moments` or from the rows
+themselves, as `_plan` chooses.
 """
 
 from ._classifier import CISFClassifier

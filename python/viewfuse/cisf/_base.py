@@ -9,30 +9,27 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._common.messages import listing, warn
-from .._data.rows import check_same_order, read_weights
+from .._data.rows import read_weights
 from .._data.views import Views, count_nan, may_have_nan
 from .._estimator import MultiViewClassifier
-from .._targets import Classes, LabelSets
 from ._blanks import FeatureMeans
-from ._labels import LabelCode, read_targets
 from ._model import Model
-from ._plan import Size, choose_form
 from ._problem import Problem
-from ._rows import TrainingRows
+from ._rows import TrainingRows, count_scores
 from ._settings import PRESETS, Settings
 from ._solve import solve
 
 
 class BaseCISF(MultiViewClassifier):
-    _means: FeatureMeans | None  # some fits on Dask arrays, and some version 1 files, have none
+    _means: FeatureMeans | None  # some older model files have none
     _model: Model | None
 
     @classmethod
     def from_preset(cls, name: str, **overrides: Any) -> Self:
         """An estimator with named settings, which no release will change.
 
-        "cisf" is the nearest to the paper's program: its solver, rows of unit length, next to no
-        ridge and no gain. It is less accurate than the defaults.
+        "cisf" is the nearest to the paper's program: its objective and solver, rows of unit
+        length, next to no ridge and no gain. It is less accurate than the defaults.
         """
         if name not in PRESETS:
             raise ValueError(f"There is no preset {name!r}. The presets are {list(PRESETS)}.")
@@ -60,13 +57,15 @@ class BaseCISF(MultiViewClassifier):
     def predict(self, X: Any) -> np.ndarray:
         """(n_samples, n_labels) of 0 and 1 or, if y held classes, the best class of each row."""
         decision = self.decision_function(X)
-        return self._label_code().decode(decision)
+        by_output = np.column_stack([-decision, decision]) if decision.ndim == 1 else decision
+        return self._target.decode(by_output, np.finfo(float).tiny)
 
     def view_scores(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """What each view adds to a label's training frequency, before the views are fused.
 
         For a complete row, `decision_function` is
-        ``frequency - 0.5 + gain_ * view_weights_ @ (common + individual)``.
+        ``frequency - 0.5 + gain_ * view_weights_ @ (common + individual)``. With the joint
+        objective, a row that lacks a view uses only the common scores.
 
         Returns
         -------
@@ -140,8 +139,10 @@ class BaseCISF(MultiViewClassifier):
             )
         return model
 
-    def _solve(self, problem: Problem, settings: Settings) -> None:
-        model = solve(problem, settings)
+    def _solve(
+        self, problem: Problem, settings: Settings, rows: TrainingRows | None = None
+    ) -> None:
+        model = solve(problem, settings, rows)
         if not model.converged:
             warn(
                 f"CISF did not converge to tol={settings.tol} in {settings.max_iter} sweeps. Raise "
@@ -150,49 +151,26 @@ class BaseCISF(MultiViewClassifier):
             )
         self._model = model
 
-    def _label_code(self) -> LabelCode:
-        return LabelCode(self.classes_, not self._target.is_exclusive)
-
-    def _set_label_code(self, code: LabelCode) -> None:
-        self._adopt_target((LabelSets if code.multilabel else Classes)(code.classes, None))
-
     def _read_rows(
-        self,
-        X: Any,
-        y: Any,
-        settings: Settings,
-        *,
-        reset: bool,
-        classes: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-    ) -> tuple[TrainingRows, np.ndarray]:
-        """The rows that can teach something, with blank cells filled, and their mask in X."""
-        if reset:
-            views = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
-        else:
-            views = self._read(X)
-            check_same_order(X, y=y)
-            if isinstance(self._target, LabelSets):
-                self._target.check_names(y, "y")
-        if reset:
-            self._fit_target(y, views, classes)
-        targets = read_targets(y, views.n_rows)
-        code = self._label_code()
-        # This refuses a problem that would not fit in memory, before the labels are made dense.
-        choose_form(Size.of(views.matrices, code.n_columns, settings), settings.form)
+        self, X: Any, y: Any, sample_weight: Any = None, *, classes: Any = None, groups: Any = None
+    ) -> TrainingRows:
+        """Start a new fit."""
+        views = self._fit_schema(X, y=y, sample_weight=sample_weight, groups=groups)
+        codes = self._fit_target(y, views, classes)
         weights = None if sample_weight is None else read_weights(sample_weight, views.n_rows)
-        rows = TrainingRows(views, code, *code.encode(targets), weights)
-        is_kept = rows.can_teach()
-        if not is_kept.all():
+        return TrainingRows(views, self._target, codes, weights)
+
+    def _usable(self, rows: TrainingRows, earlier: FeatureMeans | None = None) -> TrainingRows:
+        """The rows that can teach something. Their means, with any earlier, fill the blanks."""
+        if not (is_kept := rows.can_teach()).all():
             rows = rows[np.flatnonzero(is_kept)]
         means = FeatureMeans.of(rows.views, rows.weights)
-        self._means = means if reset else self._means and self._means + means
-        return replace(rows, views=self._filled(rows.views)), is_kept
+        self._means = earlier + means if earlier else means
+        filled = self._means.fill(rows.views)
+        return rows if filled is rows.views else replace(rows, views=filled)
 
     def _warn_of_unseen_views(self, rows: TrainingRows) -> None:
-        is_unseen = rows.views.present.sum(axis=0) < min(2, len(rows))
-        if is_unseen.any():
+        if rows.has_gaps and (is_unseen := rows.views.present.sum(axis=0) < 2).any():
             names = listing(np.compress(is_unseen, self.view_names_))
             warn(f"Fewer than two training rows have {names}, which the model therefore ignores.")
 
@@ -217,5 +195,9 @@ class BaseCISF(MultiViewClassifier):
         }
 
     def _restore_fitted_state(self, state: dict[str, Any]) -> None:
-        self._model = state["model"] and Model.from_state(state["model"])
-        self._means = state["means"] and FeatureMeans(**state["means"])
+        widths, n_scores = self._schema.widths, count_scores(self._target)
+        self._model = self._means = None
+        if state["model"] is not None:
+            self._model = Model.from_state(state["model"], widths, n_scores)
+        if state["means"] is not None:
+            self._means = FeatureMeans.from_state(state["means"], widths)

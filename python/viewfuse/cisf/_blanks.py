@@ -1,13 +1,14 @@
 """A blank cell takes its feature's training mean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from .._common.checks import require_array, require_finite
 from .._data.views import Matrix, Views, may_have_nan
-from ._moments import Moments
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,12 @@ class FeatureMeans:
         return cls([total / np.where(n > 0, n, 1) for total, n in sums], [n for _, n in sums])
 
     @classmethod
-    def of_moments(cls, moments: Moments) -> Self:
-        return cls.over([moments.mean[span] for span in moments.spans[:-1]], moments.count)
-
-    @classmethod
-    def over(cls, means: list[np.ndarray], n_rows: float) -> Self:
-        return cls(means, [np.full(len(mean), n_rows) for mean in means])
+    def from_state(cls, state: dict[str, Any], widths: Sequence[int]) -> Self:
+        require_finite(state, "means")
+        for means, counts, width in zip(state["means"], state["counts"], widths, strict=True):
+            require_array(means, "means", (width,))
+            require_array(counts, "counts", (width,), "fi")
+        return cls(**state)
 
     def __add__(self, other: Self) -> Self:
         counts = [a + b for a, b in zip(self.counts, other.counts, strict=True)]
@@ -37,7 +38,9 @@ class FeatureMeans:
         return type(self)([a + (b - a) * new / np.maximum(n, 1) for a, b, new, n in parts], counts)
 
     def fill(self, views: Views) -> Views:
-        """A missing view stays missing."""
+        """A missing view stays missing. Views without a blank come back as they are."""
+        if not any(map(may_have_nan, views.matrices)):
+            return views
         matrices = list(views.matrices)
         for i, (matrix, means) in enumerate(zip(views.matrices, self.means, strict=True)):
             if not may_have_nan(matrix):

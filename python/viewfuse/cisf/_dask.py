@@ -1,104 +1,113 @@
-"""The moments of Dask arrays, taken block by block on the workers and merged there."""
+"""The moments of Dask arrays and frames, taken block by block on the workers and merged there."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array
 
 from .._common.extras import needs_extra
-from .._data.columns import as_slice
+from .._data.rows import check_same_order
 from .._data.schema import Schema
-from .._data.views import count_nan, is_view_dict, is_view_list, may_have_nan
-from ._features import scale_rows
-from ._labels import LabelCode, read_targets, require_targets
+from .._data.views import is_view_dict, is_view_list, may_have_nan, take_rows
+from .._targets import Target
+from ._blanks import FeatureMeans
 from ._moments import Moments
+from ._rows import TrainingRows
+from ._settings import Settings
 
 
 def holds_dask(X: Any) -> bool:
-    parts = X.values() if is_view_dict(X) else X if is_view_list(X) else [X]
-    return any(hasattr(part, "__dask_graph__") for part in parts)
+    return any(map(_is_lazy, _tables(X)))
 
 
 class DaskRows:
-    """X and y cut into the same blocks of whole rows."""
+    """X and y cut into the same blocks of whole rows. A block of X has the form that X has."""
 
     def __init__(self, X: Any, y: Any) -> None:
         with needs_extra("dask"):
-            import dask.array as da
+            from dask import compute, delayed
 
-        require_targets(y)
-        self._names = list(X) if is_view_dict(X) else None
-        X = list(X.values()) if self._names else X
-        self._listed = is_view_list(X)
-        given = [*(X if self._listed else [X]), y]
-        *parts, y = (_with_known_chunks(da.asarray(array)) for array in given)
-        if any(part.ndim != 2 for part in parts):
-            raise ValueError(f"X must be samples by features, but has shape {parts[0].shape}.")
-        lengths = [len(array) for array in (*parts, y)]
+        if y is None:
+            raise ValueError("CISF requires y to be passed, but the target y is None.")
+        if any(table is None for table in _tables(X)):
+            raise ValueError("A fit on Dask data needs every view, but one of them is None.")
+        chunked = [_chunks(table) for table in (*_tables(X), y)]
+        lengths = [int(ends[-1]) for _, ends in chunked]
         if len(set(lengths)) > 1 or not lengths[0]:
             raise ValueError(f"X and y need one row per sample, but have {lengths} rows.")
-        # Cutting at every view's boundaries keeps each block within one chunk of each view.
-        ends = np.unique(np.concatenate([[0], *(np.cumsum(part.chunks[0]) for part in parts)]))
-        sizes = tuple(np.diff(ends).tolist())
-        self._parts = [part.rechunk((sizes, -1)) for part in parts]
-        self._y = y.rechunk((sizes, *[-1] * (y.ndim - 1)))
-        self.n_rows = lengths[0]
 
-    def stand_in(self) -> Any:
-        """One row of zeros in the form of X, to check its widths without computing anything."""
-        rows = [np.zeros((1, part.shape[1])) for part in self._parts]
-        if self._names:
-            return dict(zip(self._names, rows, strict=True))
-        return rows if self._listed else rows[0]
+        def block(start: int, stop: int) -> tuple[Any, Any]:
+            *tables, labels = (_cut(chunks, ends, start, stop) for chunks, ends in chunked)
+            if is_view_dict(X):
+                return dict(zip(X, tables, strict=True)), labels
+            return tables if is_view_list(X) else tables[0], labels
 
-    def label_code(self, classes: Any) -> LabelCode:
-        if self._y.ndim == 2 and self._y.shape[1] > 1:
-            return LabelCode.of(np.empty((0, self._y.shape[1])))
-        # NumPy hands `unique` of a Dask array to Dask, so only the classes are computed here.
-        return LabelCode.of(np.asarray(np.unique(self._y if classes is None else classes)))
+        # Cutting at every table's boundaries keeps each block within one chunk of each.
+        cuts = np.unique(np.concatenate([ends for _, ends in chunked])).tolist()
+        self._blocks, self._delayed = list(map(block, cuts[:-1], cuts[1:])), delayed
+        self.first_row = compute(*block(0, 1))  # which shows the columns' names and types
 
-    def moments(self, schema: Schema, code: LabelCode, row_scaling: str | None) -> Moments:
-        from dask import delayed
+    def distinct_values(self) -> np.ndarray:
+        """Of y."""
+        parts = [self._delayed(np.unique)(y) for _, y in self._blocks]
+        return self._delayed(np.concatenate)(parts).compute()
 
+    def measure(
+        self, schema: Schema, target: Target, settings: Settings
+    ) -> tuple[FeatureMeans, Moments]:
         if schema.encoders:
-            raise ValueError("Dask arrays must hold numbers: drop categorical and text.")
-        parts = self._parts
-        if self._names:
-            if absent := [name for name in schema.view_names if name not in self._names]:
-                raise ValueError(f"A fit on Dask arrays needs every view, but X lacks {absent}.")
-            parts = [parts[self._names.index(name)] for name in schema.view_names]
-        columns = None if self._listed else [view.positions for view in schema.views]
-        blocks = zip(*(a.to_delayed().ravel() for a in (self._y, *parts)), strict=True)
-        measure = delayed(partial(_block_moments, columns, code, row_scaling))
-        level = [measure(*block) for block in blocks]
+            raise ValueError("Dask data must hold numbers: encode its categories and text first.")
+        measure = self._delayed(partial(_measure, schema, target, settings))
+        level = [measure(X, y) for X, y in self._blocks]
         while len(level) > 1:
-            merged = [a + b for a, b in zip(level[::2], level[1::2], strict=False)]
+            merged = list(map(self._delayed(_merge), level[::2], level[1::2]))
             level = merged + level[2 * len(merged) :]
         return level[0].compute()
 
 
-def _block_moments(
-    columns: Sequence[np.ndarray] | None,
-    code: LabelCode,
-    row_scaling: str | None,
-    y: Any,
-    *parts: Any,
-) -> Moments:
-    floats = [np.float64, np.float32]
-    options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan", "input_name": "X"}
-    views = [check_array(part, dtype=floats, **options) for part in parts]
-    labels, known = code.encode(read_targets(y, views[0].shape[0]))
-    if not known.all() or any(count_nan(view).any() for view in views if may_have_nan(view)):
+def _is_lazy(table: Any) -> bool:
+    return hasattr(table, "__dask_graph__")
+
+
+def _tables(X: Any) -> list[Any]:
+    return list(X.values()) if is_view_dict(X) else list(X) if is_view_list(X) else [X]
+
+
+def _chunks(table: Any) -> tuple[list[Any], np.ndarray]:
+    """Its chunks of whole rows, and the row numbers between them, from 0 to its length."""
+    if not _is_lazy(table):
+        return [table], np.array([0, np.shape(table)[0]])
+    if hasattr(table, "npartitions") and not hasattr(table, "chunks"):  # a frame or a series
+        return table.to_delayed(), np.cumsum([0, *table.map_partitions(len).compute()])
+    if np.isnan(table.shape).any():
+        table = table.copy().compute_chunk_sizes()
+    table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
+    return list(table.to_delayed().ravel()), np.cumsum([0, *table.chunks[0]])
+
+
+def _cut(chunks: list[Any], ends: np.ndarray, start: int, stop: int) -> Any:
+    from dask import delayed
+
+    k = np.searchsorted(ends, start, side="right") - 1
+    if (start, stop) == (ends[k], ends[k + 1]):
+        return chunks[k]
+    take = delayed(take_rows) if _is_lazy(chunks[k]) else take_rows
+    return take(chunks[k], np.arange(start, stop) - ends[k])
+
+
+def _measure(
+    schema: Schema, target: Target, settings: Settings, X: Any, y: Any
+) -> tuple[FeatureMeans, Moments]:
+    check_same_order(X, y=y)
+    views = schema.transform(X, "CISFClassifier", expects_names=False)
+    rows = TrainingRows(views, target, target.encode(y), None)
+    if rows.has_gaps or any(map(may_have_nan, views.matrices)):
         raise ValueError(
-            f"{'X' if known.all() else 'y'} contains NaN, but Dask arrays must be complete. Drop "
-            "or impute those rows, or compute() the arrays: a fit in memory takes gaps."
+            f"{'X' if rows.known.all() else 'y'} contains NaN, but Dask data must be complete. "
+            "Drop or impute those rows, or compute() them: a fit in memory takes gaps."
         )
-    if columns is not None:
-        views = [views[0][:, as_slice(positions) or positions] for positions in columns]
-    return Moments.of(scale_rows(views, row_scaling), labels)
+    return FeatureMeans.of(views, None), rows.moments(settings)
 
 
-def _with_known_chunks(array: Any) -> Any:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+def _merge(a: tuple, b: tuple) -> tuple:
+    return a[0] + b[0], a[1] + b[1]

@@ -1,4 +1,4 @@
-"""Centring and scaling the features of one view, dense or sparse."""
+"""The two steps that scale a view, dense or sparse: each row by itself, then the columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _CONSTANT = 1e-12
 
 
 def scale_rows(views: Sequence[Matrix], row_scaling: str | None) -> list[Matrix]:
-    """The steps that treat each row on its own, in a fit and in prediction alike."""
+    """Either scaling gives each row the length 1, except that rows of zeros or of NaN stay."""
     if row_scaling == "sqrt":
         return [
             root_shares(view.astype(np.float64), f"view {i + 1} of {len(views)}")
@@ -28,17 +28,20 @@ def scale_rows(views: Sequence[Matrix], row_scaling: str | None) -> list[Matrix]
 
 
 def _to_unit_length(view: Matrix) -> Matrix:
-    """Scale each row to length 1. Rows of zeros and of NaN stay as they are."""
     rows = view.astype(np.float64)
     lengths = row_norms(rows)
     if np.isinf(lengths).any():
         raise ValueError("A feature is too large: a row's length overflows float64. Rescale it.")
-    lengths[lengths == 0] = 1
-    if sparse.issparse(rows):
-        rows.data /= np.repeat(lengths, np.diff(rows.indptr))
+    return times_rows(rows, 1 / np.where(lengths == 0, 1, lengths))
+
+
+def times_rows(view: Matrix, factors: np.ndarray) -> Matrix:
+    """Multiplies each row of a float64 view by its factor, in place."""
+    if sparse.issparse(view):
+        view.data *= np.repeat(factors, np.diff(view.indptr))
     else:
-        rows /= lengths[:, None]
-    return rows
+        view *= factors[:, None]
+    return view
 
 
 def column_statistics(
@@ -51,39 +54,12 @@ def column_statistics(
     shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
     guess = np.einsum("i,ij->j", shares, view)
     error, squares = np.zeros(width), np.zeros(width)
-    for rows in row_blocks(n_rows, 64 if width > 1024 else 512):
-        block = view[rows] - guess
-        error += np.einsum("i,ij->j", shares[rows], block)
-        with np.errstate(over="ignore"):  # feature_scale names the cause
+    with np.errstate(over="ignore", invalid="ignore"):  # feature_scale names the cause
+        for rows in row_blocks(n_rows, 16 if width > 1024 else 128):
+            block = view[rows] - guess
+            error += np.einsum("i,ij->j", shares[rows], block)
             squares += np.einsum("i,ij->j", shares[rows], np.square(block, out=block))
-    with np.errstate(over="ignore", invalid="ignore"):
         return guess + error, squares - error * error
-
-
-def varying_columns(view: Matrix) -> np.ndarray:
-    """Their numbers. A constant view keeps its first column, since it must have one."""
-    varies = feature_scale(*column_statistics(view), True) if view.shape[0] else np.zeros(1)
-    return np.flatnonzero(varies) if varies.any() else np.zeros(1, dtype=int)
-
-
-def take_columns(view: Matrix, columns: np.ndarray) -> Matrix:
-    if len(columns) == view.shape[1]:
-        return view
-    if sparse.issparse(view):
-        return view[:, columns]
-    taken = np.empty((len(view), len(columns)), view.dtype)
-    for rows in row_blocks(len(view), 64):  # `take` first copies all of a strided view
-        taken[rows] = view[rows].take(columns, axis=1)
-    return taken
-
-
-def times_rows(view: Matrix, factors: np.ndarray) -> Matrix:
-    """Multiplies each row of a float64 view by its factor, in place."""
-    if sparse.issparse(view):
-        view.data *= np.repeat(factors, np.diff(view.indptr))
-    else:
-        view *= factors[:, None]
-    return view
 
 
 def feature_scale(mean: np.ndarray, variance: np.ndarray, standardize: bool) -> np.ndarray:
@@ -92,8 +68,35 @@ def feature_scale(mean: np.ndarray, variance: np.ndarray, standardize: bool) -> 
         raise ValueError("A feature is too large: its variance overflows float64. Rescale it.")
     deviation = np.sqrt(np.maximum(variance, 0))
     varies = deviation > _CONSTANT * np.abs(mean)
-    spread = deviation * np.sqrt(varies.sum()) if standardize else np.sqrt(variance[varies].sum())
-    return np.divide(1, spread, out=np.zeros_like(mean), where=varies)
+    n_varying = np.count_nonzero(varies)
+    spread = deviation * n_varying**0.5 if standardize else np.sqrt(variance[varies].sum())
+    return np.divide(1, spread, out=np.zeros(len(mean)), where=varies)
+
+
+@dataclass(frozen=True)
+class VaryingColumns:
+    """The columns of a view that the solver sees. The arrays have one entry for each."""
+
+    numbers: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray, variance: np.ndarray, standardize: bool) -> Self:
+        scale = feature_scale(mean, variance, standardize)
+        (kept,) = scale.nonzero()
+        return cls(kept, mean[kept], variance[kept], scale[kept])
+
+    def taken_from(self, view: Matrix) -> Matrix:
+        if len(self.numbers) == view.shape[1]:
+            return view
+        if sparse.issparse(view):
+            return view[:, self.numbers]
+        taken = np.empty((len(view), len(self.numbers)), view.dtype)
+        for rows in row_blocks(len(view), 16):  # `take` first copies all of a strided view
+            taken[rows] = view[rows].take(self.numbers, axis=1)
+        return taken
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from scipy.linalg import lapack, solve_triangular
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import row_norms
 
+from .._common.checks import require, require_array
 from .._data.views import Matrix, Views
-from ._algebra import matmul, row_blocks
+from ._algebra import matmul
 from ._features import Scaling, column_statistics, feature_scale
 from ._settings import Settings
 
-BLOCK_ROWS = 4096  # how many rows' features a fit in the statistics form holds at once
+BLOCK_ROWS = 4096  # how many rows' Nystroem features are computed at once
 # A landmark is dropped within this squared distance of the others' span. Its own length is 1.
 _RANK_CUTOFF = 1e-10
 
@@ -29,17 +30,14 @@ class Kernel:
     shares: np.ndarray  # each view's part in the variance of the joined view
 
     @classmethod
-    def fit(
-        cls, views: Views, weights: np.ndarray | None, chosen: np.ndarray, settings: Settings
-    ) -> Self:
+    def fit(cls, views: Views, weights: np.ndarray, chosen: np.ndarray, settings: Settings) -> Self:
         """A landmark holds zeros in a view that its row lacks, and gets no coefficient there."""
         scalings, sizes, landmarks = [], [], []
         for view, has_view in zip(views.matrices, views.present.T, strict=True):
             mean = variance = np.zeros(view.shape[1])
             if has_view.any():
                 rows = slice(None) if has_view.all() else np.flatnonzero(has_view)
-                own_weights = None if weights is None else weights[rows]
-                mean, variance = column_statistics(view[rows], own_weights)
+                mean, variance = column_statistics(view[rows], weights[rows])
             scale = feature_scale(mean, variance, settings.standardizes)
             scalings.append(Scaling.near_zero(mean, variance, scale))
             sizes.append(np.sum(1.0 * (scale > 0) if settings.standardizes else variance))
@@ -50,6 +48,11 @@ class Kernel:
     def __call__(self, views: Sequence[Matrix]) -> list[np.ndarray]:
         """(n_rows, n_landmarks) for each view and, if there are several, for the joined view."""
         return self._evaluate([scale(v) for scale, v in zip(self.scalings, views, strict=True)])
+
+    @property
+    def widths(self) -> list[int]:
+        """Of what it returns."""
+        return [self.landmarks[0].shape[0]] * (len(self.shares) + (len(self.shares) > 1))
 
     def among_landmarks(self) -> list[np.ndarray]:
         return self._evaluate(self.landmarks)
@@ -74,9 +77,15 @@ class Kernel:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any], widths: Sequence[int]) -> Self:
         scalings = list(map(Scaling, state["shifts"], state["scales"]))
-        return cls(scalings, list(map(_matrix_from_state, state["landmarks"])), state["shares"])
+        landmarks = list(map(_matrix_from_state, state["landmarks"]))
+        for scaling, own, width in zip(scalings, landmarks, widths, strict=True):
+            require_array(scaling.shift, "shifts", (width,))
+            require_array(scaling.scale, "scales", (width,), low=0)
+            require(own.shape == (landmarks[0].shape[0], width) and own.dtype == float, "landmarks")
+        require_array(state["shares"], "shares", (len(widths),), low=0, high=1)
+        return cls(scalings, landmarks, state["shares"])
 
 
 @dataclass(frozen=True)
@@ -123,11 +132,11 @@ class Nystroem:
     bases: list[LandmarkBasis]
 
     @classmethod
-    def fit(cls, views: Views, weights: np.ndarray | None, settings: Settings) -> Self:
+    def fit(cls, views: Views, weights: np.ndarray, n_landmarks: int, settings: Settings) -> Self:
         """In one random order of the rows, each view's landmarks are the first that have it."""
         order = check_random_state(settings.random_state).permutation(views.n_rows)
         present = with_joined_view(views.present)[order]
-        is_landmark = present & (present.cumsum(axis=0) <= settings.n_components)
+        is_landmark = present & (present.cumsum(axis=0) <= n_landmarks)
         is_landmark[0] |= ~present.any(axis=0)  # a basis needs one, even if no row will use it
         is_landmark = is_landmark[np.argsort(order)]
         chosen = np.flatnonzero(is_landmark.any(axis=1))
@@ -135,18 +144,11 @@ class Nystroem:
         usable = map(np.flatnonzero, is_landmark[chosen].T)
         return cls(kernel, list(map(LandmarkBasis.of, kernel.among_landmarks(), usable)))
 
-    def __call__(self, views: Sequence[Matrix]) -> list[np.ndarray]:
-        pairs = zip(self.kernel(views), self.bases, strict=True)
-        return [basis.features(values) for values, basis in pairs]
-
-    def where_present(self, views: Views) -> list[np.ndarray]:
+    def __call__(self, views: Views) -> list[np.ndarray]:
         """The features of each view, the joined one included, in only the rows that have it."""
-        present, blocks = with_joined_view(views.present), []
-        for rows in row_blocks(views.n_rows, 1024):
-            values = self.kernel([view[rows] for view in views.matrices])
-            parts = zip(self.bases, values, present[rows].T, strict=True)
-            blocks.append([basis.features(part[has_view]) for basis, part, has_view in parts])
-        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+        present = with_joined_view(views.present).T
+        parts = zip(self.bases, self.kernel(views.matrices), present, strict=True)
+        return [basis.features(values[has_view]) for basis, values, has_view in parts]
 
 
 def with_joined_view(present: np.ndarray) -> np.ndarray:

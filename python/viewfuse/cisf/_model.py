@@ -1,18 +1,26 @@
 """A solved model, and how it scores rows in which views may be missing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from .._data.views import Matrix, Views
+from .._common.checks import require, require_array, require_finite
+from .._data.views import Matrix, Views, canonical
 from ._algebra import matmul, row_blocks
 from ._features import scale_rows
 from ._kernel import Kernel, with_joined_view
 
 # The gain undoes the shrinkage of averaging. Without a bound it would amplify pure noise.
 _MAX_GAIN = 10.0
+
+
+def best_gain(covariance: Any, variance: Any) -> np.ndarray:
+    """The least-squares slope of the training labels on some training scores."""
+    usable = (covariance > 0) & (variance > 0)
+    slope = np.divide(covariance, variance, out=np.ones(np.shape(usable)), where=usable)
+    return np.minimum(slope, _MAX_GAIN)
 
 
 @dataclass
@@ -25,12 +33,18 @@ class Model:
     view_weights: np.ndarray  # (V,)
     ridges: np.ndarray  # (V,)
     label_correlation: np.ndarray  # (q, q)
-    agreement: np.ndarray  # (V,): covariance of a view's training scores with the labels
-    overlap: np.ndarray  # (V, V): covariance of two views' training scores
+    agreement: np.ndarray  # (V,): covariance of a view's own training scores with the labels
+    overlap: np.ndarray  # (V, V): covariance of two views' own training scores
     fixed_gain: float | None
+    # The gain of a complete row, if the individual maps were fitted jointly. They then correct one
+    # another, and would do harm in a row that lacks a view, so such a row uses the common maps.
+    joint_gain: float | None
     objective_history: np.ndarray
     converged: bool
     row_scaling: str | None  # "unit_length" or "sqrt"
+    # (V,): every training row had the length 1. A row of zeros lies far from them all, so it
+    # counts as missing.
+    needs_direction: np.ndarray
     kernel: Kernel | None
 
     def scores(self, views: Views) -> np.ndarray:
@@ -38,11 +52,14 @@ class Model:
         present = self._present(views)
         weights, gain = self.fusion(present)
         weights *= gain[:, None]
-        coefs, intercepts = [pair[0] + pair[1] for pair in self.coefs], self.intercepts.sum(axis=1)
+        only_common = ~self._is_complete(present) & (self.joint_gain is not None)
         scores = np.tile(self.label_mean, (len(present), 1))
         for rows, i, features in self._feature_blocks(views):
-            part = matmul(features, coefs[i].T)
-            part += intercepts[i]
+            (common, individual), intercepts = self.coefs[i], self.intercepts[i]
+            part = matmul(features, (common + individual).T)
+            part += intercepts[0] + intercepts[1]
+            if len(some := np.flatnonzero(only_common[rows] & present[rows, i])):
+                part[some] = matmul(features[some], common.T) + intercepts[0]
             part *= weights[rows, i, None]
             part[~present[rows, i]] = 0
             scores[rows] += part
@@ -67,20 +84,25 @@ class Model:
         np.divide(weights, total, out=weights, where=total > 0)
         if self.fixed_gain is not None:
             return weights, np.full(len(weights), self.fixed_gain)
-        # The least-squares slope of the training labels on the fused training scores.
         covariance = np.einsum("ni,i->n", weights, self.agreement)
-        variance = np.einsum("ni,ni->n", matmul(weights, self.overlap), weights)
-        usable = (covariance > 0) & (variance > 0)
-        slope = np.divide(covariance, variance, out=np.ones(len(weights)), where=usable)
-        return weights, np.minimum(slope, _MAX_GAIN)
+        gain = best_gain(covariance, np.einsum("ni,ni->n", matmul(weights, self.overlap), weights))
+        if self.joint_gain is not None:
+            gain[self._is_complete(present)] = self.joint_gain
+        return weights, gain
 
     @property
     def gain(self) -> float:
         """For a row that has every view."""
         return float(self.fusion(np.ones((1, len(self.coefs)), dtype=bool))[1][0])
 
+    def _is_complete(self, present: np.ndarray) -> np.ndarray:
+        return np.all(present[:, self.view_weights > 0], axis=1)
+
     def _present(self, views: Views) -> np.ndarray:
-        return with_joined_view(views.present) if self.kernel else views.present
+        present = views.present.copy()
+        for i in np.flatnonzero(self.needs_direction):
+            present[:, i] &= np.ravel((canonical(views.matrices[i]) != 0).sum(axis=1)) > 0
+        return with_joined_view(present) if self.kernel else present
 
     def _feature_blocks(self, views: Views) -> Iterator[tuple[slice, int, Matrix]]:
         for rows in row_blocks(views.n_rows, 2048):
@@ -92,5 +114,29 @@ class Model:
         return vars(self) | {"kernel": self.kernel and self.kernel.to_state()}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return replace(cls(**state), kernel=state["kernel"] and Kernel.from_state(state["kernel"]))
+    def from_state(cls, state: dict[str, Any], widths: Sequence[int], q: int) -> Self:
+        """Refuses a state that is no model of views of these widths, with q scores."""
+        require_finite(state, "model")
+        kernel = state["kernel"] and Kernel.from_state(state["kernel"], widths)
+        model = replace(cls(**state), kernel=kernel)
+        widths = kernel.widths if kernel else widths
+        for coefs, width in zip(model.coefs, widths, strict=True):
+            require_array(coefs, "coefs", (2, q, width))
+        n_views = len(widths)
+        shapes: dict[str, tuple[int | None, ...]] = {
+            "label_mean": (q,),
+            "intercepts": (n_views, 2, q),
+            "ridges": (n_views,),
+            "label_correlation": (q, q),
+            "agreement": (n_views,),
+            "overlap": (n_views, n_views),
+            "objective_history": (None,),
+        }
+        for name, shape in shapes.items():
+            require_array(state[name], name, shape)
+        require_array(model.view_weights, "view_weights", (n_views,), low=0, high=1 + 1e-9)
+        require_array(model.needs_direction, "needs_direction", (n_views,), "b")
+        require(not (kernel and model.needs_direction.any()), "needs_direction")
+        require(all(g is None or g > 0 for g in (model.fixed_gain, model.joint_gain)), "the gain")
+        require(model.row_scaling in (None, "unit_length", "sqrt"), "row_scaling")
+        return model

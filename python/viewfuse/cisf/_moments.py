@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .. import _core
+from .._common.checks import require, require_array, require_finite
 from .._data.views import Matrix, spans
+from ..linalg import CORE
 from ._algebra import matmul, row_blocks
 from ._features import Scaling, column_statistics, times_rows
 
@@ -34,7 +35,7 @@ class Moments:
         # Products of [rows - shift, 1]. Their last column corrects the shift to the exact mean.
         shift, products = _shifted_products(parts, None if weights is None else np.sqrt(weights))
         sums = products[:, -1:].copy()
-        _core.add_gram(sums, products, -1 / count)
+        CORE.add_gram(sums, products, -1 / count)
         mean = shift + sums[:-1, 0] / count
         return cls(tuple(part.shape[1] for part in parts), count, mean, products[:-1, :-1])
 
@@ -43,7 +44,7 @@ class Moments:
         count = self.count + other.count
         gap = other.mean - self.mean
         scatter = np.add(self.scatter, other.scatter, order="C")
-        _core.add_gram(gap[:, None], scatter, self.count * other.count / count)
+        CORE.add_gram(gap[:, None], scatter, self.count * other.count / count)
         return type(self)(self.widths, count, self.mean + gap * (other.count / count), scatter)
 
     @property
@@ -59,11 +60,16 @@ class Moments:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        order = len(state["mean"])
+    def from_state(cls, state: dict[str, Any], widths: tuple[int, ...]) -> Self:
+        order = sum(widths)
+        require_finite(state, "moments")
+        require(tuple(state["widths"]) == widths and state["count"] >= 1, "moments")
+        require_array(state["mean"], "mean", (order,))
+        require_array(state["upper_scatter"], "upper_scatter", (order * (order + 1) // 2,))
         scatter = np.zeros((order, order))
         scatter[_upper_triangle(order)] = state["upper_scatter"]
-        return cls(tuple(state["widths"]), state["count"], state["mean"], scatter)
+        require(scatter.diagonal().min() >= -1e-9 * np.abs(scatter.diagonal()).max(), "moments")
+        return cls(widths, state["count"], state["mean"], scatter)
 
 
 def _upper_triangle(order: int) -> np.ndarray:
@@ -104,11 +110,7 @@ def _shifted_products(
 
 
 def _is_thin(part: Matrix) -> bool:
-    """Counting the entries of a dense matrix is only worth its time for the labels."""
-    limit = _THIN * part.shape[0] * part.shape[1]
-    if sparse.issparse(part):
-        return part.nnz < limit
-    return part.dtype == bool and np.count_nonzero(part) < limit
+    return sparse.issparse(part) and part.nnz < _THIN * part.shape[0] * part.shape[1]
 
 
 def _dense_products(
@@ -134,7 +136,7 @@ def _dense_products(
         if roots is not None:
             block[:, -1] = 1
             block *= roots[rows, None]
-        _core.add_gram(block.T, products)
+        CORE.add_gram(block.T, products)
         if thin is not None:
             mixed += thin[rows].T @ block
     return shift[:-1], products, mixed

@@ -1,135 +1,193 @@
-"""The set-up: whiten each view, and express the labels and the other views in its coordinates.
+"""The set-up: each view's regression, and what ties the views together.
 
-None of this depends on alpha, beta, gamma, eta or kappa. docs/cisf-method.md defines the symbols.
+None of this depends on the objective or on its weights, so the candidates of a search share it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
 from operator import add
 from typing import Self
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
-from .._data.views import Matrix
-from ._algebra import matmul, row_blocks
-from ._features import take_columns, varying_columns
-from ._gaps import Presence, whiten_with_gaps
-from ._kernel import BLOCK_ROWS, Nystroem, with_joined_view
+from .._data.views import Matrix, spans
+from ..linalg import CORE
+from ._algebra import gram, row_blocks
+from ._features import VaryingColumns, column_statistics
+from ._gaps import Presence, filled_with_frequencies, imputed
+from ._kernel import BLOCK_ROWS, Kernel, LandmarkBasis, Nystroem, with_joined_view
 from ._moments import Moments
-from ._plan import Size, choose_form
-from ._rows import TrainingRows, as_counts
+from ._plan import choose_form
+from ._regression import Regression, Samples
+from ._rows import TrainingRows
 from ._settings import Settings
-from ._whitening import LabelSummary, WhitenedView, whiten_moments, whiten_samples
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Holds `cross` in the statistics form, and `samples` in the sample form."""
+    """Holds `covariance` in the statistics form, and `labels` in the sample form."""
 
-    labels: LabelSummary
-    widths: tuple[int, ...]
-    views: dict[int, WhitenedView]  # by position; a constant view is left out
-    cross: list[np.ndarray] = field(default_factory=list)  # G_ij in the order 01, 02, 12, 03, ...
-    samples: list[np.ndarray] = field(default_factory=list)  # Z_i, (r_i, n)
-    nystroem: Nystroem | None = None
-    presence: Presence | None = None  # of `views`, if the rows have gaps
-    balances_labels: bool = False
-
-    @classmethod
-    def from_moments(cls, moments: Moments, settings: Settings) -> Self:
-        labels, spans = LabelSummary.of(moments), moments.spans
-        whitened = (whiten_moments(moments, i, labels, settings) for i in range(len(spans) - 1))
-        views = {i: view for i, view in enumerate(whitened) if view}
-        cross = []
-        for i, j in ((i, j) for j in views for i in views if i < j):
-            half = matmul(views[i].factors[0], moments.scatter[spans[i], spans[j]])
-            half /= moments.count
-            cross.append(matmul(half, views[j].factors[0].T))
-        return cls(labels, moments.widths[:-1], views, cross=cross)
+    label_mean: np.ndarray
+    label_variances: np.ndarray  # the eigenvalues of the labels' covariance, ascending
+    widths: Sequence[int]
+    views: dict[int, Regression]  # by position; a constant view is left out
+    covariance: np.ndarray | None = None  # of the scaled, varying columns of all the views
+    labels: np.ndarray | None = None  # Y
+    presence: Presence | None = None  # of `views`, if some rows lack one
+    kernel: Kernel | None = None
+    bases: Sequence[LandmarkBasis] = ()  # if the views are the kernel's Nystroem features
 
     @classmethod
     def from_rows(cls, rows: TrainingRows, settings: Settings, n_solves: int = 1) -> Self:
         """In the form that is cheaper for so many solves."""
         rows = rows.prepared(settings)
-        set_up = cls._linear if settings.kernel == "linear" else cls._with_kernel
-        balances_labels = rows.code.multilabel and settings.class_weight is not None
-        return replace(set_up(rows, settings, n_solves), balances_labels=balances_labels)
+        _require_two(len(rows))
+        if settings.kernel == "linear":
+            return cls._linear(
+                rows.matrices_where_present(), rows.views.present, rows, settings, n_solves
+            )
+        n_landmarks = settings.landmark_count(len(rows))
+        if n_landmarks >= len(rows):
+            return cls._with_whole_kernel(rows, settings)
+        return cls._with_landmarks(rows, n_landmarks, settings, n_solves)
 
     @classmethod
-    def _linear(cls, rows: TrainingRows, settings: Settings, n_solves: int) -> Self:
-        """Constant columns go first: without them, a wide view may be narrow."""
-        widths, present = rows.views.widths, rows.views.present
-        pairs = zip(rows.views.matrices, present.T, strict=True)
-        views = [view if has.all() else view[np.flatnonzero(has)] for view, has in pairs]
-        columns = list(map(varying_columns, views))
-        views = list(map(take_columns, views, columns))
-        form = _form(views, rows, settings, n_solves)
-        if rows.has_gaps:
-            problem = cls._with_gaps(views, present, rows, settings)
-        elif form == "samples":
-            problem = cls._from_samples(views, rows, settings)
-        else:
-            moments = Moments.of(views, rows.labels, as_counts(rows.weights))
-            problem = cls.from_moments(moments, settings)
-        widened = {i: view.widened(columns[i], widths[i]) for i, view in problem.views.items()}
-        return replace(problem, widths=widths, views=widened)
-
-    @classmethod
-    def _with_kernel(cls, rows: TrainingRows, settings: Settings, n_solves: int) -> Self:
-        views, counts = rows.views.matrices, as_counts(rows.weights)
-        form = _form(views, rows, settings, n_solves)
-        nystroem = Nystroem.fit(rows.views, counts, settings)
-        settings = replace(settings, standardize=False)  # it would undo the kernel's spectrum
-        if rows.has_gaps:
-            present = with_joined_view(rows.views.present)
-            problem = cls._with_gaps(nystroem.where_present(rows.views), present, rows, settings)
-        elif form == "samples":
-            problem = cls._from_samples(nystroem(views), rows, settings)
-        else:
-            counted = replace(rows, weights=counts)
-            blocks = (counted[block] for block in row_blocks(len(rows), BLOCK_ROWS))
-            parts = (Moments.of(nystroem(b.views.matrices), b.labels, b.weights) for b in blocks)
-            problem = cls.from_moments(reduce(add, parts), settings)
-        return replace(problem, nystroem=nystroem)
-
-    @classmethod
-    def _from_samples(cls, views: Sequence[Matrix], rows: TrainingRows, settings: Settings) -> Self:
-        counts = as_counts(rows.weights)
-        labels = LabelSummary.of(Moments.of([], rows.labels, counts))
-        whitened, samples = {}, []
-        for i, view in enumerate(views):
-            if found := whiten_samples(view, rows.labels, counts, labels, settings):
-                whitened[i] = found[0]
-                samples.append(found[1])
-        return cls(labels, tuple(view.shape[1] for view in views), whitened, samples=samples)
-
-    @classmethod
-    def _with_gaps(
-        cls, views: Sequence[Matrix], present: np.ndarray, rows: TrainingRows, settings: Settings
+    def from_moments(
+        cls, moments: Moments, settings: Settings, columns: Sequence[VaryingColumns] = ()
     ) -> Self:
-        labels, whitened, samples, presence = whiten_with_gaps(views, present, rows, settings)
-        widths = tuple(view.shape[1] for view in views)
-        return cls(labels, widths, whitened, samples=samples, presence=presence)
+        """Give `columns` if the moments hold only those. They are then overwritten."""
+        _require_two(round(moments.count))
+        scatter, (*places, labels) = moments.scatter, moments.spans
+        out = scatter if columns else None
+        if not columns:
+            variance = scatter.diagonal() / moments.count
+            columns = [
+                VaryingColumns.of(moments.mean[at], variance[at], settings.standardizes)
+                for at in places
+            ]
+        scale = np.concatenate([*(c.scale for c in columns), np.ones(moments.widths[-1])])
+        if len(scale) < len(scatter):
+            varying = [at.start + c.numbers for at, c in zip(places, columns, strict=True)]
+            kept = np.concatenate([*varying, np.arange(labels.start, labels.stop)])
+            scatter = out = scatter[np.ix_(kept, kept)]
+        covariance = np.multiply(scatter, scale / moments.count, out=out)
+        covariance *= scale[:, None]
 
-    @cached_property
-    def samples_or_factor(self) -> list[np.ndarray]:
-        """Z_i, or the rows of an H with H H' = G, which serves the multiplier form as well."""
-        if self.samples:
-            return self.samples
-        views = list(self.views.values())
-        ends = np.cumsum([0, *(view.target.shape[1] for view in views)])
-        gram = block_diag(*(view.own_gram() for view in views))
-        pairs = ((i, j) for j in range(len(views)) for i in range(j))
-        for (i, j), block in zip(pairs, self.cross, strict=True):
-            gram[ends[i] : ends[i + 1], ends[j] : ends[j + 1]] = block
-        # G is singular where views overlap, so the Cholesky factorisation pivots.
-        factor, pivots, rank, _ = lapack.dpstrf(gram.T, lower=True, overwrite_a=True)
-        return np.split(np.tril(factor[:, :rank])[np.argsort(pivots)], ends[1:-1])
+        *places, last = spans([*(len(c.numbers) for c in columns), moments.widths[-1]])
+        variances = CORE.eigenvalues(covariance[last, last])
+        shared = variances.sum(), moments.count, settings
+        views = {
+            i: Regression.of_covariance(covariance[at, at], covariance[at, last].T, own, *shared)
+            for i, (at, own) in enumerate(zip(places, columns, strict=True))
+            if len(own.numbers)
+        }
+        problem = cls(moments.mean[labels], variances, moments.widths[:-1], views)
+        if settings.solver == "bcd":
+            return replace(problem, covariance=covariance[: last.start, : last.start])
+        # The paper's solver needs samples, but any with this covariance will do. It is singular
+        # where views overlap, so the Cholesky factorisation pivots.
+        factor, pivots, rank, _ = lapack.dpstrf(covariance.T, lower=True)
+        samples, rows = np.tril(factor[:, :rank])[np.argsort(pivots)], np.arange(rank)
+        views = {i: replace(v, rows=rows, features=samples[places[i]].T) for i, v in views.items()}
+        return replace(problem, views=views, labels=samples[last])
+
+    @classmethod
+    def _linear(
+        cls,
+        matrices: Sequence[Matrix],
+        present: np.ndarray,
+        rows: TrainingRows,
+        settings: Settings,
+        n_solves: int,
+    ) -> Self:
+        """`matrices[i]` holds only the rows in which `present[:, i]` is true."""
+        widths, counts = [matrix.shape[1] for matrix in matrices], rows.counts
+        # Constant columns go first: without them, a wide view may be narrow.
+        columns = [
+            VaryingColumns.of(*_statistics(matrix, counts[has_view]), settings.standardizes)
+            for matrix, has_view in zip(matrices, present.T, strict=True)
+        ]
+        matrices = [own.taken_from(matrix) for own, matrix in zip(columns, matrices, strict=True)]
+        shapes = [matrix.shape for matrix in matrices]
+        if choose_form(rows, shapes, settings, n_solves) == "statistics":
+            moments = Moments.of(matrices, rows.labels, None if rows.weights is None else counts)
+            return replace(cls.from_moments(moments, settings, columns), widths=widths)
+        y, samples = _samples(rows, present)
+        views = {
+            i: Regression.of_rows(matrix, columns[i], samples[i], settings)
+            for i, matrix in enumerate(matrices)
+            if matrix.shape[1]
+        }
+        return cls._from_samples(views, widths, y, present, rows)
+
+    @classmethod
+    def _with_whole_kernel(cls, rows: TrainingRows, settings: Settings) -> Self:
+        """Every row is a landmark, so the kernel's values are the inner products of the rows."""
+        present = with_joined_view(rows.views.present)
+        shapes = [(n, n + 1) for n in present.sum(axis=0).tolist()]
+        choose_form(rows, shapes, replace(settings, form="samples"))
+        kernel = Kernel.fit(rows.views, rows.counts, np.arange(len(rows)), settings)
+        (y, samples), views = _samples(rows, present), {}
+        for i, values in enumerate(kernel.among_landmarks()):
+            if len(own := samples[i].numbers) < 2:
+                continue
+            own_values = values if len(own) == len(rows) else values[np.ix_(own, own)]
+            if view := Regression.of_kernel(own_values, samples[i], settings):
+                views[i] = view
+        problem = cls._from_samples(views, [len(rows)] * len(samples), y, present, rows)
+        return replace(problem, kernel=kernel)
+
+    @classmethod
+    def _with_landmarks(
+        cls, rows: TrainingRows, n_landmarks: int, settings: Settings, n_solves: int
+    ) -> Self:
+        present = with_joined_view(rows.views.present)
+        shapes = [(n, min(n, n_landmarks)) for n in present.sum(axis=0).tolist()]
+        form = choose_form(rows, shapes, settings, n_solves)
+        nystroem = Nystroem.fit(rows.views, rows.counts, n_landmarks, settings)
+        settings = replace(settings, standardize=False)  # it would undo the kernel's spectrum
+        blocks = row_blocks(len(rows), BLOCK_ROWS)
+        if form == "statistics":
+            counts = rows.counts
+            parts = (Moments.of(nystroem(rows.views[b]), rows.labels[b], counts[b]) for b in blocks)
+            problem = cls.from_moments(reduce(add, parts), settings)
+        else:
+            by_view = zip(*(nystroem(rows.views[block]) for block in blocks), strict=True)
+            problem = cls._linear(list(map(np.vstack, by_view)), present, rows, settings, n_solves)
+        return replace(problem, kernel=nystroem.kernel, bases=nystroem.bases)
+
+    @classmethod
+    def _from_samples(
+        cls,
+        views: dict[int, Regression],
+        widths: Sequence[int],
+        y: np.ndarray,
+        present: np.ndarray,
+        rows: TrainingRows,
+    ) -> Self:
+        if not rows.known.all():
+            y = imputed(y, rows.known, views.values())
+            views = {i: view.with_labels(y) for i, view in views.items()}
+        shares, present = rows.counts / rows.counts.sum(), present[:, list(views)]
+        mean = np.einsum("n,na->a", shares, y)
+        labels = (y - mean).T * np.sqrt(shares)
+        presence = None if present.all() else Presence.of(present, shares, y - mean)
+        return cls(mean, CORE.eigenvalues(gram(labels)), widths, views, None, labels, presence)
 
 
-def _form(views: Sequence[Matrix], rows: TrainingRows, settings: Settings, n_solves: int) -> str:
-    """Rows with gaps need the sample form, whatever `settings` asks for."""
-    size = Size.of(views, rows.labels.shape[1], settings, n_rows=len(rows))
-    return choose_form(size, "gaps" if rows.has_gaps else settings.form, n_solves=n_solves)
+def _require_two(n_samples: int) -> None:
+    if n_samples < 2:
+        raise ValueError("CISF needs at least 2 samples, but got 1 sample.")
+
+
+def _statistics(view: Matrix, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return column_statistics(view, counts) if len(counts) else (np.zeros(view.shape[1]),) * 2
+
+
+def _samples(rows: TrainingRows, present: np.ndarray) -> tuple[np.ndarray, list[Samples]]:
+    """The labels, with their frequencies where they are unknown, and each view's rows."""
+    shares = rows.counts / rows.counts.sum()
+    y = filled_with_frequencies(rows, shares)
+    return y, [Samples.of(np.flatnonzero(has), shares, y, rows.counts) for has in present.T]

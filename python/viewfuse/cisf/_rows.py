@@ -1,36 +1,62 @@
 """The rows of a fit: their views, their labels, which labels are known, and their weights."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from .._data.rows import read_class_weights
-from .._data.views import Views
+from .._data.views import Matrix, Views
+from .._targets import Target
 from ._features import scale_rows
-from ._labels import LabelCode
 from ._moments import Moments
 from ._settings import Settings
+
+
+def count_scores(target: Target) -> int:
+    """The model scores each of the target's outputs, except that two classes share one score."""
+    return 1 if target.is_exclusive and target.n_classes == 2 else len(target.classes)
 
 
 @dataclass(frozen=True)
 class TrainingRows:
     views: Views
-    code: LabelCode
-    labels: np.ndarray  # (n_rows, q) booleans, False where a label is unknown
-    known: np.ndarray  # (n_rows, q) booleans
+    target: Target
+    codes: np.ndarray
     weights: np.ndarray | None  # (n_rows,). None weighs all rows alike
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.codes)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+    def __getitem__(self, rows: np.ndarray) -> Self:
         weights = None if self.weights is None else self.weights[rows]
-        return type(self)(self.views[rows], self.code, self.labels[rows], self.known[rows], weights)
+        return type(self)(self.views[rows], self.target, self.codes[rows], weights)
 
-    @property
+    @cached_property
+    def _truth(self) -> np.ndarray:
+        return self.target.truth(self.codes)[:, -count_scores(self.target) :]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(n_rows, q) booleans, False where a label is unknown."""
+        return self._truth == 1
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self._truth)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else as_counts(self.weights)
+
+    @cached_property
     def has_gaps(self) -> bool:
         return not (self.views.present.all() and self.known.all())
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return [matrix.shape for matrix in self.views.matrices]
 
     def are_plain(self, settings: Settings) -> bool:
         """Whether unweighted moments hold all that a fit needs, so that chunks can be merged."""
@@ -41,9 +67,15 @@ class TrainingRows:
         """Of plain rows."""
         return Moments.of(scale_rows(self.views.matrices, settings.row_scaling), self.labels)
 
+    def matrices_where_present(self) -> list[Matrix]:
+        pairs = zip(self.views.matrices, self.views.present.T, strict=True)
+        return [view if has.all() else view[np.flatnonzero(has)] for view, has in pairs]
+
     def can_teach(self) -> np.ndarray:
         """(n_rows,): which rows have a view, a known label and some weight."""
         usable = np.ones(len(self), dtype=bool)
+        if self.weights is None and not self.has_gaps:
+            return usable
         for has_it, problem in (
             (self.views.present.any(axis=1), "Every view is missing (all NaN) in every row."),
             (self.known.any(axis=1), "No row has both a view and a known label."),
@@ -60,7 +92,7 @@ class TrainingRows:
         rows = replace(self, views=Views(matrices, self.views.mask))
         if settings.class_weight is None:
             return rows
-        if not self.code.multilabel:
+        if self.target.is_exclusive:
             return rows._weighted_by_class(settings.class_weight)
         if settings.class_weight != "balanced":
             raise ValueError(
@@ -70,24 +102,24 @@ class TrainingRows:
         return rows
 
     def _weighted_by_class(self, class_weight: dict | str) -> Self:
-        classes, target = self.code.classes, self.code.class_numbers(self.labels)
+        classes = self.target.strata(self.codes)
         weights = np.ones(len(self)) if self.weights is None else self.weights
         if class_weight == "balanced":
-            totals = np.bincount(target, weights)
-            factors = totals.sum() / (np.count_nonzero(totals) * totals[target])
+            totals = np.bincount(classes, weights)
+            factors = totals.sum() / (np.count_nonzero(totals) * totals[classes])
         else:
-            factors = read_class_weights(class_weight, classes)[target]
+            factors = read_class_weights(class_weight, self.target.classes)[classes]
         if not factors.any():
             raise ValueError("class_weight makes the weight of every row zero.")
         return replace(self, weights=weights * factors)[np.flatnonzero(factors)]
 
 
-def as_counts(weights: np.ndarray | None) -> np.ndarray | None:
+def as_counts(weights: np.ndarray) -> np.ndarray:
     """How many samples each row stands for, which ridge="auto" needs to know.
 
     Whole numbers count repeats of a row. Other weights are relative, and are scaled to average 1.
     """
-    if weights is None or (weights.max() < 2**31 and (weights == weights.round()).all()):
+    if weights.max(initial=0) < 2**31 and (weights == weights.round()).all():
         return weights
     weights = weights / weights.max()
     return weights / weights.mean()

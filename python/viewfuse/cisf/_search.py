@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from .._common.checks import require_array
 from .._data.folds import Fold, make_folds
 from .._data.names import Selector, ViewSelectors
 from .._data.views import take_rows
+from .._scores import average_precision, is_rankable, unknown_last
 from ._base import BaseCISF
-from ._classifier import CISFClassifier
 from ._dask import holds_dask
-from ._folds import Folds, dealt_splits
-from ._labels import read_targets
 from ._model import Model
+from ._problem import Problem
 from ._rows import TrainingRows
 from ._settings import Settings
 from ._solve import solve
@@ -30,9 +30,8 @@ Judge = Callable[[Model, Settings], float]
 class CISFClassifierCV(BaseCISF):
     """`CISFClassifier` with its settings chosen by cross-validation, then fitted on all the rows.
 
-    It gives the results of `GridSearchCV` on the same splits, sooner. Each fold is whitened once
-    for all the candidates that differ only in the objective, and with a linear kernel the folds
-    are merged from one pass over the rows.
+    It gives the results of `GridSearchCV` on the same splits, sooner. Each fold is prepared once
+    for all the candidates that differ only in the objective and its weights.
 
     It has the parameters and attributes of `CISFClassifier`, as well as those below.
 
@@ -43,7 +42,7 @@ class CISFClassifierCV(BaseCISF):
         default alpha is 0.001, 0.01, 0.1 or 1, and gamma is 0.01, 0.05, 0.1 or 0.5.
     cv : int, splitter or iterable of (train, test), optional
         As in scikit-learn. By default five folds, stratified by class or by set of labels.
-        If `fit` is given groups, a number of folds keeps each group whole.
+        With groups or a `group_column`, a number of folds keeps each group whole.
     scoring : str or callable, optional
         As in scikit-learn. By default `viewfuse.metrics.ranking_average_precision` for a label
         matrix, and accuracy for classes. It is passed `sample_weight` if `fit` is. With unknown
@@ -66,9 +65,12 @@ class CISFClassifierCV(BaseCISF):
         views: ViewSelectors = None,
         categorical: Selector | None = "auto",
         text: Selector | None = None,
+        group_column: Selector | None = None,
+        absent_columns: str = "error",
         param_grid: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
         cv: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        objective: str = "joint",
         alpha: float = 0.1,
         beta: float | str = "auto",
         gamma: float = 0.05,
@@ -84,7 +86,7 @@ class CISFClassifierCV(BaseCISF):
         scaling: str | None = None,
         class_weight: dict | str | None = None,
         kernel: str = "linear",
-        n_components: int = 1024,
+        n_components: int | str = "auto",
         solver: str = "bcd",
         form: str = "auto",
         max_iter: int = 50,
@@ -107,23 +109,20 @@ class CISFClassifierCV(BaseCISF):
             raise ValueError("A search needs its rows in memory: compute() them, or a sample.")
         grid, candidates = self._candidates()
         with self._unchanged_on_error():
-            rows, is_kept = self._read_rows(
-                X, y, candidates[0], reset=True, sample_weight=sample_weight, groups=groups
-            )
+            given = self._read_rows(X, y, sample_weight, groups=groups)
+            rows, is_kept = self._usable(given), given.can_teach()
             self._warn_of_unseen_views(rows)
-            y = read_targets(y, len(is_kept))
-            if not self._target.is_exclusive:
-                labels, known = rows.code.encode(y)
-                y = labels.astype(int) if known.all() else np.where(known, labels, np.nan)
-            splits = self._splits(rows, is_kept, y, groups)
-            folds = Folds(rows, splits)
-            judge_on = partial(self._judge, X, y, rows, is_kept)
-            scores, converged = _evaluate(candidates, folds, splits, judge_on)
+            splits = self._splits(given, is_kept, self._read_groups(X, groups, given.views))
+            results = [
+                _evaluate(candidates, rows[train], self._judge(X, rows, is_kept, test))
+                for train, test in splits
+            ]
+            scores, converged = np.transpose(results, (1, 2, 0))
             if np.isnan(scores).any(axis=1).all():
                 raise ValueError("Every candidate scored NaN on some fold. Change scoring or cv.")
-            self._record_search(grid, scores, converged=converged)
+            self._record_search(grid, scores, converged=converged.all(axis=1))
             best = candidates[self.best_index_]
-            self._solve(folds.whole_problem(best), best)
+            self._solve(Problem.from_rows(rows, best), best, rows)
         return self
 
     def _candidates(self) -> tuple[list[dict[str, Any]], list[Settings]]:
@@ -137,59 +136,50 @@ class CISFClassifierCV(BaseCISF):
             raise ValueError(f"param_grid names {unknown}, but can only vary {list(vars(base))}.")
         return grid, [replace(base, **params) for params in grid]
 
-    def _splits(
-        self, rows: TrainingRows, is_kept: np.ndarray, y: np.ndarray, groups: Any
-    ) -> list[Fold]:
-        """In the row numbers of `rows`. A splitter sees all the rows of X."""
+    def _splits(self, given: TrainingRows, is_kept: np.ndarray, groups: Any) -> list[Fold]:
+        """In the numbers of the kept rows. A splitter sees all the rows of X."""
         if self.cv is None and groups is None:
-            splits = dealt_splits(rows.labels, _DEFAULT_FOLDS)
+            splits = dealt_splits(given.labels[is_kept], _DEFAULT_FOLDS)
         else:
-            renumbered, first_view = is_kept.cumsum() - 1, rows.views.matrices[0]
-            # scikit-learn's splitters refuse NaN in y.
-            plain_y = (y == 1).astype(int) if not self._target.is_exclusive else y
-            given = make_folds(self.cv, plain_y, groups, first_view if is_kept.all() else None)
-            splits = [Fold(*(renumbered[part[is_kept[part]]] for part in fold)) for fold in given]
+            # scikit-learn's splitters refuse NaN in y, so an unknown label counts as off.
+            y, renumbered = self._target.as_y(given.codes.clip(min=0)), is_kept.cumsum() - 1
+            folds = make_folds(self.cv, y, groups, given.views.matrices[0])
+            splits = [Fold(*(renumbered[part[is_kept[part]]] for part in fold)) for fold in folds]
         if any(len(train) < 2 or len(test) < 1 for train, test in splits):
             raise ValueError(
                 "cv must give splits with at least 2 training rows and 1 test row. "
-                f"It did not for n_samples={len(y)}."
+                f"It did not for n_samples={len(given)}."
             )
         return splits
 
-    def _judge(
-        self, X: Any, y: np.ndarray, rows: TrainingRows, is_kept: np.ndarray, test: np.ndarray
-    ) -> Judge:
-        """A function that scores a candidate on `test`, which numbers the training rows."""
+    def _judge(self, X: Any, rows: TrainingRows, is_kept: np.ndarray, test: np.ndarray) -> Judge:
+        """A function that scores a candidate on `test`, which numbers the kept rows."""
         from sklearn.metrics import check_scoring
-
-        from ..metrics import _average_precision, _is_rankable, _unknown_last
 
         if self.scoring is None and not self._target.is_exclusive:
             # Checking these rows again for each candidate would cost as much as a small solve.
-            ranked = rows[test[_is_rankable(rows.labels[test], rows.known[test])]]
-            return lambda model, _: _average_precision(
+            ranked = rows[test[is_rankable(rows.labels[test], rows.known[test])]]
+            return lambda model, _: average_precision(
                 ranked.labels,
-                _unknown_last(model.scores(ranked.views) - 0.5, ranked.known),
+                unknown_last(model.scores(ranked.views) - 0.5, ranked.known),
                 ranked.weights,
             )
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one name or one callable, got {self.scoring!r}.")
         weights = {} if rows.weights is None else {"sample_weight": rows.weights[test]}
-        test = np.flatnonzero(is_kept)[test]
-        scorer, X_test = check_scoring(self, self.scoring), take_rows(X, test)
+        scorer, X_test = (
+            check_scoring(self, self.scoring),
+            take_rows(X, np.flatnonzero(is_kept)[test]),
+        )
+        y_test = self._target.as_y(rows.codes[test])
         return lambda model, settings: scorer(
-            self._wrap(model, settings), X_test, y[test], **weights
+            self._with(model, settings), X_test, y_test, **weights
         )
 
-    def _wrap(self, model: Model, settings: Settings) -> CISFClassifier:
-        """A fitted classifier for a scorer to question."""
-        layout = {name: getattr(self, name) for name in ("views", "categorical", "text")}
-        fitted = CISFClassifier(self.view_sizes, **layout, **vars(settings))
-        fitted._adopt_schema(self._schema)
-        fitted._adopt_target(self._target)
-        for name in ("_means", "reading_"):
-            setattr(fitted, name, getattr(self, name))
-        fitted._model, fitted._moments, fitted._row_scaling = model, None, model.row_scaling
+    def _with(self, model: Model, settings: Settings) -> Self:
+        """One candidate as a fitted estimator, for a scorer to question."""
+        fitted = copy(self).set_params(**vars(settings))
+        fitted._model = model
         return fitted
 
     def _fitted_state(self) -> dict[str, Any]:
@@ -205,26 +195,31 @@ class CISFClassifierCV(BaseCISF):
 
     def _restore_fitted_state(self, state: dict[str, Any]) -> None:
         super()._restore_fitted_state(state)
-        self._record_search(state["candidates"], state["test_scores"], converged=state["converged"])
+        scores, converged = state["test_scores"], state["converged"]
+        require_array(np.nan_to_num(scores), "test_scores", (len(state["candidates"]), None))
+        require_array(converged, "converged", (len(scores),), "b")
+        self._record_search(state["candidates"], scores, converged=converged)
 
 
-def _evaluate(
-    candidates: list[Settings],
-    folds: Folds,
-    splits: list[Fold],
-    judge_on: Callable[[np.ndarray], Judge],
-) -> tuple[np.ndarray, np.ndarray]:
-    """The scores, (n_candidates, n_splits), and whether each candidate always converged."""
-    scores = np.empty((len(candidates), len(splits)))
-    converged = np.ones(len(candidates), dtype=bool)
+def dealt_splits(labels: np.ndarray, n_folds: int) -> list[Fold]:
+    """Sort the rows by their labels and deal them out in turn.
+
+    This stratifies classes and label sets alike, however rare, and needs no seed.
+    """
+    fold = np.empty(len(labels), dtype=int)
+    fold[np.lexsort(np.packbits(labels, axis=1).T)] = np.arange(len(labels)) % n_folds
+    return [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+
+def _evaluate(candidates: list[Settings], rows: TrainingRows, judge: Judge) -> np.ndarray:
+    """(2, n_candidates): each one's score after a fit on `rows`, and whether it converged."""
+    results = np.empty((2, len(candidates)))
     sharing = defaultdict(list)
     for index, settings in enumerate(candidates):
         sharing[settings.set_up].append(index)
     for group in sharing.values():
-        for k, problem in enumerate(folds.problems(candidates[group[0]], len(group))):
-            judge = judge_on(splits[k].test)
-            for index in group:
-                model = solve(problem, candidates[index])
-                scores[index, k] = judge(model, candidates[index])
-                converged[index] &= model.converged
-    return scores, converged
+        problem = Problem.from_rows(rows, candidates[group[0]], len(group))
+        for index in group:
+            model = solve(problem, candidates[index], rows)
+            results[:, index] = judge(model, candidates[index]), model.converged
+    return results

@@ -9,6 +9,7 @@ import numpy as np
 
 PRESETS: dict[str, dict[str, Any]] = {
     "cisf": {
+        "objective": "separate",
         "alpha": 0.1,
         "beta": "auto",
         "gamma": 0.05,
@@ -26,19 +27,24 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 _CHOICES = {
+    "objective": ("joint", "separate"),
     "kernel": ("linear", "rbf"),
     "solver": ("bcd", "alm"),
     "form": ("auto", "statistics", "samples"),
 }
 _SWITCHES = ("common", "individual", "label_correlation", "standardize", "unit_length")
 _MAY_BE_ZERO = ("alpha", "beta", "gamma", "tol")
-_MAY_BE_AUTO = ("beta", "ridge", "gain")
+_MAY_BE_AUTO = ("beta", "ridge", "gain", "n_components")
+
+# Up to so many rows, the whole kernel costs less than the Nystroem features of so many landmarks.
+_MOST_WHOLE_KERNEL_ROWS, _USUAL_LANDMARKS = 4096, 1024
 
 
 @dataclass(frozen=True)
 class Settings:
     """`CISFClassifier` documents the fields."""
 
+    objective: str
     alpha: float
     beta: float | str
     gamma: float
@@ -54,7 +60,7 @@ class Settings:
     scaling: str | None
     class_weight: dict | str | None
     kernel: str
-    n_components: int
+    n_components: int | str
     solver: str
     form: str
     max_iter: int
@@ -69,8 +75,11 @@ class Settings:
         for name in ("alpha", "beta", "gamma", "eta", "kappa", "ridge", "gain", "tol"):
             _check_number(name, getattr(self, name))
         for name in ("n_components", "max_iter"):
-            if not (isinstance(value := getattr(self, name), Integral) and int(value) > 0):
-                raise ValueError(f"{name} must be a positive integer, got {value!r}.")
+            is_count = isinstance(value := getattr(self, name), Integral) and int(value) > 0
+            if not (is_count or _is_auto(name, value)):
+                raise ValueError(
+                    f"{name} must be {_or_auto(name)}a positive integer, got {value!r}."
+                )
         for name, choices in _CHOICES.items():
             if not (isinstance(value := getattr(self, name), str) and value in choices):
                 raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
@@ -95,6 +104,11 @@ class Settings:
         """Square roots of shares are on one scale already. Standardising inflates the rare bins."""
         return self.standardize and self.scaling is None
 
+    def landmark_count(self, n_rows: int) -> int:
+        if self.n_components == "auto":
+            return n_rows if n_rows <= _MOST_WHOLE_KERNEL_ROWS else _USUAL_LANDMARKS
+        return int(self.n_components)
+
     @property
     def set_up(self) -> tuple:
         """Settings that agree in this can share one `Problem`."""
@@ -106,11 +120,18 @@ def _is_word(value: Any, word: str) -> bool:
     return isinstance(value, str) and value == word
 
 
+def _is_auto(name: str, value: Any) -> bool:
+    return name in _MAY_BE_AUTO and _is_word(value, "auto")
+
+
+def _or_auto(name: str) -> str:
+    return "'auto' or " if name in _MAY_BE_AUTO else ""
+
+
 def _check_number(name: str, value: Any) -> None:
-    if name in _MAY_BE_AUTO and _is_word(value, "auto"):
-        return
-    number = float(value) if isinstance(value, Real) else math.nan
-    if not (0 < number < math.inf or (number == 0 and name in _MAY_BE_ZERO)):
-        auto = "'auto' or " if name in _MAY_BE_AUTO else ""
+    number = float(value) if isinstance(value, float | Real) else math.nan
+    if not (
+        0 < number < math.inf or (number == 0 and name in _MAY_BE_ZERO) or _is_auto(name, value)
+    ):
         bound = "of at least 0" if name in _MAY_BE_ZERO else "above 0"
-        raise ValueError(f"{name} must be {auto}a finite number {bound}, got {value!r}.")
+        raise ValueError(f"{name} must be {_or_auto(name)}a finite number {bound}, got {value!r}.")

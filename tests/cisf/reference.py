@@ -56,7 +56,7 @@ class View:
         def score(ridge: float) -> float:
             error = np.sum(Y**2) / n - np.sum(energy * (values + 2 * ridge) / (values + ridge) ** 2)
             freedom = n - 1 - np.sum(values / (values + ridge))
-            if len(values) < n - 1 and freedom < 0.1 * (n - 1):
+            if freedom < 0.1 * (n - 1):
                 return np.inf
             return max(error, 0) / freedom**2
 
@@ -92,6 +92,7 @@ class Solver:
     """Block coordinate descent."""
 
     problem: Problem
+    objective: str = "joint"
     alpha: float = 0.1
     beta: float = 0.1
     gamma: float = 0.05
@@ -104,6 +105,7 @@ class Solver:
     def __post_init__(self) -> None:
         self.views, self.G, self.nu = self.problem.views, self.problem.G, self.problem.nu
         self.V, self.identity = len(self.views), np.eye(self.problem.q)
+        self.separate = self.individual and self.objective == "separate"
         self.B = [view.T * self.common for view in self.views]
         self.D = [np.zeros_like(view.T) for view in self.views]  # W_i L_i
         self.E = [np.zeros_like(view.T) for view in self.views]  # S D_i
@@ -132,7 +134,7 @@ class Solver:
         if self.common:
             for i in range(self.V):
                 self.update_common(i)
-        if self.individual:
+        if self.separate:
             s, basis = np.linalg.eigh(self.S.T @ self.S)
             for i in range(self.V):
                 self.update_individual(i, s, basis)
@@ -159,7 +161,7 @@ class Solver:
         self.D[i] = basis @ (basis.T @ N * variance / (s[:, None] * variance + shrinkage))
 
     def update_correlation(self) -> None:
-        if self.individual and self.label_correlation:
+        if self.separate and self.label_correlation:
             left = right = self.kappa * self.nu * self.identity
             for mu, view, B, D in zip(self.mu, self.views, self.B, self.D, strict=True):
                 left = left + mu * ((view.T - B) @ D.T)
@@ -177,7 +179,7 @@ class Solver:
         """The map on X_i that a (q, r_i) matrix stands for."""
         return (whitened / self.views[i].L) @ self.views[i].U.T
 
-    def objective(self) -> float:
+    def loss(self) -> float:
         """J, from the maps on the features and n x n kernel matrices."""
         n, Y, mu = self.problem.n, self.problem.Y, self.mu
         common = [self.in_features(i, B) for i, B in enumerate(self.B)]  # S Wc_i
@@ -195,9 +197,24 @@ class Solver:
             total += mu[i] * mu[j] * (self.beta * overlap - self.alpha / self.nu * dependence)
         return float(total)
 
+    def individual_maps(self) -> list[np.ndarray]:
+        """S Wd_i on each X_i. Joint ones are found from the final common maps, by least squares."""
+        if self.separate or not self.individual or (self.V == 1 and self.common):
+            return [self.in_features(i, E) for i, E in enumerate(self.E)]
+        ridges, n = np.array([view.ridge for view in self.views]), self.problem.n
+        penalties = self.eta * self.mu * np.sqrt(ridges * np.prod(ridges**self.mu))
+        widths = [len(view.X) for view in self.views]
+        X = np.vstack([mu * view.X for mu, view in zip(self.mu, self.views, strict=True)])
+        common = np.hstack([self.in_features(i, B) for i, B in enumerate(self.B)])
+        design = np.hstack([X / np.sqrt(n), np.diag(np.sqrt(np.repeat(penalties, widths)))])
+        residual = np.pad((self.problem.Y - common @ X) / np.sqrt(n), [(0, 0), (0, len(X))])
+        return np.split(np.linalg.lstsq(design.T, residual.T)[0].T, np.cumsum(widths)[:-1], axis=1)
+
     def fused(self, present: Sequence[int], views: Sequence[np.ndarray]) -> np.ndarray:
         """The weighted mean of the scores of prepared views, (q, n)."""
-        scores = [self.in_features(i, self.B[i] + self.E[i]) @ views[i] for i in present]
+        counts = self.separate or len(present) == self.V
+        maps = self.individual_maps()
+        scores = [(self.in_features(i, self.B[i]) + counts * maps[i]) @ views[i] for i in present]
         return np.average(scores, axis=0, weights=self.mu[list(present)])
 
     def gain(self, present: Sequence[int]) -> float:
