@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from viewfuse.datasets import load
-from viewfuse.datasets._tables import _csv
+from viewfuse.datasets._tables import _csv, _rows
 
 
 def text_of(frame, **options):
@@ -149,9 +149,9 @@ def test_a_header_that_starts_with_a_hash(write):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    sizes = {"BLOCK_CELLS": 2000, "FEWEST_BLOCK_ROWS": 50, "TEXT_IN_MEMORY": 1, "SAMPLE_LINES": 20}
-    for name, size in sizes.items():
-        monkeypatch.setattr(_csv, f"_{name}", size)
+    monkeypatch.setattr(_csv, "_SAMPLE_LINES", 20)
+    for name, size in {"BLOCK_CELLS": 2000, "FEWEST_BLOCK_ROWS": 50, "TEXT_IN_MEMORY": 1}.items():
+        monkeypatch.setattr(_rows, f"_{name}", size)
 
 
 def peak_and_result(path, **options):

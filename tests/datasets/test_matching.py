@@ -40,6 +40,13 @@ def test_absent_columns_are_left_to_the_estimator(frame, write):
         read(write(frame.add_prefix("other ")))
 
 
+def test_a_file_named_after_a_view_must_hold_it(frame, write):
+    first = write(frame[["pitch", "genre"]], "a.csv")
+    read = reader_for(load(first, write(frame[["mean tempo"]], "b.csv")))
+    with pytest.raises(ValueError, match="none of the model's columns 'mean tempo'"):
+        read(first, write(frame[["beats"]], "b.csv"))
+
+
 def test_one_row_with_a_blank_label(frame, write):
     fitted = load(write(frame))
     data = reader_for(fitted)(write(frame[:1].assign(genre="")), with_labels=True)

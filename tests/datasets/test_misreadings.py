@@ -56,12 +56,13 @@ def test_bare_measurements_are_seldom_in_doubt_and_never_a_header(write):
 
 
 @pytest.mark.parametrize("closing", ['12"', 'a "b" c', "none"])
-def test_stray_quotes_swallow_no_rows(closing, write):
+@pytest.mark.parametrize("text", [None, "note"])
+def test_stray_quotes_swallow_no_rows(closing, text, write):
     notes = repeated(["m", "n"])
     notes[[5, 15]] = '"big', closing
     rows = (f"{x},{note},{y}\n" for x, note, y in zip(X[:, 0], notes, TABLE.label, strict=True))
     with pytest.raises(ValueError, match="Line 7 opens a quote"):
-        load(write("a,note,label\n" + "".join(rows)))
+        load(write("a,note,label\n" + "".join(rows)), text=text)
 
 
 def test_a_cell_may_hold_several_lines(write):

@@ -138,16 +138,16 @@ def _pair_by_columns(
             -len(columns[view]),
         )
 
-    unsettled: dict[frozenset[str], str] = {}  # the views that no file is named after
+    by_columns_alone: set[frozenset[str]] = set()  # of the views that no file is named after
     for view in sorted(columns, key=precedence):
         found = shares(view)
         best = [i for i in found if found[i] == max(found.values())]
         if namesakes.get(view) in found:
             best = [namesakes[view]]
-        elif len(best) > 1 or (not best and frozenset(columns[view]) in unsettled):
+        elif len(best) > 1 or (not best and frozenset(columns[view]) in by_columns_alone):
             raise _unsettled([name for name in columns if {*columns[name]} == {*columns[view]}])
         elif best:
-            unsettled[frozenset(columns[view])] = view
+            by_columns_alone.add(frozenset(columns[view]))
         for i in best:
             taken = owned[i][view] = {}
             for name, count in Counter(columns[view]).items():
@@ -156,13 +156,12 @@ def _pair_by_columns(
                 for j in places[:count]:
                     taken.setdefault(j, []).append(name)
                 del places[:count]
-    if not any(owned):
-        wanted = [name for names in columns.values() for name in names]
+    in_vain = [view for view, i in namesakes.items() if i in tables and not owned[i]]
+    if in_vain := in_vain if any(owned) else list(columns):
+        wanted = [name for view in in_vain for name in columns[view]]
         turned = any(0 in t.text and {*t.written(0)} & {*wanted} for t in tables.values())
-        raise ValueError(
-            f"Found none of the model's columns in {listing(s.path.name for s in sources)}: "
-            f"{listing(wanted)}." + " It has them in its rows: name it with transpose=." * turned
-        )
+        advice = " A file has them in its rows: name it with transpose=." * turned
+        raise ValueError(f"Found none of the model's columns {listing(wanted)}.{advice}")
     return owned
 
 

@@ -18,7 +18,8 @@ from ..._data.views import Matrix
 from .._labels import LARGEST_EXACT
 from .._limits import TooLarge, check_columns, check_size, damage
 from .._options import Options
-from ._csv import as_line, read_csv
+from ._csv import read_csv
+from ._rows import as_line
 from ._table import Table, numbers_as_text
 
 _SVMLIGHT_PAIR = re.compile(r"(qid|\d+):([-+\d.eE]+|nan)")
