@@ -19,19 +19,22 @@ struct Expectation {
   VIEWFUSE_INLINE Vec centred(Vec h) const { return (h - dominant) - rest; }
 };
 
-// h is in tile.scratch.
-VIEWFUSE_INLINE Expectation expect(const Tile& tile, const Dirichlet& opinion) {
-  const Vec* scratch = tile.scratch;
+template <class HAtStep>
+VIEWFUSE_INLINE Expectation expect(const Tile& tile, const Dirichlet& opinion, HAtStep h_at) {
   const Vec* probability = opinion.probability;
   const auto [dominant, mass, weighted] =
       tile.sum([&](int64_t k) {
-            const Vec h = scratch[k], p = probability[k];
-            const Mask is_dominant = p > kDominant;
-            const Vec minor = keep(~is_dominant, p);
-            return Sums<3>{keep(is_dominant, h), minor, minor * h};
+            const Vec h = h_at(k), p = probability[k];
+            const Vec minor = p > kDominant ? kZero : p;
+            return Sums<3>{p > kDominant ? h : kZero, minor, minor * h};
           })
           .value;
   return {dominant, weighted - dominant * mass};
+}
+
+// h is in tile.scratch.
+VIEWFUSE_INLINE Expectation expect(const Tile& tile, const Dirichlet& opinion) {
+  return expect(tile, opinion, [scratch = tile.scratch](int64_t k) { return scratch[k]; });
 }
 
 // Adds the gradient of a function of p and S, whose derivatives are weight * h by p (h is in

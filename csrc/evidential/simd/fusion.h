@@ -50,18 +50,25 @@ void fuse_by_dempster(Tile& tile) {
 
 template <bool kWeighted>
 void fuse_by_sum(Tile& tile) {
+  const View *const first = tile.views, *const end = first + tile.view_count;
   const Vec share = view_share(tile);
-  const View* views = tile.views;
-  const auto [total] = tile.sum([&](int64_t k) {
-                             Vec evidence = weigh<kWeighted>(views[0], views[0].evidence[k]);
-                             for (int v = 1; v < tile.view_count; ++v) {
-                               evidence += weigh<kWeighted>(views[v], views[v].evidence[k]);
-                             }
-                             return Sums<1>{tile.fused.evidence[k] = evidence * share};
-                           })
-                           .value;
-  tile.set_strength(tile.fused, total);
-  tile.normalise(tile.fused);
+  Vec total = kZero;
+  for (const View* view = first; view < end; ++view) total += weigh<kWeighted>(*view, view->total);
+  tile.set_strength(tile.fused, total * share);
+  const Vec inverse = tile.fused.inverse_strength;
+  Vec *const evidence = tile.fused.evidence, *const probability = tile.fused.probability;
+  tile.for_each_run([&](int64_t k, auto run) {
+    Vec sums[run];
+    for (int j = 0; j < run; ++j) sums[j] = weigh<kWeighted>(*first, first->evidence[k + j]);
+    for (const View* view = first + 1; view < end; ++view) {
+      for (int j = 0; j < run; ++j) sums[j] += weigh<kWeighted>(*view, view->evidence[k + j]);
+    }
+    for (int j = 0; j < run; ++j) {
+      evidence[k + j] = sums[j] * share;
+      probability[k + j] = (sums[j] * share + 1) * inverse;
+    }
+  });
+  probability[tile.steps - 1] *= tile.is_class[tile.steps - 1];
 }
 
 void fuse(Tile& tile) {
@@ -95,12 +102,18 @@ VIEWFUSE_INLINE void for_each_fused_slope(const Tile& tile, Use use) {
   }
 }
 
-void spread_fused_gradient(const Tile& tile) {
+// Adds the fused opinion's gradient to the views', and writes them.
+void store_with_fused_gradient(const Tile& tile, Vec upstream) {
+  if (!tile.fused.scaled()) {
+    const Vec share = view_share(tile);
+    return tile.store_gradients(upstream, &share);
+  }
   for_each_fused_slope<false>(
       tile, [&](int v, int64_t k, Vec slope) { tile.views[v].gradient[k] += slope; });
+  tile.store_gradients(upstream, nullptr);
 }
 
-// The same for weighted views. It also sets the derivative by each view's weight.
+// Adds it to weighted views' gradients, and sets the derivative by each view's weight.
 void spread_weighted_gradient(const Tile& tile, Vec* by_weight) {
   for (int v = 0; v < tile.view_count; ++v) by_weight[v] = kZero;
   for_each_fused_slope<true>(tile, [&](int v, int64_t k, Vec slope) {

@@ -101,7 +101,8 @@ class KlTerm {
 
   // As the target, class k adds (K e_j - alpha_j excess_k) / A_k - belief_k to the derivative by
   // log(alpha_j) of every other class, where A_k is K plus their evidence. So three sums over k
-  // serve all j. A dominant class's A_k is dwarfed by the rest, and has sums and a scale of its own.
+  // serve all j. A dominant class's A_k is dwarfed by the rest, and has sums and a scale of its
+  // own.
   template <bool kScaled>
   Vec average(const Dirichlet& opinion, const Vec* weight) const {
     const auto is_minor = [&](int64_t k) { return opinion.probability[k] <= kDominant; };

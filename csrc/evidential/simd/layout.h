@@ -15,6 +15,9 @@ struct Sums {
   Vec value[kCount] = {};
 };
 
+template <int kValue>
+using Count = std::integral_constant<int, kValue>;
+
 class Layout {
  public:
   explicit Layout(const Batch& batch)
@@ -42,6 +45,12 @@ class Layout {
     const int64_t first = step + 1 < steps ? step * kLanes : classes - kLanes;
     return gather<Real>(
         [&](int lane) { return Real(first + lane < step * kLanes ? classes : first + lane); });
+  }
+
+  // Where an array over classes holds class k of the tile's row `lane`.
+  Real& element(Vec* array, int lane, int64_t k) const {
+    const int64_t overlap = k < (steps - 1) * kLanes ? 0 : steps * kLanes - classes;
+    return reinterpret_cast<Real*>(array)[lanes_are_rows ? k * kLanes + lane : k + overlap];
   }
 
   template <class ValueOfRow>
@@ -166,6 +175,16 @@ class Layout {
     return total;
   }
 
+  // Calls action(first step, Count<n>{}) on runs of steps that cover them all. Work on a run's
+  // steps side by side keeps the processor busy where one long chain of operations would not.
+  template <class Action>
+  VIEWFUSE_INLINE void for_each_run(Action action) const {
+    int64_t k = 0;
+    for (const int64_t all = steps; k + kRun <= all; k += kRun) action(k, Count<kRun>{});
+    if (kRun > 2 && k + 2 <= steps) action(k, Count<2>{}), k += 2;
+    if (k < steps) action(k, Count<1>{});
+  }
+
   // Completes a sum over steps.
   VIEWFUSE_INLINE Vec sum_lanes(Vec x) const {
     return lanes_are_rows ? x : fold_lanes(x, [](Vec a, Vec b) { return a + b; });
@@ -181,6 +200,7 @@ class Layout {
 
  private:
   static constexpr int64_t kFewClasses = 8 * kLanes;
+  static constexpr int kRun = VIEWFUSE_VECTOR_BYTES == 64 ? 4 : 2;  // AVX-512 has 32 registers
 
   template <class Element, class ValueOfLane, int... kLane>
   static VIEWFUSE_INLINE Lanes<Element> gather(ValueOfLane value,

@@ -13,11 +13,13 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
   Tile tile(job.batch, job.gradient, workspace);
   const KlTerm kl_term(tile, job.soft_target);
   const auto loss_against_target = job.soft_target ? soft_prediction_loss : prediction_loss;
+  const bool has_target = job.target || job.soft_target;
   const bool differentiates = job.gradient || (job.view_weight.data && job.weight_gradient);
   const int weight_count = kWeightCount + (job.view_weight.data ? tile.view_count : 0);
   const auto is_on = [&](Weight weight) {
     return job.weights[weight].data || job.weights[weight].constant != 0;
   };
+  const bool has_pairs = is_on(kConsistencyWeight) && tile.view_count > 1;
 
   for (int64_t first = begin; first < end; first += tile.rows) {
     tile.move_to(first, end);
@@ -28,7 +30,7 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
     tile.load(counted);
     if (job.view_weight.data) tile.weigh_views(job.view_weight);
     if (is_on(kConsistencyWeight) || is_on(kViewLossWeight)) tile.normalise_views();
-    if (differentiates) tile.clear_gradients();
+    if (differentiates && !has_pairs) tile.clear_gradients(tile.views, tile.view_count);
     const auto for_gradient = [&](const Vec& weight) { return differentiates ? &weight : nullptr; };
 
     Vec weights[kWeightCount], by_weight[kWeightCount + kMaxViews];
@@ -37,7 +39,7 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
       tile.poison = weights[i] < 0 ? splat(kNan) : tile.poison;
     }
 
-    if (is_on(kConsistencyWeight) && tile.view_count > 1) {
+    if (has_pairs) {
       const Vec per_pair = 1 / max(tile.present_count - 1, splat(1));
       const Vec weight = weights[kConsistencyWeight] * per_pair;
       const auto sum_pairs =
@@ -46,11 +48,9 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
     }
     Vec loss = weights[kConsistencyWeight] * by_weight[kConsistencyWeight];
 
-    if (job.target || job.soft_target) {
+    if (has_target) {
       if (job.soft_target) read_soft_target(tile, job.soft_target);
-      for (int64_t k = 0; job.target && k < tile.steps; ++k) {
-        tile.is_wrong[k] = keep(tile.index[k] != max(target, kZero), tile.is_class[k]);
-      }
+      if (job.target) tile.set_target(max(target, kZero));
       const Vec averaged_views = job.average_opinions ? tile.present_count : kZero;
       const Vec scale = 1 / (weights[kViewLossWeight] * averaged_views + 1);
       const auto opinion_loss = [&](const Dirichlet& opinion, Vec weight) {
@@ -63,6 +63,7 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
       };
 
       fuse(tile);
+      if (differentiates) tile.clear_gradients(&tile.fused, 1);
       const Vec fused_loss = opinion_loss(tile.fused, scale);
       Vec view_losses = kZero;
       for (int v = 0; is_on(kViewLossWeight) && v < tile.view_count; ++v) {
@@ -74,7 +75,6 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
       by_weight[kViewLossWeight] = scale * (view_losses - averaged_views * prediction);
       loss += prediction;
       if (differentiates && tile.weighted) spread_weighted_gradient(tile, by_weight + kWeightCount);
-      if (differentiates && !tile.weighted) spread_fused_gradient(tile);
     }
 
     tile.write_rows(job.losses, 1, 0, keep(counted, loss * tile.poison));
@@ -82,7 +82,13 @@ void loss_kernel(const LossJob& job, int64_t begin, int64_t end, void* workspace
       tile.write_rows(job.weight_gradient, weight_count, i,
                       keep(counted, by_weight[i] * tile.poison));
     }
-    if (job.gradient) tile.store_gradients(tile.read_rows(job.upstream));
+    if (!job.gradient) continue;
+    const Vec upstream = tile.read_rows(job.upstream);
+    if (has_target && !tile.weighted) {
+      store_with_fused_gradient(tile, upstream);
+    } else {
+      tile.store_gradients(upstream, nullptr);
+    }
   }
 }
 

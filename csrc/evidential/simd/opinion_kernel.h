@@ -13,8 +13,8 @@ VIEWFUSE_INLINE Vec unscale(const Dirichlet& opinion, int64_t k, Vec x) {
   return opinion.exponent[k] > kMaxExponent ? x * kInfinity : x * power_of_two(opinion.exponent[k]);
 }
 
-// Beliefs and uncertainties of `count` opinions per row: the fused one, or the views. Their gradient
-// arrays, which are adjacent, hold the beliefs on the way out.
+// Beliefs and uncertainties of `count` opinions per row: the fused one, or the views. Their
+// gradient arrays, which are adjacent, hold the beliefs on the way out.
 template <class Opinion>
 void write_beliefs(const Tile& tile, const Opinion* opinions, int count, void* belief,
                    void* uncertainty) {
@@ -44,12 +44,12 @@ void set_belief_gradients(const Tile& tile, const Opinion* opinions, int count, 
   if (belief) {
     tile.read_views(belief, count * tile.classes, tile.classes, count, opinions[0].gradient);
   } else {
-    std::memset(opinions[0].gradient, 0, count * bytes);
+    tile.clear_gradients(opinions, count);
   }
   for (int i = 0; (belief || uncertainty) && i < count; ++i) {
     const Dirichlet& opinion = opinions[i];
     std::memcpy(tile.scratch, opinion.gradient, bytes);
-    std::memset(opinion.gradient, 0, bytes);
+    tile.clear_gradients(&opinion, 1);
     Vec by_inverse =
         -tile.sum([&](int64_t k) { return Sums<1>{tile.scratch[k] * tile.is_class[k]}; }).value[0];
     if (uncertainty) by_inverse += Real(tile.classes) * tile.read_rows(uncertainty, count, i);
@@ -85,22 +85,30 @@ void opinion_kernel(const OpinionJob& job, int64_t begin, int64_t end, void* wor
   void *belief = job.fields[kBelief], *uncertainty = job.fields[kUncertainty];
   void *view_belief = job.fields[kViewBelief], *view_uncertainty = job.fields[kViewUncertainty];
   const bool needs_fusion = evidence || belief || uncertainty;
+  const bool needs_views = view_belief || view_uncertainty;
+  // A sum or a mean is linear, so the gradient of its evidence does not depend on the evidence.
+  const bool is_linear =
+      job.gradient && !(belief || uncertainty || needs_views || pairs || tile.fused.scaled());
 
   for (int64_t first = begin; first < end; first += tile.rows) {
     tile.move_to(first, end);
-    tile.load(~Mask{});
-    if (pairs || (job.gradient && (view_belief || view_uncertainty))) tile.normalise_views();
-    if (needs_fusion) fuse(tile);
+    tile.load(~Mask{}, !is_linear);
+    if (pairs || (job.gradient && needs_views)) tile.normalise_views();
+    if (needs_fusion && !is_linear) fuse(tile);
     if (job.gradient) {
       set_belief_gradients(tile, &tile.fused, 1, belief, uncertainty);
-      set_belief_gradients(tile, tile.views, tile.view_count, view_belief, view_uncertainty);
-      if (pairs) add_pairs_gradient(tile, pairs);
+      if (pairs && read_pair_weights(tile, pairs) && !needs_views) {
+        sum_opinion_entropy(tile, tile.pairs);
+      } else {
+        set_belief_gradients(tile, tile.views, tile.view_count, view_belief, view_uncertainty);
+        if (pairs) add_pairs_gradient(tile);
+      }
       if (evidence) add_evidence_gradient(tile, evidence);
-      if (needs_fusion) spread_fused_gradient(tile);
-      tile.store_gradients(splat(1));
+      if (needs_fusion) store_with_fused_gradient(tile, splat(1));
+      if (!needs_fusion) tile.store_gradients(splat(1), nullptr);
     } else {
       if (belief || uncertainty) write_beliefs(tile, &tile.fused, 1, belief, uncertainty);
-      if (view_belief || view_uncertainty) {
+      if (needs_views) {
         write_beliefs(tile, tile.views, tile.view_count, view_belief, view_uncertainty);
       }
       if (pairs) write_pairs(tile, pairs);

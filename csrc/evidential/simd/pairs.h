@@ -8,7 +8,7 @@ namespace {
 
 VIEWFUSE_INLINE void set_half_inverse(const Tile& tile, const View& view) {
   for (int64_t k = 0; k < tile.steps; ++k) {
-    tile.second_scratch[k] = kHalf / padded_probability(tile, view, k);
+    tile.second_scratch[k] = half_inverse(view.probability[k]);
   }
 }
 
@@ -43,10 +43,19 @@ void write_pairs(const Tile& tile, void* out) {
   tile.write_columns(static_cast<Real*>(out), views * views, pairs);
 }
 
-// The derivative by p_m is minus the log ratio, so a view's pairs add up to one h.
-void add_pairs_gradient(const Tile& tile, const void* upstream) {
+// Reads the pairs' upstream gradient. Returns whether each row's is the same for all its pairs, as
+// that of their mean is.
+bool read_pair_weights(const Tile& tile, const void* upstream) {
   const int views = tile.view_count;
   tile.read_columns(static_cast<const Real*>(upstream), views * views, views * views, tile.pairs);
+  Mask is_even = ~Mask{};
+  for (int i = 1; i < views * views; ++i) is_even &= tile.pairs[i] == tile.pairs[0];
+  return views > 1 && all_of(is_even);
+}
+
+// The derivative by p_m is minus the log ratio, so a view's pairs add up to one h.
+void add_pairs_gradient(const Tile& tile) {
+  const int views = tile.view_count;
   for (int m = 0; m < views; ++m) {
     set_half_inverse(tile, tile.views[m]);
     std::memset(tile.scratch, 0, sizeof(Vec) * tile.steps);

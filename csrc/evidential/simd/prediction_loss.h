@@ -44,9 +44,9 @@ struct TargetLoss {
   Vec value, slope;
 };
 
-// From log(S / alpha_y) to psi(S) - psi(alpha_y), with its slope by log(alpha_y). With r = 1/alpha_y,
-// every term of the recurrence and the series is a difference of powers of a = 1/(alpha_y + j) and
-// b = 1/(S + j), which holds the factor a - b = q r / ((1 + j r)(1 + j w)).
+// From log(S / alpha_y) to psi(S) - psi(alpha_y), with its slope by log(alpha_y). With r =
+// 1/alpha_y, every term of the recurrence and the series is a difference of powers of a =
+// 1/(alpha_y + j) and b = 1/(S + j), which holds the factor a - b = q r / ((1 + j r)(1 + j w)).
 VIEWFUSE_INLINE TargetLoss digamma_loss(Vec log_ratio, Vec q, Vec r, Vec w) {
   Vec gaps = kZero, square_gaps = kZero;  // of a - b and a^2 - b^2, in units of q r
   Vec a, b, gap;

@@ -42,14 +42,14 @@ void read_soft_target(Tile& tile, const void* data) {
 Vec soft_mse_loss(const Tile& tile, const Dirichlet& opinion, const Vec* weight) {
   const Others others(tile, opinion.probability);
   const Vec w = opinion.inverse_strength, damping = 1 / (w + 1);
-  const auto [total, spread] = tile.sum([&](int64_t k) {
-                                     const Vec p = opinion.probability[k], q = others.than(p);
-                                     const Vec t = tile.soft_target[k], wrong = tile.is_wrong[k];
-                                     tile.scratch[k] = wrong * p - t * (q + w);
-                                     return Sums<2>{t * q * (q + 2 * w) + wrong * p * p,
-                                                    (t + wrong) * p * q};
-                                   })
-                                   .value;
+  const auto [total, spread] =
+      tile.sum([&](int64_t k) {
+            const Vec p = opinion.probability[k], q = others.than(p);
+            const Vec t = tile.soft_target[k], wrong = tile.is_wrong[k];
+            tile.scratch[k] = wrong * p - t * (q + w);
+            return Sums<2>{t * q * (q + 2 * w) + wrong * p * p, (t + wrong) * p * q};
+          })
+          .value;
   if (weight) {
     add_gradient(tile, opinion, expect(tile, opinion), 2 * damping * *weight,
                  -kHalf * w * damping * spread);

@@ -30,6 +30,7 @@ struct Dirichlet {
 struct View : Dirichlet {
   Vec* slope = nullptr;  // of the activation
   Mask present{};
+  Vec total{};      // of its evidence
   Vec certainty{};  // 1 - u
   Vec weight{};     // of its evidence in the fusion, if the tile is `weighted`
 };
@@ -55,12 +56,11 @@ class Tile : public Layout {
     for (int v = 0; v < view_count; ++v) views[v].gradient = take();
     fused.gradient = take(), fused.evidence = take(), fused.probability = take();
     if (batch.fusion == Fusion::kDempster) fused.exponent = take();
-    index = take(), is_class = take(), is_wrong = take(), soft_target = take();
+    is_class = take(), is_wrong = take(), soft_target = take();
     scratch = take(), second_scratch = take();
     pairs = next;
     for (int64_t k = 0; k < steps; ++k) {
-      index[k] = class_index(k);
-      is_class[k] = keep(index[k] < Real(classes), splat(1));
+      is_wrong[k] = is_class[k] = keep(class_index(k) < Real(classes), splat(1));
     }
   }
 
@@ -68,7 +68,6 @@ class Tile : public Layout {
   const int view_count;
   View views[kMaxViews];
   Dirichlet fused;
-  Vec* index;     // each lane's class
   Vec* is_class;  // 1, or 0 in the padding
   Vec* is_wrong;  // 1 for the classes other than the target, or 1 - soft_target
   Vec* soft_target;
@@ -79,9 +78,11 @@ class Tile : public Layout {
   bool weighted = false;
 
   // Reads the views. Those that are missing, or in a row that is not `counted`, become vacuous.
-  void load(Mask counted) {
+  // A caller that needs only the slopes and the poison can do without `exact` evidence.
+  void load(Mask counted, bool exact = true) {
     present_count = kZero;
     poison = splat(1);
+    const bool all_count = all_of(counted);
     with_codec(batch.storage, [&](auto codec) {
       read_views<decltype(codec)>(batch.data, batch.row_stride, batch.view_stride, view_count,
                                   views[0].evidence);
@@ -93,8 +94,17 @@ class Tile : public Layout {
         view.present &= by_row([&](int64_t row) { return batch.mask[row * view_count + v]; }) != 0;
       }
       present_count += keep(view.present, splat(1));
-      activate(view);
+      if (batch.mask || !all_count) void_lanes(view.evidence, steps, ~view.present);
+      if (!lanes_are_rows) void_lanes(view.evidence + steps - 1, 1, is_class[steps - 1] == 0);
+      activate(view, exact);
     }
+  }
+
+  // Sets is_wrong from each row's class. Only the places of the old and new targets change.
+  void set_target(Vec target) {
+    for (int lane = 0; lane < rows; ++lane) element(is_wrong, lane, int(target_[lane])) = 1;
+    for (int lane = 0; lane < rows; ++lane) element(is_wrong, lane, int(target[lane])) = 0;
+    target_ = target;
   }
 
   // The weight of a missing view may be anything.
@@ -112,19 +122,22 @@ class Tile : public Layout {
     for (int v = 0; v < view_count; ++v) normalise(views[v]);
   }
 
-  void clear_gradients() {
-    std::memset(views[0].gradient, 0, sizeof(Vec) * steps * (view_count + 1));  // and the fused one
+  // Of the fused opinion, or of the views.
+  void clear_gradients(const Dirichlet* first, int count) const {
+    std::memset(first->gradient, 0, sizeof(Vec) * steps * count);
   }
 
-  // Takes the views' gradients back through the activation, and writes them.
-  void store_gradients(Vec upstream) const {
+  // Takes the views' gradients back through the activation, and writes them. Given a `share`, each
+  // view also gets that much of the fused opinion's gradient.
+  void store_gradients(Vec upstream, const Vec* share) const {
     const Vec scale = upstream * poison;
     const bool activated = batch.activation != Activation::kNone;
     for (int v = 0; v < view_count; ++v) {
       Vec *gradient = views[v].gradient, *slope = views[v].slope;
       const Mask present = views[v].present;
       for (int64_t k = 0, all = steps; k < all; ++k) {
-        gradient[k] = keep(present, (activated ? gradient[k] * slope[k] : gradient[k]) * scale);
+        const Vec total = share ? gradient[k] + fused.gradient[k] * *share : gradient[k];
+        gradient[k] = keep(present, (activated ? total * slope[k] : total) * scale);
       }
     }
     with_codec(batch.storage, [&](auto codec) {
@@ -139,18 +152,19 @@ class Tile : public Layout {
   }
   void normalise(Dirichlet& opinion) const {
     const Vec inverse = opinion.inverse_strength;
-    for (int64_t k = 0; k < steps; ++k) {
-      opinion.probability[k] = (opinion.evidence[k] + is_class[k]) * inverse;
-    }
+    Vec *const evidence = opinion.evidence, *const probability = opinion.probability;
+    for (int64_t k = 0, all = steps; k < all; ++k) probability[k] = (evidence[k] + 1) * inverse;
+    probability[steps - 1] *= is_class[steps - 1];
   }
 
  private:
-  static constexpr int kArraysPerView = 4, kSharedArrays = 10;
+  static constexpr int kArraysPerView = 4, kSharedArrays = 9;
   static constexpr Real kExpLimit = 10;
   static constexpr Real kMostEvidence = kLargest / (4 * kMaxViews);  // 1 / S must stay normal
 
   void* const gradient_;
   int64_t element_bytes_;
+  Vec target_{};
 
   // Returns a function of the step that asks for view v's share of the next tile's input and of
   // this tile's gradient. Memory is then fetched during the arithmetic, not before and after it.
@@ -168,44 +182,48 @@ class Tile : public Layout {
     };
   }
 
-  void activate(View& view) {
+  // Gives these lanes an input that makes no evidence, so that the activation needs no masks.
+  void void_lanes(Vec* input, int64_t count, Mask lanes) const {
+    const Vec nothing = batch.activation == Activation::kNone ? kZero : splat(-kInfinity);
+    for (int64_t k = 0; k < count; ++k) input[k] = lanes ? nothing : input[k];
+  }
+
+  void activate(View& view, bool exact) {
+    Vec *const values = view.evidence, *const slopes = view.slope;
     switch (batch.activation) {
       case Activation::kNone:
-        return activate(view, [](Vec x, Vec&) { return x < 0 ? splat(kNan) : x; });
+        return add_up(view, [&](int64_t k) { return values[k] < 0 ? splat(kNan) : values[k]; });
       case Activation::kRelu:
-        return activate(view, [](Vec z, Vec& slope) {
-          slope = keep(z > 0, splat(1));
-          return max(z, kZero);
+        return add_up(view, [&](int64_t k) {
+          slopes[k] = keep(values[k] > 0, splat(1));
+          return values[k] = max(values[k], kZero);
         });
       case Activation::kSoftplus:
         // Two short loops overlap their iterations better than one long one.
-        for (int64_t k = 0; k < steps; ++k) view.slope[k] = exp(-abs(view.evidence[k]));
-        return activate(view, [](Vec z, Vec& slope) {
-          const Vec small = slope;
-          slope = (z > 0 ? splat(1) : small) / (small + 1);
-          return max(z, kZero) + log1p_up_to_one(small);
+        for (int64_t k = 0; k < steps; ++k) slopes[k] = exp(-abs(values[k]));
+        return add_up(view, [&](int64_t k) {
+          const Vec z = values[k], small = slopes[k];
+          if (gradient_) slopes[k] = (z > 0 ? splat(1) : small) / (small + 1);
+          return values[k] = exact ? max(z, kZero) + log1p_up_to_one(small) : max(z, kZero);
         });
       case Activation::kExp:
-        return activate(view, [](Vec z, Vec& slope) {
-          const Vec evidence = exp(min(z, splat(kExpLimit)));
-          slope = keep(z <= kExpLimit, evidence);
-          return evidence;
+        return add_up(view, [&](int64_t k) {
+          const Vec z = values[k], evidence = exp(min(z, splat(kExpLimit)));
+          slopes[k] = keep(z <= kExpLimit, evidence);
+          return values[k] = evidence;
         });
     }
   }
 
-  template <class Function>
-  VIEWFUSE_INLINE void activate(View& view, Function function) {
-    const Mask present = view.present;
+  template <class EvidenceAtStep>
+  VIEWFUSE_INLINE void add_up(View& view, EvidenceAtStep evidence) {
     const auto prefetch = prefetcher(&view - views);
-    Vec total = sum([&](int64_t k) {
-                  prefetch(k);
-                  const Vec evidence = function(view.evidence[k], view.slope[k]);
-                  view.evidence[k] = keep(present & (is_class[k] > 0), evidence);
-                  return Sums<1>{view.evidence[k]};
-                }).value[0];
+    const Vec total = sum([&](int64_t k) {
+                        prefetch(k);
+                        return Sums<1>{evidence(k)};
+                      }).value[0];
     poison = total <= kMostEvidence ? poison : splat(kNan);
-    set_strength(view, total);
+    set_strength(view, view.total = total);
     view.certainty = total * view.inverse_strength;
   }
 };

@@ -18,13 +18,13 @@ using Real = float;
 using Word = uint32_t;
 constexpr int kMantissaBits = 23, kMaxExponent = 127;
 constexpr int kExpTerms = 8, kLogTerms = 4, kLogTermsUpToTwo = 7;
-constexpr Real kLargest = __FLT_MAX__;
+constexpr Real kSmallest = __FLT_MIN__, kLargest = __FLT_MAX__;
 #else
 using Real = double;
 using Word = uint64_t;
 constexpr int kMantissaBits = 52, kMaxExponent = 1023;
 constexpr int kExpTerms = 14, kLogTerms = 10, kLogTermsUpToTwo = 16;
-constexpr Real kLargest = __DBL_MAX__;
+constexpr Real kSmallest = __DBL_MIN__, kLargest = __DBL_MAX__;
 #endif
 
 constexpr int kLanes = VIEWFUSE_VECTOR_BYTES / sizeof(Real);
@@ -62,6 +62,8 @@ VIEWFUSE_INLINE Vec fold_lanes(Vec x, Combine combine) {
   if constexpr (kDistance > 1) x = fold_lanes<kDistance / 2>(x, combine);
   return x;
 }
+
+VIEWFUSE_INLINE bool all_of(Mask mask) { return fold_lanes(keep(~mask, splat(1)), max)[0] == 0; }
 
 // Of each two neighbouring runs of kRun lanes, the first (kSide 0) or second from `a`, then `b`.
 template <int kRun, int kSide, int... kLane>
@@ -132,16 +134,26 @@ VIEWFUSE_INLINE Vec exp(Vec x) {
 
 // log(1 + x) = 2 atanh(x / (x + 2)), by a series whose length suits the range of x.
 template <int kTerms>
-VIEWFUSE_INLINE Vec log1p_series(Vec x) {
-  const Vec s = x / (x + 2);
+VIEWFUSE_INLINE Vec twice_atanh(Vec s) {
   return s * polynomial<kTerms>(s * s, [](int n) { return 2.0 / (2 * n + 1); });
 }
-VIEWFUSE_INLINE Vec log1p_up_to_one(Vec x) { return log1p_series<kLogTermsUpToTwo>(x); }
+VIEWFUSE_INLINE Vec log1p_up_to_one(Vec x) { return twice_atanh<kLogTermsUpToTwo>(x / (x + 2)); }
 
-// log(x) for positive normal x. Near 1 it uses `x_minus_one`, which the caller knows better.
-VIEWFUSE_INLINE Vec log(Vec x, Vec x_minus_one) {
+// log(x) for positive normal x, in two halves that a hot loop can put in two loops: one long chain
+// of operations would leave the processor idle. Near 1 it uses `x_minus_one`, which the caller
+// knows better.
+struct HalfLog {
+  Vec start, ratio;  // log(x) = start + finish_log(ratio)
+};
+VIEWFUSE_INLINE HalfLog start_log(Vec x, Vec x_minus_one) {
   const auto [mantissa, exponent] = split(x, Real(0.7071067811865476));
-  return log1p_series<kLogTerms>(exponent == 0 ? x_minus_one : mantissa - 1) + exponent * kLn2;
+  const Vec excess = exponent == 0 ? x_minus_one : mantissa - 1;
+  return {exponent * kLn2, excess / (excess + 2)};
+}
+VIEWFUSE_INLINE Vec finish_log(Vec ratio) { return twice_atanh<kLogTerms>(ratio); }
+VIEWFUSE_INLINE Vec log(Vec x, Vec x_minus_one) {
+  const HalfLog half = start_log(x, x_minus_one);
+  return finish_log(half.ratio) + half.start;
 }
 VIEWFUSE_INLINE Vec log(Vec x) { return log(x, x - 1); }
 VIEWFUSE_INLINE Vec log1p(Vec x) { return log(x + 1, x); }

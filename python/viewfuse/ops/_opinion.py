@@ -72,7 +72,7 @@ def opinion(
         )
     rate = _check_base_rate(base_rate, belief)
     probability = belief + rate * uncertainty[:, None]
-    log_probability = probability.clamp(min=torch.finfo(probability.dtype).tiny).log2()
+    log_probability = (probability + torch.finfo(probability.dtype).tiny).log2()
     views = torch.full_like(uncertainty, evidence.shape[1]) if mask is None else mask.bool().sum(1)
     return Opinion(
         evidence=fused,
