@@ -138,9 +138,9 @@ def test_same_training_curve(page, name):
 
 def test_own_fusion_rule(page):
     evidence, target = batch(3)
-    views, fusion = evidence.unbind(1), page["WeightedFusion"](3).double()
-    fusion.load_state_dict({"scores": torch.tensor([0.5, -1.0, 0.0])})
-    fused = torch.einsum("v,nvk->nk", fusion.scores.softmax(0), evidence)
+    views, fusion = evidence.unbind(1), page["FusionByClass"](3, 7).double()
+    fusion.load_state_dict({"scores": torch.linspace(-2, 3, 21).sin().view(3, 7)})
+    fused = torch.einsum("vk,nvk->nk", fusion.scores.softmax(0), evidence)
     rows = sum(squared_error(e, target) for e in [fused, *views])
     expected = (rows + 0.1 * disagreement(jensen_shannon, views)).mean()
     actual = page["loss_with_fusion"](fusion, evidence, target)
