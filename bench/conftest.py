@@ -8,10 +8,10 @@ import pytest
 import torch
 from threadpoolctl import threadpool_limits
 
-from bench.turns import Contender, take_turns
 from tests.real_data import data_root, real_data  # noqa: F401
 from viewfuse._core import training_products
 from viewfuse._evidential.cpp import INSTRUCTION_SET
+from viewfuse.bench.turns import Contender, take_turns
 
 
 def pytest_addoption(parser):

@@ -1,6 +1,5 @@
 """Fitting TrustedClassifier, on synthetic data at the shapes of four benchmark sets."""
 
-import math
 from functools import cache
 from itertools import product
 
@@ -10,19 +9,13 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
-from bench import plain_training
 from bench.fresh_process import cost_in_fresh_process
 from tests.synthetic import make_multiclass
 from tests.trusted.jobs import word_counts
 from viewfuse import TrustedClassifier, TrustedClassifierCV, save, stack_views
+from viewfuse.bench import plain_training
+from viewfuse.bench._fit_cases import SHAPES
 
-# Training rows, view widths and classes.
-SHAPES = {
-    "Handwritten": (1600, (240, 76, 216, 47, 64, 6), 10),
-    "CUB": (480, (1024, 300), 10),
-    "Scene15": (3588, (20, 59, 40), 15),
-    "PIE": (544, (484, 256, 279), 68),
-}
 TEST_ROWS = 500
 RATES = (1e-3, 2e-3, 5e-3, 1e-2)
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -40,15 +33,10 @@ def problem(rows, sizes, classes):
     return [view[:rows] for view in views], y[:rows], check
 
 
-def default_epochs(rows):
-    return max(30, math.ceil(400 / math.ceil(rows / plain_training.BATCH_SIZE)))
-
-
 def plain_fit(views, y, device, fused, learning_rate=5e-3):
     predict = plain_training.fit(
         views,
         y,
-        epochs=default_epochs(len(y)),
         learning_rate=learning_rate,
         device=device,
         fused=fused,
@@ -66,34 +54,7 @@ def plain_search(views, y, device, fused):
     return plain_fit(views, y, device, fused, max(scores, key=scores.get))
 
 
-def gigaflop(rows, sizes, classes):
-    """Of one model's matrix products: two per first layer, and three per output layer."""
-    per_row = 4 * 2 * sum(sizes) * 256 + 6 * (len(sizes) + 1) * 256 * classes
-    return per_row * rows * default_epochs(rows) / 1e9
-
-
 EACH_SHAPE = ["Handwritten", *(pytest.param(s, marks=pytest.mark.slow) for s in list(SHAPES)[1:])]
-
-
-@pytest.mark.parametrize("contender", ["viewfuse", *PLAIN])
-@pytest.mark.parametrize("shape", EACH_SHAPE)
-@pytest.mark.parametrize("device", ["cpu", GPU])
-def test_one_model(measure, threads, device, shape, contender):
-    views, y, check = problem(*SHAPES[shape])
-
-    def ours():
-        model = TrustedClassifier(calibration=None, n_jobs=threads, device=device, random_state=0)
-        assert model.fit(views, y).n_epochs_ == default_epochs(len(y))
-        return model.predict
-
-    measure(
-        ours if contender == "viewfuse" else lambda: plain_fit(views, y, device, PLAIN[contender]),
-        group=f"TrustedClassifier: one model, {device} | {shape}'s shape",
-        contender=contender,
-        check=check,
-        rounds=3,
-        gigaflop=gigaflop(*SHAPES[shape]),
-    )
 
 
 def test_peak_of_the_processor(measure):
@@ -160,6 +121,7 @@ def test_search(measure, threads, device, contender):
     settings = {
         "view_sizes": sizes,
         "calibration": None,
+        "hidden_layer_sizes": (plain_training.HIDDEN,),
         "n_jobs": threads,
         "device": device,
         "random_state": 0,

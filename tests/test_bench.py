@@ -1,4 +1,4 @@
-"""The benchmark suite's own machinery."""
+"""The benchmark suite's own machinery. cli/test_bench.py tests `viewfuse bench`."""
 
 import json
 import os
@@ -6,8 +6,9 @@ import shutil
 import subprocess
 import sys
 
-from bench import report, turns
+from bench import report
 from tests.manual import ROOT, shell_commands
+from viewfuse.bench import turns
 
 
 def test_the_manuals_commands_run(tmp_path):
@@ -35,11 +36,14 @@ def test_the_manuals_commands_run(tmp_path):
         assert benchmark["stats"]["rounds"] >= turns.FEWEST_ROUNDS
 
 
-def test_contenders_take_turns_and_share_the_time(monkeypatch):
+def test_contenders_take_turns_and_share_the_time():
     calls, cost = [], {"quick": 1, "slow": 100, "long": 1000}
-    monkeypatch.setattr(turns, "perf_counter", lambda: sum(map(cost.get, calls)))
     quick, slow, long = contenders = [
-        turns.Contender(lambda name=name: calls.append(name), 3 if name == "long" else None)
+        turns.Contender(
+            lambda name=name: calls.append(name),
+            3 if name == "long" else None,
+            lambda: sum(map(cost.get, calls)),
+        )
         for name in cost
     ]
     turns.take_turns(contenders, 20)

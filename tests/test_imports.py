@@ -56,7 +56,7 @@ MAY_IMPORT = {
     "evaluation": {"_estimator", "cisf", "metrics", "trusted", *INPUT},
     "plot": {"metrics"},
     "doctor": {"_core", "numpy", "ops", "trusted"},
-    "bench": {"_core", "cisf", "linalg", "numpy", "ops", "trusted"},
+    "bench": {"doctor", "linalg", "numpy", "ops", "trusted"},
     "cli": {"_model_file", "bench", "cisf", "datasets", "doctor", "evaluation", "plot", "trusted"},
     "__main__": {"cli"},
 }

@@ -1,48 +1,62 @@
-"""The rival of TrustedClassifier: its default networks, loss and steps as a plain PyTorch loop.
+"""The rival of TrustedClassifier: one model's networks, loss and steps as a plain PyTorch loop.
 
 The loop keeps its data on the device and reads nothing back. It fits no discount and keeps no
 history, so it does less than the estimator.
 """
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from bench.plain_losses import consistency_broadcast
+from .plain_losses import consistency_broadcast
 
 BATCH_SIZE = 128
+HIDDEN = 256
 
 
-def network(width, rows, classes):
+def count_epochs(rows: int) -> int:
+    return max(30, math.ceil(400 / math.ceil(rows / BATCH_SIZE)))
+
+
+def network(width: int, rows: int, classes: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Dropout(max(0.0, 1 - rows / width) / 2),
-        nn.Linear(width, 256),
-        nn.LayerNorm(256, elementwise_affine=False),
+        nn.Linear(width, HIDDEN),
+        nn.LayerNorm(HIDDEN, elementwise_affine=False),
         nn.ReLU(),
         nn.Dropout(0.3),
-        nn.Linear(256, classes),
+        nn.Linear(HIDDEN, classes),
     )
 
 
-def loss(evidence, target):
+def loss(evidence: Tensor, target: Tensor) -> Tensor:
     alpha = torch.cat([evidence.sum(1, keepdim=True), evidence], 1) + 1
     own = alpha.gather(2, target[:, None, None].expand(-1, alpha.shape[1], 1))[..., 0]
     return ((alpha.sum(2) / own).log().sum(1) + 0.1 * consistency_broadcast(evidence)).mean()
 
 
-def fit(views, y, *, epochs, learning_rate=5e-3, device="cpu", fused=None):
+def fit(
+    views: Sequence[np.ndarray],
+    y: np.ndarray,
+    *,
+    epochs: int | None = None,
+    learning_rate: float = 5e-3,
+    device: str = "cpu",
+    fused: bool | None = None,
+) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
     """Return a function from views to predicted classes. `fused` goes to Adam."""
     torch.manual_seed(0)
+    epochs = epochs or count_epochs(len(y))
     sizes, classes = [view.shape[1] for view in views], int(y.max()) + 1
     X, target = torch.from_numpy(np.hstack(views)).to(device), torch.from_numpy(y).long().to(device)
     mean, deviation = X.mean(0), X.std(0).clamp(min=1e-12)
     X = (X - mean) / deviation
-    networks = nn.ModuleList(network(width, len(y), classes) for width in [*sizes, sum(sizes)])
-    networks.to(device)
+    networks = [network(width, len(y), classes).to(device) for width in [*sizes, sum(sizes)]]
 
-    def evidence(batch):
+    def evidence(batch: Tensor) -> Tensor:
         inputs = zip(networks, [*batch.split(sizes, 1), batch], strict=True)
         return torch.stack([net(x) for net, x in inputs], 1).clamp(max=10).exp()
 
@@ -57,10 +71,10 @@ def fit(views, y, *, epochs, learning_rate=5e-3, device="cpu", fused=None):
             loss(evidence(X[rows]), target[rows]).backward()
             adam.step()
             schedule.step()
-    networks.eval()
+    nn.ModuleList(networks).eval()
 
     @torch.no_grad()
-    def predict(views):
+    def predict(views: Sequence[np.ndarray]) -> np.ndarray:
         X = torch.from_numpy(np.hstack(views)).to(device)
         answers = [evidence((part - mean) / deviation).sum(1).argmax(1) for part in X.split(1024)]
         return torch.cat(answers).cpu().numpy()
