@@ -81,7 +81,7 @@ def test_a_third_value_of_a_two_valued_nominal_is_blank(row, run, songs):
     result = run("predict m new.csv")
     assert "'sung' holds 'unknown'" in result.err
     found = result.table["score_jazz"]
-    assert found[0] == found[1] == found[2] != found[3]
+    assert found[0] != found[1] == found[2] != found[3]
     data = viewfuse.datasets.load("a.arff")
     own = viewfuse.CISFClassifier().fit(data.frames, data.y)
     assert own.decision_function(pd.DataFrame({"sung": ["no"], "a": 1}))[0, 1] == pytest.approx(

@@ -90,7 +90,12 @@ def load_matching(
     data = replace(data, parts=sorted(data.parts, key=lambda view: names.index(view.name)))
     if not with_labels:
         return replace(data, y=None, label_names=None)
-    return one_hot_to_classes(data) if label_sets is None else order_labels(data, list(label_sets))
+    if label_sets is None:
+        return one_hot_to_classes(data)
+    data = order_labels(data, list(label_sets))
+    if label_sets and (found := data.label_names) and found != list(label_sets):
+        raise ValueError(f"Found the labels {listing(found)}; the model has {listing(label_sets)}.")
+    return data
 
 
 def _apply_usual(
