@@ -168,7 +168,7 @@ def _task(target: Tensor | None, weights: Weights, options: LossOptions) -> list
             (None, 0, weight) if isinstance(weight, float) else (weight, _stride(weight), 0.0)
         )
     if len(weights) > 3 and isinstance(by_view := weights[3], Tensor):
-        return [*arguments, by_view, by_view.shape[-1] * (by_view.dim() - 1)]
+        return [*arguments, by_view, by_view.shape[1] if by_view.dim() == 2 else 0]
     return [*arguments, None, 0]
 
 

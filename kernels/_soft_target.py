@@ -101,8 +101,8 @@ def _find_scales(
             sum_where(is_minor, _in_units(opinion, top), 0),
         )
         sums = add_each(sums, terms)
-    sums = [sum_lanes(x, spec) for x in sums]
-    return Scales(Apart(sums[0], sums[1]), Apart(sums[2], sums[3]), top)
+    rows = [sum_lanes(x, spec) for x in sums]
+    return Scales(Apart(rows[0], rows[1]), Apart(rows[2], rows[3]), top)
 
 
 @triton.jit
@@ -126,8 +126,9 @@ def soft_sums(
         prediction = add_each(prediction, terms)
         if spec.kl:
             kl = add_each(kl, _kl_terms(opinion, scales, t, wrong, tile.is_class, spec))
-    prediction = [sum_lanes(x, spec) for x in prediction]
-    return SoftSums(scales, prediction, [sum_lanes(x, spec) for x in kl])
+    return SoftSums(
+        scales, [sum_lanes(x, spec) for x in prediction], [sum_lanes(x, spec) for x in kl]
+    )
 
 
 @triton.jit
@@ -239,7 +240,7 @@ def _kl_terms(
     value = t * gamma_remainder(rest, exponent, spec.classes)
     value -= wrong * gamma_remainder(opinion.evidence, opinion.exponent, 1)
     pulls, is_minor = _kl_pulls(opinion, scales, t, spec), opinion.probability <= DOMINANT
-    terms = (sum_where(is_class, value, 0),)
+    terms: tl.tuple = (sum_where(is_class, value, 0),)
     for i in tl.static_range(3):
         terms += (sum_where(is_class & is_minor, pulls[i], 0),)
     for i in tl.static_range(3):

@@ -89,7 +89,7 @@ def _describe_gpu() -> Row:
         return {"state": "unknown, since a GPU needs the 'torch' extra"}
     import torch
 
-    from .ops._probe import triton_failure
+    from .ops.probe import triton_failure
 
     toolkit = torch.version.cuda or torch.version.hip
     if (count := torch.cuda.device_count()) == 0:

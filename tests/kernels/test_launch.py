@@ -5,7 +5,7 @@ import torch
 
 from tests.ops.backends import assert_gradients, assert_values, random_batch
 from viewfuse import ops
-from viewfuse.ops._probe import triton_failure
+from viewfuse.ops.probe import triton_failure
 
 triton = pytest.importorskip("triton")
 pytestmark = pytest.mark.gpu

@@ -10,7 +10,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 
 from tests.ops.backends import HAS_GPU, TRITON
-from viewfuse.ops import _probe
+from viewfuse.ops import probe
 from viewfuse.ops._backend import choose_backend
 
 GPU = torch.device("cuda", 0)
@@ -19,8 +19,8 @@ on_triton = pytest.mark.parametrize("backend", [TRITON], indirect=True)
 
 @pytest.fixture(autouse=True)
 def _nothing_known(monkeypatch):
-    monkeypatch.setattr(_probe, "_failures", {})
-    monkeypatch.setattr(_probe, "_reported", set())
+    monkeypatch.setattr(probe, "_failures", {})
+    monkeypatch.setattr(probe, "_reported", set())
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def trials(monkeypatch):
         if device != GPU:
             raise RuntimeError("Failed to find C compiler")
 
-    monkeypatch.setattr(_probe, "_try_a_kernel", trial)
+    monkeypatch.setattr(probe, "_try_a_kernel", trial)
     return tried
 
 
@@ -42,28 +42,28 @@ def trials(monkeypatch):
 def test_the_kernels_pass_whatever_the_caller_is_inside(backend):
     device = torch.device(backend.device)
     with FakeTensorMode(), torch.inference_mode(), torch.autocast(backend.device):
-        assert _probe.triton_failure(device) is None
+        assert probe.triton_failure(device) is None
 
 
 @pytest.mark.parametrize("factor", [1.001, torch.nan])
 @on_triton
 def test_a_wrong_result_fails(backend, monkeypatch, factor):
-    fetch = _probe._fetch
-    monkeypatch.setattr(_probe, "_fetch", lambda losses: fetch(losses) * factor)
-    assert "a trial gave" in _probe.triton_failure(torch.device(backend.device))
+    fetch = probe._fetch
+    monkeypatch.setattr(probe, "_fetch", lambda losses: fetch(losses) * factor)
+    assert "a trial gave" in probe.triton_failure(torch.device(backend.device))
 
 
 def test_a_missing_triton_is_named():
     script = (
-        "import sys, torch; sys.modules['triton'] = None; from viewfuse.ops import _probe;"
-        "print(_probe.triton_failure(torch.device('cpu')))"
+        "import sys, torch; sys.modules['triton'] = None; from viewfuse.ops import probe;"
+        "print(probe.triton_failure(torch.device('cpu')))"
     )
     assert "import of triton" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 @pytest.mark.skipif(HAS_GPU, reason="needs a machine without a GPU")
 def test_a_missing_driver_is_a_cause_and_no_error():
-    assert any(word in _probe.triton_failure(torch.device("cuda")) for word in ("CUDA", "NVIDIA"))
+    assert any(word in probe.triton_failure(torch.device("cuda")) for word in ("CUDA", "NVIDIA"))
 
 
 def test_a_failure_warns_once_and_a_named_backend_raises(trials):

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
-from viewfuse.ops import _backend, _cpp_backend, _probe
+from viewfuse.ops import _backend, _cpp_backend, probe
 from viewfuse.trusted import _device
 
 GPU = torch.device("cuda", 0)
@@ -109,7 +109,7 @@ class PretendGpu:
         monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
         monkeypatch.setattr(_device, "_may_have_a_gpu", lambda: True)
         monkeypatch.setattr(_device, "_warned", set())
-        monkeypatch.setattr(_probe, "triton_failure", lambda device: self.kernel_failure)
+        monkeypatch.setattr(probe, "triton_failure", lambda device: self.kernel_failure)
         monkeypatch.setattr(_backend, "_triton_launchers", lambda: _cpp_backend)
         monkeypatch.setenv("TRITON_INTERPRET", "1")  # lets that backend take CPU memory
 

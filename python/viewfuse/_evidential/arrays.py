@@ -57,7 +57,7 @@ def row_losses(
         n_threads or os.cpu_count() or 1,
     )
     values = [(0, 0, w) if isinstance(w, float) else (w.ctypes.data, 1, 0.0) for w in terms]
-    values += [(w.ctypes.data, views * (w.ndim - 1), 0.0) for w in arrays[TERM_COUNT:]]
+    values += [(w.ctypes.data, views if w.ndim == 2 else 0, 0.0) for w in arrays[TERM_COUNT:]]
     total, _ = cpp.run_loss(
         batch,
         target.ctypes.data,

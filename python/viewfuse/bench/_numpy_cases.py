@@ -1,6 +1,6 @@
 """SVT, HSIC and the loss against NumPy: by the usual formulas, and by the cheapest algebra."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations
 
@@ -25,8 +25,10 @@ def cases() -> Iterator[Case]:
     for i, shape in enumerate([(1685, 6), (3499, 260), (200, 2000)]):
         yield Case("HSIC", str(shape), dict(hsic), partial(_hsic_trial, shape), is_quick=i == 0)
 
-    options = {"activation": "softplus", "consistency_weight": 0.5, "n_threads": 1}
-    loss = {OURS: partial(trusted_loss_and_grad, **options), "NumPy": _loss_and_gradient}
+    ours = partial(
+        trusted_loss_and_grad, activation="softplus", consistency_weight=0.5, n_threads=1
+    )
+    loss: dict[str, Callable] = {OURS: ours, "NumPy": _loss_and_gradient}
     for size in [(256, 6, 10), (4096, 2, 101)]:
         job = "loss: NumPy arrays, one thread"
         yield Case(job, str(size), dict(loss), partial(_loss_trial, size), is_quick=True)

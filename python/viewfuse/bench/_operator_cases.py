@@ -23,7 +23,7 @@ _SHAPES: dict[str, list[Shape]] = {
 }
 _PAPER = "loss: tmdl-oa"
 
-# Each takes evidence and a target: ours, and its rival.
+# Each takes logits and a target: ours, and its rival.
 _PARTS: dict[str, tuple[Callable[..., Tensor], Callable[..., Tensor]]] = {
     "accumulate_evidence": (
         lambda x, y: ops.accumulate_evidence(x, activation="softplus"),

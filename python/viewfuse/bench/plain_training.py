@@ -61,7 +61,7 @@ def fit(
         return torch.stack([net(x) for net, x in inputs], 1).clamp(max=10).exp()
 
     batches = math.ceil(len(y) / BATCH_SIZE)
-    hidden = {"params": [net[1].weight for net in networks], "weight_decay": 1 / len(y)}
+    hidden: dict = {"params": [net[1].weight for net in networks], "weight_decay": 1 / len(y)}
     others = {"params": [p for net in networks for p in (net[1].bias, *net[-1].parameters())]}
     adam = torch.optim.Adam([hidden, others], learning_rate, fused=fused)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, epochs * batches)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._evidential.options import check_choice
-from . import _cpp_backend, _probe
+from . import _cpp_backend, probe
 from . import _torch_internals as internals
 
 LIBRARY = torch.library.Library("viewfuse", "DEF")
@@ -31,7 +31,7 @@ def choose_backend(backend: str, device: torch.device) -> str:
             from ._probe_when_compiling import choose_gpu_backend
 
             return choose_gpu_backend(backend, device)
-        return _probe.choose_gpu_backend(backend, device)
+        return probe.choose_gpu_backend(backend, device)
     if backend == "auto":
         return "cpp" if kind == "cpu" else "reference"
     return backend

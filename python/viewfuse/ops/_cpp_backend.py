@@ -112,8 +112,8 @@ def _loss_inputs(
     options: LossOptions,
 ) -> tuple:
     values = [_row_values(weight) for weight in weights[:TERM_COUNT]]
-    if isinstance(by_view := weights[-1], Tensor) and len(weights) > TERM_COUNT:
-        values.append((by_view.data_ptr(), by_view.shape[-1] * (by_view.dim() - 1), 0.0))
+    if len(weights) > TERM_COUNT and isinstance(by_view := weights[TERM_COUNT], Tensor):
+        values.append((by_view.data_ptr(), by_view.shape[1] if by_view.dim() == 2 else 0, 0.0))
     batch = _batch(evidence, mask, options.activation, options.fusion)
     return batch, _address(target), target is not None and target.dim() == 2, values, options
 

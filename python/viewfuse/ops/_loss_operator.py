@@ -185,8 +185,8 @@ def _fake_forward(*arguments: Any) -> tuple:
 
 
 def _backward(upstream: Tensor, count: Tensor | None, *arguments: Any) -> Tensor:
-    shared, view_weight = arguments[:8], arguments[8:]
-    return _launch_backward(upstream, count, _from_arguments(*shared, False, False, *view_weight))
+    as_in_forward: tuple = (*arguments[:8], False, False, *arguments[8:])  # with its two flags
+    return _launch_backward(upstream, count, _from_arguments(*as_in_forward))
 
 
 def _fake_backward(upstream: Tensor, count: Tensor | None, evidence: Tensor, *_: Any) -> Tensor:

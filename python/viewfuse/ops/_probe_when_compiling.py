@@ -5,9 +5,9 @@ It is a module apart because the decorator imports the compiler, which takes ove
 
 import torch
 
-from . import _probe
+from . import probe
 
 
 @torch.compiler.assume_constant_result
 def choose_gpu_backend(requested: str, device: torch.device) -> str:
-    return _probe.choose_gpu_backend(requested, device)
+    return probe.choose_gpu_backend(requested, device)

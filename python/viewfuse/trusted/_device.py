@@ -44,7 +44,7 @@ def _failure(gpu: str) -> str | None:
     with needs_extra("torch"):
         import torch
 
-    from ..ops._probe import triton_failure
+    from ..ops.probe import triton_failure
 
     # The count includes a card whose driver is too old, so that the probe can name that cause.
     if (torch.device(gpu).index or 0) >= (count := torch.cuda.device_count()):

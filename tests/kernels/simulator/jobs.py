@@ -8,7 +8,7 @@ import torch
 
 from tests.kernels.simulator.memory import SECTOR
 from viewfuse import ops
-from viewfuse.ops._probe import triton_failure
+from viewfuse.ops.probe import triton_failure
 
 gpu = None
 
