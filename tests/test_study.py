@@ -202,6 +202,12 @@ def test_one_frame_with_words_and_subjects_gives_what_its_views_do():
     pd.testing.assert_frame_equal(found, expected)
 
 
+def test_settings_by_view_and_a_panel_follow_the_views_at_hand():
+    X, y, _ = study(np.random.default_rng(0))
+    model = TrustedClassifier(panel_size=4, scaling={"noise": "standard"}, max_epochs=3)
+    assert view_worth(model, X, y, baseline="clinic")["low"]["omics"] > 0
+
+
 def test_the_worth_of_sparse_views_for_label_sets():
     X, y, _ = study(np.random.default_rng(0))
     Y = np.c_[y, 1 - y].astype(float)
@@ -242,6 +248,14 @@ def test_copies_of_noise_score_as_noise():
     assert view_worth(nearest, X, y)["alone"].max() < 0.6
     for split in make_splits(y, groups=find_groups(X)):
         assert not set(rows[split.train]) & set(rows[split.test])
+
+
+def test_overlapping_windows_of_noise_score_as_noise():
+    rng = np.random.default_rng(0)
+    windows = np.lib.stride_tricks.sliding_window_view(rng.normal(size=(1029, 8)), 30, axis=0)
+    X, y = np.hsplit(windows.mean(axis=2), 2), np.arange(1000) // 25 % 2
+    X[0][-1], X[1][-1] = X[0][-2], X[1][-2]  # one copy must not undo the order
+    assert view_worth(KNeighborsClassifier(), X, y)["alone"].max() < 0.65
 
 
 def test_find_groups_joins_subjects_that_share_a_copy():

@@ -258,7 +258,3 @@ def _top_answers(
     if unknown := set(truth.tolist()) - set(classes.tolist()):
         raise ValueError(f"y_true holds the class {unknown.pop()!r}, which is not in labels.")
     return classes[proba.argmax(axis=1)] == truth, proba.max(axis=1)
-
-
-_average_precision, _calibration_error = average_precision, calibration_error
-_is_rankable, _lowest_confidence, _unknown_last = is_rankable, lowest_confidence, unknown_last

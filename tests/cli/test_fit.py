@@ -112,7 +112,7 @@ def test_a_terminal_gets_a_progress_bar_that_the_model_does_not_keep(
 ):
     assert run(f"fit songs.csv -o m {short}").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "120/120" in run(f"fit songs.csv -o m {short}").err
+    assert "100%" in run(f"fit songs.csv -o m {short}").err
     assert not viewfuse.load("m").verbose
 
 

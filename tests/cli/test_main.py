@@ -129,7 +129,6 @@ def test_an_interrupt_leaves_the_old_model(run, moods, monkeypatch):
         ("evaluate songs.csv --view-worth", "at least 2 views"),
         ("evaluate m moods.csv --baseline moods", "--baseline is for fitting"),
         ("evaluate songs.csv --absent-columns zero", "needs a saved model"),
-        ("predict m moods.csv --absent-columns zero", "needs a trusted model"),
         ("predict m moods.csv --max-error 0.1 --confidence 0.9 --estimate", "not allowed with"),
         ("predict moods.csv m", "not a viewfuse model file"),
         ("predict m moods.csv -o m", "already uses"),

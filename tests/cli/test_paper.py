@@ -65,6 +65,9 @@ def test_a_class_too_small_for_an_interval_does_not_cost_the_model(run, tables):
 def test_a_panel_needs_only_its_columns(run, tables):
     panel = as_frame(run(f"fit first.csv {VIEWS} -o m.vf --panel 2 {QUICK} --json").json["panel"])
     assert (sorted(panel.index), list(panel)) == (GENES[:2], ["view", "frequency", "direction"])
+    flipped = run(f"fit first.csv {VIEWS} -o m.vf --panel 2 --positive ill {QUICK} --json").json
+    assert panel["direction"].to_dict() == {"gene0": -1, "gene1": 1}
+    assert as_frame(flipped["panel"])["direction"].to_dict() == {"gene0": 1, "gene1": -1}
     tables[1][["id", "gene1", "gene0"]].to_csv("short.csv", index=False)
     assert run("predict m.vf short.csv").out == run("predict m.vf second.csv").out
 
@@ -141,10 +144,10 @@ def test_copies_are_counted_and_never_divided(run):
     assert (parts[:100] == parts[100:]).all()
 
 
-def test_repeated_ids_need_groups(run, refused, tables):
+def test_repeated_ids_need_groups(run, tables):
     tables[0].assign(id=tables[0].pop("person")).to_csv("visits.csv", index=False)
     for command in ("fit -o m.vf", "evaluate --runs 1"):
-        assert "--groups" in refused(f"{command} visits.csv {VIEWS} --method cisf")
+        assert "--groups" in run(f"{command} visits.csv {VIEWS} --method cisf", fails=True).err
         assert (
             run(f"{command} visits.csv {VIEWS} --method cisf --groups id --json").json["groups"]
             == 60

@@ -120,9 +120,9 @@ def test_rows_keep_their_numbers(run, presplit):
 
 
 def test_max_error_is_a_bound_unless_an_estimate_is_asked_for(run, model, songs):
-    loaded, command = viewfuse.load(model), f"predict {model} songs.csv --max-error 0.15"
+    loaded, command = viewfuse.load(model), f"predict {model} songs.csv --max-error 0.08"
     bound, estimate = (run(command, *flag).table["accepted"] for flag in ([], ["--estimate"]))
-    assert bound.tolist() == loaded.accept(songs[FEATURES], max_error=0.15).tolist()
+    assert bound.tolist() == loaded.accept(songs[FEATURES], max_error=0.08).tolist()
     assert 0 < bound.sum() < estimate.sum()
     assert "a bound" in run(command, "--json").json["max_error_is"]
 

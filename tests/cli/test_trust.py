@@ -166,7 +166,7 @@ def test_a_version_1_file(run, refused):
     saved = json.loads(file.with_suffix(".json").read_text())
     X = pd.DataFrame(saved["X"], columns=FEATURES)
     X.assign(label=saved["predict"]).to_csv("new.csv", index=False)
-    assert "held-out answers" in refused("predict", file, "new.csv", "--set-error=0.5")
+    assert "held-out rows" in refused("predict", file, "new.csv", "--set-error=0.5")
     assert "calibration" in refused("explain", file, "new.csv")
     run("calibrate", file, "new.csv", "--labels=label", "-o", "checked.vf")
     model = viewfuse.load(file).calibrate(X, saved["predict"])

@@ -110,7 +110,7 @@ def check_trust_flags(args: Namespace, model: Any) -> None:
             raise ValueError(f"{flag} needs probabilities, which CISF does not give.")
         if is_multilabel(model) and flag in _ACCEPT_FLAGS:
             raise ValueError(f"{flag} needs one class per row. For label sets, use --set-error.")
-        if not getattr(model, "n_calibration_rows_", 1):
+        if not model.n_calibration_rows_:
             raise ValueError(
                 f"{flag} needs held-out answers, and this model file has none. They come from "
                 "viewfuse calibrate, or from viewfuse fit with a --holdout above 0."

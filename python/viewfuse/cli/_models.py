@@ -26,8 +26,6 @@ def open_model(path: Path, args: Namespace) -> Any:
     model = viewfuse.load(path)
     use_device(model, getattr(args, "device", "cpu"))
     if choice := getattr(args, "absent_columns", None):
-        if "absent_columns" not in model.get_params():
-            raise ValueError(f"--absent-columns needs a trusted model, but {path} holds CISF.")
         model.set_params(absent_columns=choice)
     return model
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -14,9 +14,7 @@ from .._common.replace import replacing
 from ..datasets import add_noise
 from ._answers import Answers, decisions, is_multilabel, is_trusted, truth_of
 from ._models import output_names
-
-if TYPE_CHECKING:
-    from ._study import Predictions
+from ._study import Predictions, panel_of
 
 Figures = Iterator[tuple[str, Any]]
 
@@ -47,12 +45,14 @@ def save_figures(folder: Path, figures: Iterable[tuple[str, Any]]) -> list[str]:
     return written
 
 
-def draw(answers: Answers, held_out: "Predictions | None", positive: Any, rows: str) -> Figures:
+def draw(answers: Answers, held_out: Predictions | None, positive: Any, rows: str) -> Figures:
     """How a model trained, its opinions on `rows`, and how good the held-out answers are."""
     if not is_trusted(model := answers.model):
         yield from _cisf(model)
         return
-    yield from _training(model)
+    yield "error_by_epoch", _errors(model)
+    if (panel := panel_of(model, positive)) is not None:
+        yield "panel", viewfuse.plot.panel(panel)
     for name, ax in _opinions(answers):
         ax.set_title(f"On {rows} rows")
         yield name, ax
@@ -60,18 +60,16 @@ def draw(answers: Answers, held_out: "Predictions | None", positive: Any, rows: 
         yield from _held_out(model, held_out, positive)
 
 
-def _training(model: Any) -> Figures:
+def _errors(model: Any) -> Any:
     history = model.history_
     rows, key = ("held-out", "validation_") if "validation_error" in history else ("training", "")
     errors = history[f"{key}error"], history[f"{key}view_error"]
     ax = viewfuse.plot.error_by_epoch(*errors, view_names=model.view_names_)
     ax.set_ylabel(f"Error rate on {rows} rows")
-    yield "error_by_epoch", ax
-    if (panel := getattr(model, "panel_", None)) is not None:
-        yield "panel", viewfuse.plot.panel(panel)
+    return ax
 
 
-def _held_out(model: Any, held_out: "Predictions", positive: Any) -> Figures:
+def _held_out(model: Any, held_out: Predictions, positive: Any) -> Figures:
     plot, is_answered = viewfuse.plot, held_out.probability.notna().any(axis=1).to_numpy()
     probability = held_out.probability.to_numpy()[is_answered]
     truth = truth_of(held_out.y[is_answered], held_out.probability.columns.to_numpy())

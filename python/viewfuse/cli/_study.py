@@ -70,9 +70,12 @@ def describe_cohort(answers: Answers) -> Report:
     return report
 
 
-def describe_panel(model: Any) -> Report:
+def panel_of(model: Any, positive: Any) -> pd.DataFrame | None:
+    """With two classes, a direction of +1 points to the positive one."""
     panel = getattr(model, "panel_", None)
-    return {} if panel is None else {"panel": as_lines(panel, "column")}
+    if panel is None or positive is None or positive == model.classes_[1]:
+        return panel
+    return panel.assign(direction=-panel["direction"])
 
 
 def as_lines(table: pd.DataFrame, index_name: str) -> list[Report]:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import viewfuse
 
+from .._common.messages import listing
 from ..datasets import Dataset
 from ..evaluation import Split, fit_on_split
 from ._answers import is_trusted
@@ -73,15 +74,10 @@ def repeated_ids(data: Dataset) -> np.ndarray | None:
 
 def check_subjects(data: Dataset) -> None:
     """Ids are no part of the frames, so the estimators cannot see that they repeat."""
-    if data.groups is None and data.repeated_ids:
+    if data.groups is None and (data.repeated_ids or repeated_ids(data) is not None):
         raise ValueError(
-            f"Several rows share each value of {data.repeated_ids[0]!r}, so scores on held-out "
-            "rows would be too good. Name the subjects with --groups."
-        )
-    if data.groups is None and (ids := repeated_ids(data)) is not None:
-        raise ValueError(
-            f"There are {len(set(ids))} different ids in {len(ids)} rows, so some rows share a "
-            "subject, and scores on held-out rows would be too good. Name the ids with --groups."
+            f"Several rows share a value of {listing(data.repeated_ids) or 'the ids'}, so scores "
+            "on held-out rows would be too good. Name the subjects with --groups."
         )
 
 

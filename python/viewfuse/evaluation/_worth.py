@@ -2,6 +2,7 @@
 
 import warnings
 from itertools import product
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from .._common.messages import listing
-from .._data.folds import Fold, make_folds
+from .._data.folds import Fold
 from .._data.layout import Matcher
 from .._data.rows import check_same_order
 from .._data.schema import Schema
@@ -68,10 +69,11 @@ def view_worth(
     if len(labels) != rows.views.n_rows:
         raise ValueError(f"X has {rows.views.n_rows} rows, but y has {len(labels)}.")
     target = fit_target(y, "view_worth", takes_label_sets=True)
-    truth, together = target.truth(target.encode(y)), rows.groups()
+    codes, together = target.encode(y), rows.groups()
+    truth = target.truth(codes)
     subjects = np.arange(len(labels)) if together is None else together
     check_class_sizes(truth, subjects, target.output_names.tolist())
-    folds = make_folds(_N_FOLDS, labels if target.is_exclusive else truth == 1, together)
+    folds = _folds(target.strata(codes), subjects)
 
     bases = {
         v: frozenset(views) - {v} if baseline is None else frozenset([baseline]) for v in views
@@ -101,6 +103,15 @@ def view_worth(
     return table
 
 
+def _folds(strata: np.ndarray, subjects: np.ndarray) -> list[Fold]:
+    """Each class's subjects, cut into runs as they first appear: neighbours may be alike."""
+    _, first, subject = np.unique(subjects, return_index=True, return_inverse=True)
+    order = pd.Series(first).groupby(strata[first])
+    n_folds = min(_N_FOLDS, order.size().max())
+    part = ((order.rank() - 1) * n_folds // order.transform("size")).to_numpy()[subject]
+    return [Fold(np.flatnonzero(part != k), np.flatnonzero(part == k)) for k in range(n_folds)]
+
+
 def _views_of(model: Any, X: Any, schema: Schema) -> dict[Any, Any]:
     """Each view's columns, as the caller gave them."""
     if isinstance(model, MultiViewClassifier):
@@ -128,6 +139,8 @@ def _model_for(model: Any, subset: frozenset[Any], schema: Schema) -> Any:
     for name in ("scaling", "view_estimators"):
         if isinstance(by_view := settings.get(name), dict):
             changes[name] = {view: value for view, value in by_view.items() if view in subset}
+    if isinstance(size := settings.get("panel_size"), Integral) and int(size) >= len(positions):
+        changes["panel_size"] = None
     return clone(model).set_params(**changes)
 
 

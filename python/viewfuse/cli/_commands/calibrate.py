@@ -27,7 +27,7 @@ def run(args: Namespace) -> Report:
     model.calibrate(data.frames, y, groups=data.groups)
     report |= {
         "scores": score(model, data.frames, y),
-        "held_out_rows": getattr(model, "n_calibration_rows_", None),
+        "held_out_rows": model.n_calibration_rows_,
     }
     if args.absent_columns:  # the flag is about these files, and not about later ones
         model.set_params(absent_columns="error")

@@ -19,10 +19,11 @@ from .._reading import input_files, read, reading_flags
 from .._splits_file import row_columns
 from .._study import (
     Predictions,
+    as_lines,
     classes_of,
     describe_copies,
-    describe_panel,
     describe_scores,
+    panel_of,
     positive_class,
 )
 from .._terminal import Report
@@ -48,21 +49,20 @@ def run(args: Namespace) -> Report:
     scores = getattr(model, "held_out_scores_", None)
     probability = getattr(model, "held_out_probabilities_", None)
     shown = Answers(model, data.frames, data.y)
-    if share and (second := _fit_without_some_rows(args, estimator, data, groups, share)):
+    if share and (second := _fit_without_some_rows(args, model, data, groups, share)):
         twin, test = second
         held = data.take(test)
         scores = {"rows": len(test), **score(twin, held.frames, held.y)}
         if is_trusted(model):
             shown = Answers(twin, held.frames, held.y)
             probability = pd.DataFrame(shown.scores, test, twin.classes_).reindex(range(len(data)))
-            model.calibrate(held.frames, held.y, groups=held.groups, answered_by=twin)
     save(model, args.output)
 
     held_out = None if probability is None else Predictions(labels_of(data), probability, groups)
     report = describe(data, left_out) | describe_copies(data) | describe_model(model)
-    report |= (
-        {"held_out": scores} | describe_scores(model, held_out, positive) | describe_panel(model)
-    )
+    report |= {"held_out": scores} | describe_scores(model, held_out, positive)
+    if (panel := panel_of(model, positive)) is not None:
+        report["panel"] = as_lines(panel, "column")
     if args.held_out and held_out:
         columns = row_columns(whole, rows) + _held_out_columns(model, data, held_out)
         write_table(args.held_out, columns)
@@ -87,17 +87,18 @@ def _share_to_hold_out(args: Namespace, estimator: Any) -> float:
 
 
 def _fit_without_some_rows(
-    args: Namespace, estimator: Any, data: Dataset, groups: Any, share: float
+    args: Namespace, model: Any, data: Dataset, groups: Any, share: float
 ) -> tuple[Any, np.ndarray] | None:
-    """A second model, since one is surer of its own rows; and the rows that it has not seen."""
+    """A twin, and the rows that it has not seen. Its answers there give `model` its bounds."""
     shares = {"test_share": share, "validation_share": 0}
     try:
         (split,) = make_splits(
             labels_of(data), groups=groups, n_runs=1, random_state=args.seed, **shares
         )
-        twin = fit(estimator, data, split, watch=bool(args.plots))
-        if len(twin.classes_) < len(np.unique(labels_of(data))) and is_trusted(twin):
-            raise ValueError("A class has too few subjects to lie on both sides of a split.")
+        twin = fit(model, data, split, watch=bool(args.plots))
+        if is_trusted(model):
+            held = data.take(split.test)
+            model.calibrate(held.frames, held.y, groups=held.groups, answered_by=twin)
     except ValueError as error:  # too few rows, which must not cost the model that did fit
         warn(f"No rows are held out. {error}")
         return None
