@@ -1,10 +1,12 @@
-"""Runs a page's code. `python -m tests.tutorials` renews the tutorials' plots and outputs."""
+"""Runs a page's code. `python -m tests.tutorials [NAME]` renews tutorials' plots and outputs."""
 
 import contextlib
 import io
 import re
 import shlex
+import sys
 import tempfile
+from itertools import zip_longest
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -23,6 +25,8 @@ _BLOCK = re.compile(
     r"(?P<output>\n```text title=\"Output\"\n.*?^```\n)?",
     re.M | re.S,
 )
+_FIGURE = re.compile(r"-?\d+(?:\.\d+)?%?")
+_WORD = re.compile(rf"{_FIGURE.pattern}|\w+|\S")
 
 
 class Run(NamedTuple):
@@ -54,6 +58,22 @@ def run_page(page, folder):
     return Run(SimpleNamespace(**variables), text)
 
 
+def differences(shown, printed):
+    """The pairs of words that differ, and of figures that differ by more than processors do."""
+    pairs = zip_longest(*(_WORD.findall(text) for text in (shown, printed)), fillvalue="")
+    return [(old, new) for old, new in pairs if old != new and not _is_close(old, new)]
+
+
+def _is_close(old, new):
+    """Within 3 points for a percentage, 0.03 for a fraction, and 3 or a tenth for a count."""
+    if not (_FIGURE.fullmatch(old) and _FIGURE.fullmatch(new)):
+        return False
+    a, b = (float(figure.rstrip("%")) for figure in (old, new))
+    if old.endswith("%"):
+        return abs(a - b) <= 3
+    return abs(a - b) <= (0.0301 * max(1, a) if "." in old else max(3, a / 10))
+
+
 def renew(page):
     """Write the page's outputs into it, and its plots beside it."""
     with tempfile.TemporaryDirectory() as folder:
@@ -65,4 +85,5 @@ def renew(page):
 
 if __name__ == "__main__":
     for tutorial in TUTORIALS:
-        renew(tutorial)
+        if tutorial.stem in sys.argv[1:] or not sys.argv[1:]:
+            renew(tutorial)
