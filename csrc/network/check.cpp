@@ -52,7 +52,8 @@ ViewCheck::ViewCheck(const CheckArrays& arrays, const ViewScaling& view, const K
       diagonal -= entry * entry;
       if (!view.is_sparse) transposed[r * width + j] = entry;
     }
-    variance_.data()[j] = diagonal > 0 ? 1 / diagonal : 0;
+    // A flag that is far from both of its values is a fault by itself, so it is never left out.
+    variance_.data()[j] = diagonal > 0 && !view.is_sparse && view.is_graded(j) ? 1 / diagonal : 0;
   }
   if (!view.is_sparse) {
     transposed_axes_.emplace(transposed.data(), rank(), width, Weights::Layout::kPanelsOfOutputs);

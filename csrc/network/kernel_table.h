@@ -72,8 +72,8 @@ struct Ramps {
   const float* data;
   int64_t count, panels;  // without ramps, a value stays as it is
 };
-// The checks see a value at most this far beyond the scores of the training range.
-inline constexpr float kLargestExcess = 3;
+// The checks see a value that lies e scores beyond the training range as sqrt(1 + 2 e) - 1 beyond.
+inline constexpr float kLargestExcess = 1e4f;
 // Far beyond any sane input, and far below where a sum of squares overflows.
 inline constexpr double kLargestFeature = 1e12;
 // A raw value times its factor is 0, but for round-off, if it is no larger than this.

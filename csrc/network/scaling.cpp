@@ -48,6 +48,11 @@ ViewScaling::ViewScaling(std::vector<double> offsets, std::vector<double> factor
   }
 }
 
+bool ViewScaling::is_graded(int64_t column) const {
+  const int64_t lines = Ramps::kFixedLines + 2 * ramp_count_;
+  return table_[(column / kPanel * lines + Ramps::kIsGraded) * kPanel + column % kPanel] > 0;
+}
+
 Ramps ViewScaling::ramps() const { return {table_.data(), ramp_count_, panels_for(width())}; }
 
 float ViewScaling::score_of_entry(int64_t column, float scaled) const {

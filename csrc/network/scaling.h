@@ -21,6 +21,7 @@ class ViewScaling {
               bool is_sparse, const Ranks& ranks = {});
 
   int64_t width() const { return int64_t(offset.size()); }
+  bool is_graded(int64_t column) const;  // in a dense view
   bool has_ramps() const { return ramp_count_ > 0; }
   Ramps ramps() const;  // of a dense view
   // In a sparse view, the ramps map a value's size and keep its sign.

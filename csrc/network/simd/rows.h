@@ -130,9 +130,9 @@ void map_ramps(Rows values, int64_t rows, Ramps ramps, Rows judged) {
       store(row_of(values, i) + j, x == x ? score : line(Ramps::kFill));
       if (!judged.data) continue;
       const Vec excess =
-          line(Ramps::kHighTail) * max(x - knot, kZero) - line(Ramps::kLowTail) * below;
-      const Vec seen = line(Ramps::kIsGraded) * score +
-                       between(excess, splat(-kLargestExcess), splat(kLargestExcess));
+          line(Ramps::kHighTail) * max(x - knot, kZero) + line(Ramps::kLowTail) * below;
+      const Vec root = sqrt(1 + 2 * between(excess, kZero, splat(kLargestExcess))) - 1;
+      const Vec seen = line(Ramps::kIsGraded) * score + (below > 0 ? -root : root);
       store(row_of(judged, i) + j, x == x ? seen : x);
     }
   }

@@ -19,7 +19,7 @@ _SPARSE_SHARES = np.array([0, 0.25, 0.5, 0.75, 0.95])
 class Knots(NamedTuple):
     values: np.ndarray  # (knots, width) float64, in the column's own unit
     scores: np.ndarray  # (knots, width)
-    is_graded: np.ndarray  # (width,): whether the column has more than two values
+    is_graded: np.ndarray  # (width,): False for a flag, whose only values are 0 and 1
 
 
 def dense_knots(matrix: Matrix, rows: np.ndarray) -> Knots:
@@ -35,10 +35,11 @@ def dense_knots(matrix: Matrix, rows: np.ndarray) -> Knots:
         ordered.sort(axis=1)
         starts, counts = np.arange(len(ordered)) * n_rows, n_rows - np.isnan(ordered).sum(axis=1)
         values, ranks, n_values = _quantiles(ordered.ravel(), starts, counts, shares)
-        is_graded, is_upper = n_values > 2, (shares > shares[0])[:, None]
+        has_ranks, is_upper = n_values > 2, (shares > shares[0])[:, None]
         ends = ordered.ravel()[starts + is_upper * (counts - 1).clip(min=0)]
-        scores = np.where(is_graded, special.ndtri(ranks), is_upper)
-        parts.append((np.nan_to_num(np.where(is_graded, values, ends)), scores, is_graded))
+        scores = np.where(has_ranks, special.ndtri(ranks), is_upper)
+        is_graded = has_ranks | (ends != is_upper).any(axis=0)
+        parts.append((np.nan_to_num(np.where(has_ranks, values, ends)), scores, is_graded))
     return Knots(*(np.concatenate(same, axis=-1) for same in zip(*parts, strict=True)))
 
 

@@ -31,7 +31,7 @@ class Ranks(NamedTuple):
     scores: np.ndarray  # (knots, width)
     # The checks also see how far a value lies beyond the knots, at these (2, width) slopes.
     tails: np.ndarray
-    # (width,). Of a column with two values they see nothing else, so a rare flag is no fault.
+    # (width,). False for a flag of 0 and 1, of which they see nothing else, so a rare one is no fault.
     is_graded: np.ndarray
 
 
@@ -125,11 +125,14 @@ def _rank_scaler(matrix: Matrix, rows: np.ndarray) -> Scaler:
         _capped_spread(found._replace(low=knots.scores[0], high=knots.scores[-1])), factor > 0
     )
     scores = ((knots.scores - found.mean) * gain).astype(np.float32)
+    tails = _tail_slopes(scaler.ranks.knots, scores)
+    # A flag may be a count that has not yet passed 1. At half a score per step, it can reach 3.
+    tails[1] = np.where(knots.is_graded, tails[1], _inverse(2 * factor, factor > 0))
     return replace(
         scaler,
         fill=np.zeros(len(gain), np.float32),
         total_variance=float(np.square(found.deviation * gain).sum()),
-        ranks=scaler.ranks._replace(scores=scores, tails=_tail_slopes(scaler.ranks.knots, scores)),
+        ranks=scaler.ranks._replace(scores=scores, tails=tails),
     )
 
 

@@ -20,17 +20,17 @@ from .folds import Folds
 
 RANK = 32
 _SPARSE_RANK = 8  # a sparse view's axes would otherwise outweigh its network
-_RIDGE = 0.05  # of the mean variance, added to every direction's
+_RIDGE = 0.02  # of the mean variance, added to every direction's
 _FEWEST_ROWS = 10  # fewer cannot tell near from far
 _SAMPLE_ROWS, _SAMPLE_VALUES = (256, 2048), 2**22
 # With fewer groups, new rows often leave the training range, so each fold needs its own scaler.
 _GROUPS_TO_SHARE_A_SCALER = 500
-_FALSE_ALARMS = (
-    0.01  # the share of held-out rows with any view beyond its radius, before the margin
-)
-_MARGIN = 1.15
+# The share of held-out rows that have any view beyond its radius, before that is widened. Fewer
+# rows place it less surely, and widen it more.
+_FALSE_ALARMS = 0.02
+_MARGIN, _MARGIN_OF_ONE_ROW = 1.2, 25
 _MOST_BEYOND_USUAL = 4.0  # keeps a few faulty training rows from setting the radius
-_LEAST_RADIUS = 0.5
+_LEAST_RADIUS = 1.0
 _FEWEST_COLUMNS_TO_STICK = 3  # fewer are often all zero, or all average, by chance
 _SELDOM = 0.004
 
@@ -152,15 +152,18 @@ def fit_check(
 
 def _radii(distance: np.ndarray, rows: Samples) -> np.ndarray:
     """A class with over a quarter of its rows beyond the common radius gets its own."""
+    margin = _MARGIN + min(_MARGIN_OF_ONE_ROW / len(rows), 1)
 
     def radius(own: np.ndarray) -> float:
-        usual, high = np.quantile(own, [0.95, 1 - _FALSE_ALARMS / rows.present.shape[1]])
-        return max(_MARGIN * min(high, _MOST_BEYOND_USUAL * usual), _LEAST_RADIUS)
+        usual, high = np.quantile(
+            own, [0.95, 1 - _FALSE_ALARMS / rows.present.shape[1]], method="lower"
+        )
+        return max(margin * min(high, _MOST_BEYOND_USUAL * usual), _LEAST_RADIUS)
 
     n_classes, classes = rows.target.n_classes, rows.codes[:, 0]
     radii = np.full(n_classes, radius(distance), np.float32)
     if rows.target.is_exclusive:
-        beyond = np.bincount(classes, distance > radii[0] / _MARGIN, n_classes)
+        beyond = np.bincount(classes, distance > radii[0] / margin, n_classes)
         for k in np.flatnonzero(beyond > np.bincount(classes, minlength=n_classes) / 4):
             radii[k] = max(radii[k], radius(distance[classes == k]))
     return radii

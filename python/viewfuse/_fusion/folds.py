@@ -1,7 +1,8 @@
 """Which rows are held out. Unlike scikit-learn's splitters, these take classes of a single row.
 
 Neighbouring rows are often alike, as overlapping windows are. So without groups, a fold takes runs
-of consecutive rows from each class.
+of consecutive rows: the same stretches of the file for every class that is spread through it, and
+stretches of its own rows for any other.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,8 @@ from .._features.samples import Samples, spread_out
 ROWS_TO_REFIT = 1000
 _GROUPS_FOR_FEWER_FOLDS = 30
 _ROWS_FOR_TWO_FOLDS = 20_000  # a row with many labels counts as their number's square root
-_RUNS = 6  # per class, if the folds are fewer than five, so that each spans the file
+_RUNS = 6  # if the folds are fewer than five, so that each spans the file
+_FEWEST_TO_SPREAD = 100  # a smaller class needs its exact share in each fold
 _FEWEST_HELD_OUT, _HELD_OUT_VALUES = 2000, 2**20
 
 
@@ -43,7 +45,12 @@ class Folds:
         if len(samples) >= ROWS_TO_REFIT and len(stratum) >= _GROUPS_FOR_FEWER_FOLDS:
             is_large = len(samples) * samples.target.n_labels**0.5 >= _ROWS_FOR_TWO_FOLDS
             n_folds, n_runs = 2 if is_large else 3, _RUNS
-        of_row = _in_runs(np.arange(len(stratum)) % n_runs, stratum)[group] % n_folds
+        of_group = _in_runs(np.arange(len(stratum)) % n_runs, stratum) % n_folds
+        if seed is None:
+            place = np.argsort(np.argsort(np.unique(group, return_index=True)[1]))
+            by_place = place * n_runs // len(place) % n_folds
+            of_group = np.where(_is_spread(by_place, stratum, n_folds), by_place, of_group)
+        of_row = of_group[group]
         chosen = spread_out(
             len(samples), max(_FEWEST_HELD_OUT, _HELD_OUT_VALUES / samples.n_outputs)
         )
@@ -122,3 +129,17 @@ def _groups(samples: Samples, seed: int | None) -> tuple[np.ndarray, np.ndarray]
 def _in_runs(dealt: np.ndarray, stratum: np.ndarray) -> np.ndarray:
     """Each stratum keeps what was dealt to it, but in order."""
     return dealt[np.lexsort((dealt, stratum))]
+
+
+def _is_spread(fold: np.ndarray, stratum: np.ndarray, n_folds: int) -> np.ndarray:
+    """For each group, whether every fold has at least half of its fair share of the stratum.
+
+    Cutting such a class into runs of its own would misalign the classes: a fold's rows of one
+    month would then meet members that had seen that month only with another class.
+    """
+    _, kind = np.unique(stratum, return_inverse=True)
+    counts = np.bincount(kind * n_folds + fold, minlength=(kind.max() + 1) * n_folds).reshape(
+        -1, n_folds
+    )
+    total = counts.sum(axis=1)
+    return ((total >= _FEWEST_TO_SPREAD) & (2 * n_folds * counts.min(axis=1) >= total))[kind]

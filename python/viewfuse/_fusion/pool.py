@@ -29,9 +29,8 @@ OUTLIER_ODDS = 0.5
 # The fit starts from these, and a penalty holds it near them where the rows are few.
 _LOG_OVERLAP, _LOG_JOINT_OVERLAP = -1.0, 0.5
 _PRECISION_OF_SHARED, _PRECISION_OF_OWN, _PRECISION_OF_BIAS = 0.25, 4.0, 5.0
-_PRECISION_OF_SCALE = 0.5
+_PRECISION_OF_SCALE, _PRECISION_OF_JOINT = 0.5, 0.4
 _FEWEST_ROWS = 5
-T = {"power": 0.5, "share": 1, "joint": 0.4, "gtol": 5e-2}
 # Chance alone gives a member about this much information, in nats over all rows.
 LUCK = 3.0
 _MOST_VALUES = 2**21  # of the second stage's arrays
@@ -172,7 +171,9 @@ class _Targets(NamedTuple):
         shifted = logits - logits.max(-3, keepdims=True)
         odds = np.exp(shifted)
         total = odds.sum(-3)
-        losses = (np.log(total) - np.einsum("kln,...kln->...ln", self.probability, shifted)) * self.weight
+        losses = (
+            np.log(total) - np.einsum("kln,...kln->...ln", self.probability, shifted)
+        ) * self.weight
         odds *= (self.weight / total)[..., None, :, :]
         odds -= self.probability * self.weight[..., None, :, :]
         return losses.sum((-2, -1), dtype=np.float64), odds
@@ -232,7 +233,9 @@ def fit_pool(
     return _fit_overlaps(pool, evidence.take(chosen), targets, per_row)
 
 
-def _fit_members(log_alpha: np.ndarray, targets: _Targets, prior: np.ndarray) -> tuple[np.ndarray, ...]:
+def _fit_members(
+    log_alpha: np.ndarray, targets: _Targets, prior: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Calibrate each member as if it stood alone.
 
     Returns its scale, its (K, L) bias, and by how many nats it lowers the log loss beyond luck: in
@@ -292,7 +295,7 @@ def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.n
     weight, joint_weight = (np.stack([own[i] for own in by_pattern], axis=1 - i) for i in (0, 1))
     targets = targets._replace(weight=shares[:, None, None] * targets.weight)
     # A member repeats another as far as it knows more, so one that knows nothing does no harm.
-    level = np.log(worth / max(worth.max(), 1e-9) + 1e-3).astype(np.float32) * T["power"]
+    level = np.log(worth / max(worth.max(), 1e-9) + 1e-3).astype(np.float32) / 2
     views, joint = level[:n_views], level[n_views:]
     best_joint, is_other = joint.max(initial=-np.inf), 1 - np.eye(n_views, dtype=np.float32)
 
@@ -303,13 +306,15 @@ def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.n
             pool,
             overlap=np.exp(logs) * is_other,
             joint_overlap=np.exp(_LOG_JOINT_OVERLAP + x[1] + by_joint + best_joint - views),
-            joint_exponent=np.exp(x[2 + 3 * n_views :] + joint) / (n_joint + T["share"]),
+            joint_exponent=np.exp(x[2 + 3 * n_views :] + joint) / (n_joint + 1),
         )
 
     def loss(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tried = with_parameters(x)
         exponents, redundancy = tried._exponents(weight, joint_weight)
-        values, by_logits = targets.loss(pool._prior() + np.einsum("mpln,mkln->pkln", exponents, likelihood))
+        values, by_logits = targets.loss(
+            pool._prior() + np.einsum("mpln,mkln->pkln", exponents, likelihood)
+        )
         by_log_exponent = np.einsum("pkln,mkln->mpln", by_logits, likelihood) * exponents
         by_redundancy = (-by_log_exponent[:n_views] / redundancy).reshape(n_views, -1)
         by_pair = by_redundancy @ weight.reshape(n_views, -1).T * tried.overlap
@@ -318,12 +323,18 @@ def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.n
         shared = [by_pair.sum(), by_joint.sum()]
         return values, np.concatenate([shared, by_pair.sum(1), by_pair.sum(0), by_joint, own])
 
-    precision = np.repeat([_PRECISION_OF_SHARED, _PRECISION_OF_OWN, T["joint"]], [2, 3 * n_views, n_joint])
+    precision = np.repeat(
+        [_PRECISION_OF_SHARED, _PRECISION_OF_OWN, _PRECISION_OF_JOINT], [2, 3 * n_views, n_joint]
+    )
     curvature = precision + targets.weight[0].sum() * worth.max() / 100
     pool = with_parameters(_minimise(loss, precision, curvature))
-    agreements = [own.min(0)[rows] for own, rows in zip(by_pattern[0][2], evidence.present, strict=True)]
+    agreements = [
+        own.min(0)[rows] for own, rows in zip(by_pattern[0][2], evidence.present, strict=True)
+    ]
     least = [np.quantile(own, _CONFLICT_QUANTILE) if own.size else 0 for own in agreements]
-    return replace(pool, least_agreement=np.minimum(least, _MOST_CONFLICT_AGREEMENT).astype(np.float32))
+    return replace(
+        pool, least_agreement=np.minimum(least, _MOST_CONFLICT_AGREEMENT).astype(np.float32)
+    )
 
 
 def _minimise(
@@ -341,7 +352,7 @@ def _minimise(
         values, gradient = losses(x.clip(-20, 20).astype(np.float32))
         return values.sum() + precision @ x**2 / 2, (gradient + precision * x) * unit
 
-    options = {"maxiter": 50, "ftol": 1e-6, "gtol": T["gtol"]}
+    options = {"maxiter": 50, "ftol": 1e-6, "gtol": 0.05}
     found = minimize(penalised, np.zeros(len(unit)), jac=True, method="L-BFGS-B", options=options)
     return (found.x * unit).clip(-20, 20).astype(np.float32)
 

@@ -1,7 +1,7 @@
 """How typical a row is: the share of held-out rows, with the same views, that are stranger.
 
 Strangeness adds three signs, each standardised on the held-out rows: the distance from the nearest
-class's centre, the distance that the view checks measure, and the doubt about the answer.
+class's centre, the distance that the view checks measure, and the answer's entropy.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from .._features.samples import Samples
 from .checks import Placed
@@ -17,8 +18,8 @@ from .stored import StoredScores, patterns
 
 _MOST_CENTRES = 128
 _FEWEST_ROWS = 3  # the centre of fewer would be close to a training row
-_SHRINKAGE = 0.05
-_WEIGHTS = np.array([1.0, 0.5, 1.0])
+_SHRINKAGE = 0.2
+_WEIGHTS = np.array([1.0, 0.4, 1.0])
 _FAULT = 3.0  # the strangeness that a stuck or incomplete view adds
 
 
@@ -115,9 +116,9 @@ class Typicality:
         usual = self.distance.sum(axis=0) / (self.distance > 0).sum(axis=0).clip(min=1)
         from_class = to_centres[:, shown].sum(axis=1, dtype=np.float64).min(axis=1)
         from_data = (distance / (usual + 0.1))[:, shown].sum(axis=1, dtype=np.float64)
-        doubt = 1 - probability.max(axis=2).mean(axis=1, dtype=np.float64)
+        entropy = special.entr(probability).sum(axis=2).mean(axis=1, dtype=np.float64)
         return np.c_[
             np.log1p(from_class.clip(min=0)),
             np.log(0.1 + from_data.clip(min=0)),
-            np.log(doubt + 1e-3),
+            np.log(entropy + 1e-3),
         ]

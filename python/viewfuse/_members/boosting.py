@@ -19,14 +19,12 @@ _SMALL = 800  # rows
 # A round costs one tree per output, and a tree a pass over the columns that it may use.
 _MOST_COLUMNS_PER_ROUND = 400
 _FEWEST_ROWS = 30
+_FEWEST_SCREENED = 256
 _NAN_IS_MISSING, _DEFAULT_IS_LEFT = 8, 2  # bits of LightGBM's decision_type
 
 
-T = {"lr": 0.15, "lrk": 0.15, "keep": 256, "leaves": (6, 15), "extra": {}}
-
-
 def are_worth_their_time(features: Features, samples: Samples) -> bool:
-    width = min(len(tree_columns(features)), max(T["keep"], len(samples)))
+    width = min(len(tree_columns(features)), max(_FEWEST_SCREENED, len(samples)))
     per_round = len(_outputs(samples.target)) * width * _column_share(width)
     return len(samples) >= _FEWEST_ROWS and 0 < per_round <= _MOST_COLUMNS_PER_ROUND
 
@@ -54,7 +52,7 @@ def fit_trees(splits: Sequence[Split], seed: int, n_jobs: int | None) -> list[Tr
 
 
 def _column_share(width: int) -> float:
-    return float(np.clip(3 / max(width, 1) ** 0.5, 0.03, 0.7))
+    return min(3 / max(width, 1) ** 0.5, 0.7)
 
 
 def _settings(n_outputs: int, width: int, is_small: bool, seed: int) -> dict[str, Any]:
@@ -62,8 +60,8 @@ def _settings(n_outputs: int, width: int, is_small: bool, seed: int) -> dict[str
         "objective": "none",
         "metric": "none",
         "num_class": n_outputs,
-        "learning_rate": T["lr"] if n_outputs == 1 else T["lrk"],
-        "num_leaves": T["leaves"][not is_small],
+        "learning_rate": 0.15,
+        "num_leaves": 6 if is_small else 15,
         "min_data_in_leaf": 5 if is_small else 20,
         "feature_fraction": _column_share(width),
         "bagging_fraction": 0.8,
@@ -76,13 +74,13 @@ def _settings(n_outputs: int, width: int, is_small: bool, seed: int) -> dict[str
         "num_threads": 1,  # so that no OpenMP thread starts, which a forked child would wait for
         "seed": seed,
         "verbose": -1,
-    } | T["extra"]
+    }
 
 
 def _screened(split: Split) -> np.ndarray:
     """The trees' columns. Of more than there are rows, those that say the most by themselves."""
     features, rows = split.features, split.training
-    columns, most = tree_columns(features), max(T["keep"], len(rows))
+    columns, most = tree_columns(features), max(_FEWEST_SCREENED, len(rows))
     if len(columns) <= most:
         return columns
     truth = rows.centred_truth()
@@ -98,7 +96,10 @@ def _screened(split: Split) -> np.ndarray:
 def _table(rows: Samples, columns: np.ndarray) -> Any:
     """Some raw columns, with NaN for a blank."""
     pairs = zip(rows.views.matrices, spans(rows.views.widths), strict=True)
-    chosen = [(m, columns[(span.start <= columns) & (columns < span.stop)] - span.start) for m, span in pairs]
+    chosen = [
+        (m, columns[(span.start <= columns) & (columns < span.stop)] - span.start)
+        for m, span in pairs
+    ]
     table = side_by_side([matrix[rows.rows][:, own] for matrix, own in chosen if len(own)])
     return sparse.csr_matrix(table) if sparse.issparse(table) else table
 
@@ -149,7 +150,9 @@ class _Booster:
 
         self._split, self._columns, prior = split, _screened(split), split.training.prior()
         self._loss = _Loss(split.training, prior)
-        settings = _settings(len(_outputs(split.training.target)), len(self._columns), is_small, seed)
+        settings = _settings(
+            len(_outputs(split.training.target)), len(self._columns), is_small, seed
+        )
         training = lightgbm.Dataset(_table(split.training, self._columns), params=settings)
         self._booster = lightgbm.Booster(settings, training)
         self._can_split = any(map(training.feature_num_bin, range(training.num_feature())))

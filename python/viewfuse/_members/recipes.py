@@ -20,15 +20,10 @@ _FEWEST_UNITS = 16
 # Halfway up the range of the "exp" activation, so that the linear member is a softmax regression.
 _LINEAR_BIAS = 5.0
 MOST_LINEAR_OUTPUTS = 256  # with more, it would cost as much as all the networks
-T = {
-    "units": (64, 256),
-    "narrow": 9999,
-    "steps": 400,
-    "epochs": 20,
-    "most_steps": 1000,
-    "lin": 0.5,
-    "span_drop": 0.0,
-}
+_UNITS_FOR_FEW_OUTPUTS, _UNITS, _FEW_OUTPUTS = 128, 256, 8
+# A calibrated fit takes at least so many steps for so many classes, and on many rows fewer epochs.
+_CLASSES, _FEWEST_STEPS = (2, 4, 32, 64), (120, 200, 200, 400)
+_FEWEST_EPOCHS, _MOST_EPOCHS, _ENOUGH_STEPS = 8, 20, 1000
 
 
 def network_views(
@@ -75,7 +70,6 @@ def networks_job(
     # It rises from 0 towards a half as a view grows wider than the rows are many.
     dropout = (1 - len(rows) / np.array(features.views.widths)) / 2
     dropout = dropout.clip(min=settings.least_feature_dropout).astype(np.float32)
-    dropout[np.array(features.views.widths) == len(rows)] += T["span_drop"]
     return Job(
         networks=_first_networks(settings, rows, views, seed),
         scalers=features.scalers,
@@ -108,7 +102,6 @@ def linear_job(settings: NetworkSettings, features: Features, rows: Samples) -> 
         cosine_decay=True,
         penalties=Penalties(0, output_weights=variance / 2 * _per_row(len(rows)), biases=0),
         patience=None,
-        n_epochs=math.ceil(job.recipe.n_epochs * T["lin"]),
     )
     return replace(
         job,
@@ -122,8 +115,9 @@ def _default_epochs(settings: NetworkSettings, rows: Samples, n_batches: int) ->
     """Calibration makes up for a shorter training, except where the classes are many."""
     if not settings.is_calibrated:
         return max(30, math.ceil(400 / n_batches))
-    steps = np.interp(rows.target.n_classes, [2, 4, 32, 64], [120, 200, 200, T["steps"]])
-    return max(min(T["epochs"], max(8, T["most_steps"] // n_batches)), math.ceil(steps / n_batches))
+    steps = np.interp(rows.target.n_classes, _CLASSES, _FEWEST_STEPS)
+    enough = _ENOUGH_STEPS * max(1, rows.n_outputs / _FEW_OUTPUTS) // n_batches
+    return max(int(np.clip(enough, _FEWEST_EPOCHS, _MOST_EPOCHS)), math.ceil(steps / n_batches))
 
 
 def _first_networks(
@@ -159,9 +153,7 @@ def _label_offsets(rows: Samples) -> tuple[np.ndarray, np.ndarray]:
 
 def _hidden_sizes(settings: NetworkSettings, width: int, rows: Samples) -> list[int]:
     if isinstance(settings.hidden_layer_sizes, str):
-        hidden = [
-            T["units"][rows.n_outputs > T.get("few", 8) or sum(rows.views.widths) > T["narrow"]]
-        ]
+        hidden = [_UNITS if rows.n_outputs > _FEW_OUTPUTS else _UNITS_FOR_FEW_OUTPUTS]
     else:
         hidden = [int(size) for size in settings.hidden_layer_sizes]
     if hidden and settings.compact_wide_views and width > _WIDE:

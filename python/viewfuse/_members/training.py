@@ -62,7 +62,9 @@ class _EngineFit:
                 parts.append(engine.train(*epoch, first, end, min(self._threads, most_threads)))
                 self.remaining = max(self.remaining - (end - first) * step_cost, 1)
                 yield
-            totals = Totals._make(parts[0] if len(parts) == 1 else map(sum, zip(*parts, strict=True)))
+            totals = Totals._make(
+                parts[0] if len(parts) == 1 else map(sum, zip(*parts, strict=True))
+            )
             progress.end_epoch(totals, engine.largest_output_bias(), copy_networks)
             self._count_epoch()
             if progress.stopped:

@@ -3,8 +3,9 @@
 The names of its buffers are keys of the `state_dict`s that users keep of `CalibratedFusion`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,11 +91,12 @@ class Fusion(nn.Module):
         for view, (own, span) in enumerate(
             zip(self.discounts, spans(self.inputs.widths), strict=True)
         ):
-            x, measure = judged[:, span], fusion.distance
+            x = judged[:, span]
+            measure: Callable[..., Tensor] = fusion.distance
             if self.is_robust and self._is_sparse[view]:
                 x = fusion.without_largest(x)
             elif self.is_robust:
-                measure = fusion.robust_distance
+                measure = partial(fusion.robust_distance, is_graded=self.inputs.is_graded(span))
             distance = measure(x - own.centre, own.axes, own.precision)
             familiarity = fusion.familiarity_of(
                 distance, own.radii[named_class[:, view]], own.steepness

@@ -42,6 +42,10 @@ class Inputs(nn.Module):
         features = torch.where(is_known, scores, self.fill).masked_fill(is_missing, 0)
         return features, judged.masked_fill(is_missing, 0) if with_judged else features
 
+    def is_graded(self, columns: slice) -> Tensor | bool:
+        """False for a flag: see `Ranks`."""
+        return True if self.ranks is None else self.ranks.is_graded[columns] > 0
+
     def columns_of(self, views: range) -> slice:
         own = spans(self.widths)[views.start : views.stop]
         return slice(own[0].start, own[-1].stop)
@@ -63,7 +67,7 @@ class _Ranks(nn.Module):
         widths = [len(own.fill) for own in scalers]
         n_knots = max(len(own.ranks.knots) for own in scalers if own.ranks)
         knots, scores = np.zeros((2, n_knots, sum(widths)), np.float32)
-        tails, is_graded = np.zeros((2, sum(widths)), np.float32), np.zeros(sum(widths), np.float32)
+        tails, is_graded = np.zeros((2, sum(widths)), np.float32), np.ones(sum(widths), np.float32)
         for span, ranks in zip(spans(widths), (own.ranks for own in scalers), strict=True):
             if ranks:
                 lines = np.arange(n_knots).clip(max=len(ranks.knots) - 1)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 LARGEST_FEATURE = 1e12
-LARGEST_EXCESS = 3.0
+LARGEST_EXCESS = 1e4
 DEAD_CELL = 1e-5
 FILLING_STEPS, SOLVED = 4, 1e-8
 # These keep a sum over classes within float32.
@@ -32,9 +32,9 @@ def rank_scores(x: Tensor, knots: Tensor, slopes: Tensor, first_score: Tensor) -
 
 
 def excess(x: Tensor, knots: Tensor, tails: Tensor) -> Tensor:
-    """How far a value lies beyond the knots, in the unit of the scores."""
+    """How far a value lies beyond the knots: in the unit of the scores, and then by its root."""
     beyond = tails[1] * (x - knots[-1]).clamp(min=0) - tails[0] * (knots[0] - x).clamp(min=0)
-    return beyond.clamp(-LARGEST_EXCESS, LARGEST_EXCESS)
+    return beyond.sign() * ((1 + 2 * beyond.abs().clamp(max=LARGEST_EXCESS)).sqrt() - 1)
 
 
 def distance(x: Tensor, axes: Tensor, precision: Tensor) -> Tensor:
@@ -42,8 +42,10 @@ def distance(x: Tensor, axes: Tensor, precision: Tensor) -> Tensor:
     return precision * x.square().sum(1) - (x @ axes).square().sum(1)
 
 
-def robust_distance(x: Tensor, axes: Tensor, precision: Tensor) -> Tensor:
-    """The same without a row's NaN cells, and without the column that adds the most.
+def robust_distance(
+    x: Tensor, axes: Tensor, precision: Tensor, is_graded: Tensor | bool = True
+) -> Tensor:
+    """The same without a row's NaN cells, and without the graded column that adds the most.
 
     To leave a cell out is to give it the value that makes the distance least. Conjugate gradients
     find those of the blanks, and the worst column's has a closed form.
@@ -64,7 +66,7 @@ def robust_distance(x: Tensor, axes: Tensor, precision: Tensor) -> Tensor:
         before, left = left, residual.square().sum(1, keepdim=True)
         direction = residual + left / before.clamp(min=1e-30) * direction
     slope, diagonal = times_p(x), precision - axes.square().sum(1)
-    variance = torch.where(diagonal > 0, 1 / diagonal, 0)
+    variance = torch.where((diagonal > 0) & is_graded, 1 / diagonal, 0)
     return (x * slope).sum(1) - (slope.square() * variance).amax(1)
 
 

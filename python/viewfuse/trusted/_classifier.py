@@ -86,8 +86,8 @@ class TrustedClassifier(Candidate, OneClassPerRow):
     batch_size : int
         The most rows in a batch. An epoch's batches are of equal size, to within one row.
     max_epochs : int, optional
-        By default 20, or as many as make 200 steps if that is more (up to 400 for many classes).
-        Without calibration, 30 epochs or 400 steps.
+        By default 20: fewer on many rows, and more if that would make under 120 steps (up to 400
+        for many classes). Without calibration, 30 epochs or 400 steps.
     class_weight : dict or "balanced", optional
         Multiplies `sample_weight`.
     early_stopping : bool
