@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._common.checks import require
 from ._data.fitting import fit_schema
+from ._data.layout import ABSENT_COLUMNS
 from ._data.names import Selector, ViewSelectors
 from ._data.rows import check_same_order, read_groups, read_weights
 from ._data.schema import Schema
@@ -209,6 +210,8 @@ def restore_content(model: MultiViewClassifier, content: dict[str, Any]) -> None
     model._adopt_schema(schema)
     model._adopt_target(KINDS[target.pop("kind")].from_state(target))
     require(isinstance(content["reading"], dict | None), "reading")
+    require(getattr(model, "absent_columns", "error") in ABSENT_COLUMNS, "absent_columns")
+    require(isinstance(getattr(model, "n_jobs", None), Integral | None), "n_jobs")
     model.reading_ = content["reading"]
     with np.errstate(all="ignore"):
         model._restore_fitted_state(content["state"])

@@ -35,15 +35,15 @@ def require_array(
 
 
 def require_finite(state: Any, name: str, but: Collection[str] = ()) -> None:
-    """No NaN or infinity anywhere in nested dicts and lists, except under the keys in `but`."""
+    """No NaN, infinity or array of text in nested dicts and lists, but under the keys in `but`."""
     if isinstance(state, dict):
         for key in state.keys() - but:
             require_finite(state[key], key, but)
     elif isinstance(state, list | tuple):
         for item in state:
             require_finite(item, name, but)
-    elif (array := np.asarray(state)).dtype.kind == "f" and not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or infinity")
+    elif isinstance(state, float | np.floating | np.ndarray):
+        require(np.asarray(state).dtype.kind in "biuf" and np.isfinite(state).all(), name)
 
 
 def require_texts(values: Any, name: str, *, distinct: bool = False, or_none: bool = False) -> None:

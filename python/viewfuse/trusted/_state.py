@@ -8,9 +8,13 @@ import numpy as np
 from .._common.checks import require, require_array, require_finite
 from .._features.panel import Panel
 from .._fusion.guarantees import Guarantees, TopAnswers, TrueScores
+from .._fusion.pool import Pool
 from .._fusion.stored import StoredScores
 from .._fusion.typicality import Centres, Typicality
+from .._members.trees import Trees
 from .._model import Model
+
+_ONE = 1.001  # with round-off
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,15 +62,7 @@ class Fitted:
         )
         true_scores = state["true_scores"] and TrueScores(**state["true_scores"])
         top_answers = state["top_answers"] and TopAnswers(**state["top_answers"])
-        for stored in filter(None, (from_folds, from_calibrate)):
-            require_array(stored.evidence, "evidence", (None,) * 4, low=0)
-            require_array(stored.familiarity, "familiarity", (None, None), low=0, high=1)
-        for check in model.checks:
-            require_array(
-                check.radii, "radii", (model.rule.n_classes,), low=np.finfo(np.float32).tiny
-            )
-            require(check.steepness >= 0, "steepness")
-        return cls(
+        fitted = cls(
             model=model,
             most_blanks=state["most_blanks"],
             panel=state["panel"] and Panel(**state["panel"]),
@@ -80,6 +76,53 @@ class Fitted:
             ),
             held_out_scores=state["held_out_scores"],
         )
+        _check_model(model)
+        _check_held_out(fitted)
+        return fitted
+
+
+def _check_model(model: Model) -> None:
+    """The engine checks the sizes that it relies on, but takes any values."""
+    for check in model.checks:
+        require_array(check.radii, "radii", (model.rule.n_classes,), low=np.finfo(np.float32).tiny)
+        require(check.steepness >= 0, "steepness")
+    require(isinstance(model.rule.pool, Pool | None), "pool")
+    for member in model.members:
+        views = member.views
+        require(0 <= views.start < views.stop <= len(model.scalers), "a member's views")
+        if isinstance(member, Trees):
+            flat = member.roots, member.outputs, member.columns, member.thresholds, member.values
+            require(all(array.ndim == 1 for array in flat), "the trees' shapes")
+
+
+def _check_held_out(fitted: Fitted) -> None:
+    rule, guarantees = fitted.model.rule, fitted.guarantees
+    n_views, n_outputs = len(fitted.model.scalers), max(rule.n_labels, rule.n_classes)
+    if fitted.most_blanks is not None:
+        require_array(fitted.most_blanks, "most_blanks", (n_views,), low=0)
+    if (scores := guarantees.true_scores) is not None:
+        shape = (len(scores.probability),)
+        require_array(scores.probability, "probability", shape, "f", 0, _ONE)
+        require_array(scores.output, "output", shape, "iu", 0, n_outputs - 1)
+        require_array(scores.share, "share", shape, "f", 0, 1)
+    if (top := guarantees.top_answers) is not None:
+        shape = (len(top.probability),)
+        require_array(top.probability, "probability", shape, "f", 0, _ONE)
+        require_array(top.is_correct, "is_correct", shape, "b")
+        require_array(top.is_independent, "is_independent", shape, "b")
+        if top.is_usable is not None:
+            require_array(top.is_usable, "is_usable", (*shape, n_views), "b")
+    for stored in filter(None, (fitted.from_folds, guarantees.stored)):
+        n_rows, each_row = len(stored.codes), (rule.n_labels, rule.n_members, rule.n_classes)
+        require_array(stored.evidence, "evidence", (n_rows, *each_row), low=0)
+        require_array(stored.familiarity, "familiarity", (n_rows, n_views), "f", 0, _ONE)
+        require_array(stored.codes, "codes", (n_rows, rule.n_labels), "i", high=rule.n_classes - 1)
+        require_array(stored.is_independent, "is_independent", (n_rows,), "b")
+    if (typicality := fitted.typicality) is not None:
+        require(fitted.from_folds is not None, "from_folds")
+        n_rows = len(typicality.distance)
+        require_array(typicality.distance, "distance", (n_rows, n_views))
+        require_array(typicality.to_centres, "to_centres", (n_rows, n_views, None))
 
 
 def _arrays_of(stored: StoredScores | None) -> dict[str, np.ndarray] | None:
