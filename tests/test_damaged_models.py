@@ -37,7 +37,7 @@ ANSWERS = (
     *("accept", "check_views", "typicality", "explain", "view_scores"),
 )
 NEVER_NAN = ("predict_proba", "decision_function", "typicality")
-NEEDS_MORE = re.compile(r"ValueError.*(calibrat|without typicality|fit it again)")
+NEEDS_MORE = re.compile(r"ValueError.*(calibrat|without typicality|this model k(eeps|nows))")
 OTHER_VALUES = [None, -1, 0, 10**9, 0.5, "x", [], {}, {"$float": "nan"}, {"$range": [0, 10**9, 1]}]
 ARRAY_EDITS = {
     "fewer rows": lambda a: a[:-1],
@@ -123,7 +123,7 @@ def late_faults(path, rows, edited_path, n_edits):
         except ValueError:
             n_refused += 1
             continue
-        # A name that was changed, or a calibration that was taken out, makes another sound model.
+        # Changing a name, or taking out a part that old files lack, makes another sound model.
         is_same = model.view_columns_ == sound.view_columns_
         found = faults_of(model, rows, methods) if is_same else ()
         faults += [(*edits[i], *fault) for fault in found if not NEEDS_MORE.search(fault[1])]

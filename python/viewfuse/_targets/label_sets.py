@@ -60,10 +60,6 @@ class LabelSets(Target):
         parts = _codes_of(values.data, name), values.indices, values.indptr
         return sparse.csr_array(parts, shape=values.shape).toarray()[:, order]
 
-    def check_names(self, y: Any, name: str) -> None:
-        if self.column_order(y, name) != slice(None):
-            raise ValueError(f"{name} has the labels of fit in another order.")
-
     def column_order(self, y: Any, name: str) -> list[int] | slice:
         """The columns of y that hold the labels of the fit: by name, or in order without names."""
         numbers = list(map(str, range(self.n_labels)))
@@ -104,13 +100,9 @@ def _names_of(y: Any) -> list[str] | None:
 
 
 def _codes_of(values: np.ndarray, name: str) -> np.ndarray:
-    check_label_values(values, name)
-    return np.where(np.isnan(values), np.int8(UNKNOWN), values == 1)
-
-
-def check_label_values(values: np.ndarray, name: str) -> None:
     if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
         raise ValueError(
             f"A matrix {name} must hold 0 or 1 for each label, but holds {values[is_other][0]:g}. "
             "For labels of -1 and +1, pass y > 0. An unknown label is NaN."
         )
+    return np.where(np.isnan(values), np.int8(UNKNOWN), values == 1)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._common.checks import require
+from .._common.checks import require_array
 from .._common.messages import warn
 from .._common.threads import one_blas_thread
 from .._data.copies import TrainingSketch, copy_groups, merge_groups
@@ -205,6 +205,6 @@ class FittingTrusted(Parameters, MultiViewClassifier):
     def _restore_fitted_state(self, state: dict[str, Any]) -> None:
         self._adopt(Fitted.from_state(state))
         self._takes_roots, self._takes_tables = state["takes_roots"], False
-        require(len(self._takes_roots) == len(self.view_names_), "takes_roots")
+        require_array(np.array(self._takes_roots), "takes_roots", (len(self.view_names_),), "b")
         self._was_grouped, self._digest = state["was_grouped"], state["digest"]
         self._sketch = state["sketch"] and TrainingSketch(**state["sketch"])
