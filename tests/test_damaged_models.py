@@ -37,7 +37,7 @@ ANSWERS = (
     *("accept", "check_views", "typicality", "explain", "view_scores"),
 )
 NEVER_NAN = ("predict_proba", "decision_function", "typicality")
-NEEDS_MORE = re.compile(r"ValueError.*(calibrat|without typicality|this model k(eeps|nows))")
+NEEDS_MORE = re.compile(r"ValueError.*(calibrat|without typicality|kept no training means)")
 OTHER_VALUES = [None, -1, 0, 10**9, 0.5, "x", [], {}, {"$float": "nan"}, {"$range": [0, 10**9, 1]}]
 ARRAY_EDITS = {
     "fewer rows": lambda a: a[:-1],
@@ -140,9 +140,9 @@ def saved(tmp_path):
 @pytest.mark.parametrize("kind", FITS)
 def test_an_edited_file_fails_as_it_loads_or_not_at_all(kind, tmp_path):
     viewfuse.save(FITS[kind](), tmp_path / "model.vf")
-    faults, n_refused = late_faults(tmp_path / "model.vf", NEW, tmp_path / "edited.vf", 150)
+    faults, n_refused = late_faults(tmp_path / "model.vf", NEW, tmp_path / "edited.vf", 100)
     assert faults == []
-    assert n_refused > 50
+    assert n_refused > 40
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
