@@ -70,6 +70,7 @@ void share_rows(const KernelTable& kernels, const Batch& batch, Threads threads,
     workspace.reset(
         ::operator new(kernels.workspace_bytes(batch), std::align_val_t{kWorkspaceAlignment}));
   }
+  if (workers == 1) return kernel(0, batch.rows, workspaces[0].get());  // sets up only once
   std::atomic<int64_t> next{0};
   threads.run(workers, [&](int64_t worker) {
     for (int64_t begin; (begin = next.fetch_add(chunk_rows)) < batch.rows;) {

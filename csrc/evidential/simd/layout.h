@@ -39,12 +39,10 @@ class Layout {
   }
 
   // The last vector of a row ends with the last class, so it may overlap the one before.
-  // The repeated lanes are padding, and get an index past the classes.
-  Vec class_index(int64_t step) const {
-    if (lanes_are_rows) return splat(Real(step));
-    const int64_t first = step + 1 < steps ? step * kLanes : classes - kLanes;
-    return gather<Real>(
-        [&](int lane) { return Real(first + lane < step * kLanes ? classes : first + lane); });
+  // The repeated lanes are padding. This gives 0 for them, and 1 for the others.
+  Vec is_class_in_last_step() const {
+    const int64_t padding = lanes_are_rows ? 0 : steps * kLanes - classes;
+    return gather<Real>([&](int lane) { return Real(lane >= padding); });
   }
 
   // Where an array over classes holds class k of the tile's row `lane`.

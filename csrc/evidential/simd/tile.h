@@ -59,9 +59,8 @@ class Tile : public Layout {
     is_class = take(), is_wrong = take(), soft_target = take();
     scratch = take(), second_scratch = take();
     pairs = next;
-    for (int64_t k = 0; k < steps; ++k) {
-      is_wrong[k] = is_class[k] = keep(class_index(k) < Real(classes), splat(1));
-    }
+    for (int64_t k = 0; k < steps - 1; ++k) is_wrong[k] = is_class[k] = splat(1);
+    is_wrong[steps - 1] = is_class[steps - 1] = is_class_in_last_step();
   }
 
   const Batch& batch;
@@ -190,17 +189,22 @@ class Tile : public Layout {
 
   void activate(View& view, bool exact) {
     Vec *const values = view.evidence, *const slopes = view.slope;
+    const auto prefetch = prefetcher(&view - views);
     switch (batch.activation) {
       case Activation::kNone:
-        return add_up(view, [&](int64_t k) { return values[k] < 0 ? splat(kNan) : values[k]; });
+        return add_up(view, [&](int64_t k) {
+          prefetch(k);
+          return values[k] < 0 ? splat(kNan) : values[k];
+        });
       case Activation::kRelu:
         return add_up(view, [&](int64_t k) {
+          prefetch(k);
           slopes[k] = keep(values[k] > 0, splat(1));
           return values[k] = max(values[k], kZero);
         });
       case Activation::kSoftplus:
         // Two short loops overlap their iterations better than one long one.
-        for (int64_t k = 0; k < steps; ++k) slopes[k] = exp(-abs(values[k]));
+        for (int64_t k = 0; k < steps; ++k) prefetch(k), slopes[k] = exp(-abs(values[k]));
         return add_up(view, [&](int64_t k) {
           const Vec z = values[k], small = slopes[k];
           if (gradient_) slopes[k] = (z > 0 ? splat(1) : small) / (small + 1);
@@ -208,6 +212,7 @@ class Tile : public Layout {
         });
       case Activation::kExp:
         return add_up(view, [&](int64_t k) {
+          prefetch(k);
           const Vec z = values[k], evidence = exp(min(z, splat(kExpLimit)));
           slopes[k] = keep(z <= kExpLimit, evidence);
           return values[k] = evidence;
@@ -217,11 +222,7 @@ class Tile : public Layout {
 
   template <class EvidenceAtStep>
   VIEWFUSE_INLINE void add_up(View& view, EvidenceAtStep evidence) {
-    const auto prefetch = prefetcher(&view - views);
-    const Vec total = sum([&](int64_t k) {
-                        prefetch(k);
-                        return Sums<1>{evidence(k)};
-                      }).value[0];
+    const Vec total = sum([&](int64_t k) { return Sums<1>{evidence(k)}; }).value[0];
     poison = total <= kMostEvidence ? poison : splat(kNan);
     set_strength(view, view.total = total);
     view.certainty = total * view.inverse_strength;
