@@ -4,6 +4,9 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from bench import multilabel_figures
 from bench.experiments import cisf as experiments
@@ -29,6 +32,27 @@ def test_average_precision(real_data, name, kernel, splits, target):
         model = CISFClassifier(sizes, kernel=kernel, random_state=0).fit(X[train], Y[train])
         precisions.append(ranking_average_precision(Y[test], model.decision_function(X[test])))
     assert np.mean(precisions) >= target
+
+
+def test_the_individual_maps_bring_the_defaults_level_with_ridge_regression(real_data):
+    means = []
+    for name, n_splits in [("emotions", 10), ("scene", 4), ("birds", 10)]:
+        views, Y = real_data(name)
+        X, sizes = stack_views(views)
+        ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-1, 6, 15)))
+        models = CISFClassifier(sizes), CISFClassifier(sizes, individual=False), ridge
+        precisions = [
+            [
+                experiments.validation_precision(m.fit(X[train], Y[train]), X[test], Y[test])
+                for m in models
+            ]
+            for train, test in islice(twenty_splits(len(Y)), n_splits)
+        ]
+        means.append(np.mean(precisions, axis=0))
+    default, without_individual, ridge = np.transpose(means)
+    assert (default - ridge).min() > -0.005
+    assert (default - ridge).mean() > 0
+    assert (default - without_individual).mean() > 0.003
 
 
 @pytest.mark.parametrize(("name", "target"), [("emotions", 0.73), ("scene", 0.77)])

@@ -69,7 +69,7 @@ class CISFClassifier(BaseCISF):
         Nuclear-norm penalty on the common scores, in units of sqrt(nu). Useful up to 0.5.
     eta : float, default=1.0
         Ridge penalty on the individual maps: in units of the views' own ridges if they are joint,
-        and of a view's total variance if separate. Useful from 0.1.
+        and of a view's total variance if separate. Useful from 0.1 to 10.
     kappa : float, default=0.1
         Pull of the label correlation towards the identity, in units of nu.
     ridge : float or "auto", default="auto"
