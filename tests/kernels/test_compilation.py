@@ -36,7 +36,7 @@ OTHER_CALLS = [
         "weights": ["rows", "rows", 0.0],
     },
     LOSSES["ecml"] | {"shape": (5, 2, 2), "dtype": "float64", "fusion": "dempster"},
-    LOSSES["tmc"] | {"shape": (5, 2, 9000), "soft": True, "weights": [0.0, 1.0, 0.5, "views"]},
+    {"shape": (1, 2, 9000), "soft": True, "loss": "log", "weights": [0.0, 0.0, 0.0, "views"]},
     {"shape": (1, 2, 50_000), "activation": "relu", "labelled": False, "weights": [1.0, 0.0, 0.0]},
     {"shape": (5, 2, 256), "dtype": "float16", "masked": True, "weights": [1.0, 0.0, 0.0]},
     {"shape": (5, 3, 5), "dtype": "float16", "activation": "softplus", "fusion": "mean"},

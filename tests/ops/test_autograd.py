@@ -154,6 +154,19 @@ def test_under_activation_checkpointing(backend):
         assert_gradients(torch.autograd.grad(again, logits, retain_graph=True)[0], expected)
 
 
+@pytest.mark.parametrize("classes", [5, 131])
+def test_the_gradient_of_the_mean_conflict_alone(backend, classes):
+    """All pairs of a row then weigh the same, which the C++ kernel turns to account."""
+    logits, _ = random_batch(20, 4, classes, activation="exp")
+    options = {"activation": "exp", "mask": torch.rand(20, 4) > 0.3}
+
+    def conflict(x, **options):
+        return ops.opinion(x, **options).conflict
+
+    truth = REFERENCE.with_gradient(conflict, logits.double(), **options)[1]
+    assert_gradients(backend.with_gradient(conflict, logits, **options)[1], truth, atol=1e-7)
+
+
 @on_kernels
 def test_one_launch_each_way_and_never_the_reference(backend, monkeypatch):
     logits, target = small_problem()

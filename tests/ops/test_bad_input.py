@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.ops.backends import on_each_backend, random_batch
+from tests.ops.backends import on_each_backend, random_batch, upstream_for
 from tests.test_numpy import WRAPPING_INDICES
 from viewfuse import ops
 
@@ -29,6 +29,16 @@ def test_bad_evidence_gives_nan_in_its_own_row_alone(backend, activation, value,
         assert result[~is_bad].isfinite().all()
     assert gradient[is_bad].isnan().any()
     assert gradient[~is_bad].isfinite().all()
+
+
+@pytest.mark.parametrize("value", [torch.inf, torch.nan])
+def test_the_gradient_of_a_sum_marks_the_same_rows_as_its_value(backend, value):
+    logits = torch.randn(4, 3, 5)
+    logits[2, 1, -1] = value
+    fused, gradient = backend.with_gradient(ops.accumulate_evidence, logits, activation="softplus")
+    assert gradient[2].isnan().any()
+    truth = logits.sigmoid() * upstream_for(fused)[:, None]
+    torch.testing.assert_close(gradient[[0, 1, 3]], truth[[0, 1, 3]])
 
 
 @pytest.mark.parametrize("activation", ["relu", "softplus", "exp"])

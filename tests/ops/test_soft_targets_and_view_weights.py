@@ -67,6 +67,19 @@ def test_both_with_missing_views_in_every_layout(backend, method, shape):
         assert (gradient[~mask] == 0).all()
 
 
+@on_kernels
+def test_both_on_a_row_that_a_gpu_reads_in_chunks(backend):
+    logits, target, _ = masked_batch(1, 1, 9000, torch.float64)
+    logits = logits.normal_()
+    logits[0, 0, -1] = 1e6  # a dominant class, in the last chunk
+    options = METHODS[2] | {"view_loss_weight": 0, "view_weight": [0.5]}
+    actual, truth = (
+        on.with_gradient(ops.trusted_loss, logits, target, **options) for on in (backend, REFERENCE)
+    )
+    assert_values(actual[0], truth[0], rtol=1e-9)
+    assert_gradients(actual[1], truth[1], rtol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [(3,), (8, 3)], ids=str)
 @each_method
 @on_each_backend
