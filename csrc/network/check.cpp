@@ -22,7 +22,7 @@ Weights axes_of(const CheckArrays& arrays, const ViewScaling& view) {
 
 Measures::Measures(int64_t capacity, int64_t width, int64_t rank)
     : distance(capacity),
-      has_blanks(capacity),
+      is_too_near(capacity),
       coordinates(capacity, rank),
       centred(capacity, width),
       pull(capacity, width),
@@ -55,13 +55,15 @@ ViewCheck::ViewCheck(const CheckArrays& arrays, const ViewScaling& view, const K
     // A flag that is far from both of its values is a fault by itself, so it is never left out.
     variance_.data()[j] = diagonal > 0 && !view.is_sparse && view.is_graded(j) ? 1 / diagonal : 0;
   }
-  if (!view.is_sparse) {
-    transposed_axes_.emplace(transposed.data(), rank(), width, Weights::Layout::kPanelsOfOutputs);
-  }
+  if (view.is_sparse) return;
+  transposed_axes_.emplace(transposed.data(), rank(), width, Weights::Layout::kPanelsOfOutputs);
+  if (arrays.idle.empty()) return;
+  require(int64_t(arrays.idle.size()) == width, "A check does not fit its view.");
+  std::copy_n(arrays.idle.begin(), width, idle_.emplace(whole_panels(width)).data());
 }
 
 void ViewCheck::measure(const ViewBatch& view, int64_t rows, Measures& out) const {
-  std::fill_n(out.has_blanks.begin(), rows, 0);
+  std::fill_n(out.is_too_near.begin(), rows, least_distance_ > 0);
   view.is_sparse() ? measure_sparse(view, rows, out) : measure_dense(view, rows, out);
   for (int64_t i = 0; i < rows; ++i) {
     float& distance = out.distance[i];
@@ -72,6 +74,11 @@ void ViewCheck::measure(const ViewBatch& view, int64_t rows, Measures& out) cons
       float* along = out.coordinates[i];
       distance = precision_ * distance - kernels_->subtract(along, nullptr, panels_for(rank()), along);
     }
+    if (!out.is_too_near[i] || distance < least_distance_) continue;
+    const auto from_idle = [&] {
+      return kernels_->subtract(view.judged[i], idle_->data(), panels_for(axes_.inputs()), out.work[0]);
+    };
+    out.is_too_near[i] = idle_ && precision_ * from_idle() < least_distance_;
   }
 }
 
@@ -102,8 +109,9 @@ void ViewCheck::measure_dense(const ViewBatch& view, int64_t rows, Measures& out
   for (int64_t i = 0; i < rows; ++i) {
     out.distance[i] =
         kernels_->subtract(features[i], centre_.data(), panels_for(axes_.inputs()), out.centred[i]);
-    out.has_blanks[i] = std::isnan(out.distance[i]);
-    if (out.has_blanks[i]) fill_blanks(out.centred[i], out.work);
+    if (!std::isnan(out.distance[i])) continue;
+    out.is_too_near[i] = false;
+    fill_blanks(out.centred[i], out.work);
   }
   kernels_->multiply(out.centred, rows, axes_.panels(), {}, out.coordinates);
   if (is_robust_) kernels_->multiply(out.coordinates, rows, transposed_axes_->panels(), {}, out.pull);

@@ -17,6 +17,8 @@ struct CheckArrays {
   float least_distance = 0, least_live_cells = 0;  // a view with less of either is stuck
   // Whether the distance leaves out the blank cells and the worst column.
   bool is_robust = false;
+  // The features of the raw training mean, if they differ from the centre: (width), or empty.
+  std::vector<float> idle = {};
 };
 
 // One view's distances, for a block of rows.
@@ -24,7 +26,7 @@ struct Measures {
   Measures(int64_t capacity, int64_t width, int64_t rank);
 
   std::vector<float> distance;
-  std::vector<uint8_t> has_blanks;
+  std::vector<uint8_t> is_too_near;  // to the centre or the raw mean, with no cell blank
   RowBuffer coordinates;         // x axes
   RowBuffer centred, pull, work;  // for `measure` alone
 };
@@ -43,9 +45,7 @@ class ViewCheck {
 
   template <class CountLiveCells>
   bool is_stuck(const Measures& measures, int64_t i, CountLiveCells count_live_cells) const {
-    const bool is_too_near =
-        least_distance_ > 0 && measures.distance[i] < least_distance_ && !measures.has_blanks[i];
-    return is_too_near || (least_live_cells_ > 0 && count_live_cells() < least_live_cells_);
+    return measures.is_too_near[i] || (least_live_cells_ > 0 && count_live_cells() < least_live_cells_);
   }
 
   int64_t rank() const { return axes_.outputs(); }
@@ -60,6 +60,7 @@ class ViewCheck {
   Weights axes_;
   std::optional<Weights> transposed_axes_;
   Floats centre_;
+  std::optional<Floats> idle_;
   Floats variance_;  // of each column, given the others: 1 over P's diagonal
   std::vector<float> radii_;
   float precision_, steepness_, least_distance_, least_live_cells_;

@@ -73,7 +73,10 @@ struct Ramps {
   int64_t count, panels;  // without ramps, a value stays as it is
 };
 // The checks see a value that lies e scores beyond the training range as sqrt(1 + 2 e) - 1 beyond.
-inline constexpr float kLargestExcess = 1e4f;
+inline constexpr float kLargestExcess = 2e3f;
+// Of the worst column's share of a distance, this much is taken out. The rest outweighs the
+// round-off of an enormous value, which only a scaling without ranks lets through.
+inline constexpr float kWorstTakenOut = 1 - 1e-5f;
 // Far beyond any sane input, and far below where a sum of squares overflows.
 inline constexpr double kLargestFeature = 1e12;
 // A raw value times its factor is 0, but for round-off, if it is no larger than this.

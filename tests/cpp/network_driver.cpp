@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kRows = 101, kBatches = 4, kClasses = 3, kDraws = 50;
 constexpr int64_t kWidths[] = {5, 300, 70}, kViews = 3, kWidth = 375;
 
-void require(bool holds, const std::string& what) {
+void expect(bool holds, const std::string& what) {
   if (holds) return;
   std::fprintf(stderr, "failed: %s\n", what.c_str());
   std::exit(1);
@@ -30,7 +30,7 @@ void require(bool holds, const std::string& what) {
 float largest_gap(const std::vector<float>& a, const std::vector<float>& b) {
   float gap = 0;
   for (size_t i = 0; i < a.size(); ++i) {
-    require(std::isfinite(a[i] - b[i]), "results are finite");
+    expect(std::isfinite(a[i] - b[i]), "results are finite");
     gap = std::max(gap, std::abs(a[i] - b[i]));
   }
   return gap;
@@ -62,8 +62,16 @@ struct Data {
   std::vector<ViewScaling> scaling(bool last_is_sparse) const {
     std::vector<ViewScaling> found;
     for (const int64_t width : kWidths) {
-      found.push_back({std::vector<double>(width), std::vector<double>(width, 0.5),
-                       std::vector<float>(width, 0.1f), last_is_sparse && width == kWidths[2]});
+      Ranks ranks;  // the first view has none
+      for (const float knot : {0.0f, 0.3f, 0.3f, 1.0f}) {
+        if (width == kWidths[0]) break;
+        ranks.knots.insert(ranks.knots.end(), width, knot);
+        ranks.scores.insert(ranks.scores.end(), width, std::sqrt(knot));
+        ranks.tails.assign(2 * width, 1), ranks.is_graded.assign(width, 1);
+      }
+      found.emplace_back(std::vector<double>(width), std::vector<double>(width, 0.5),
+                         std::vector<float>(width, 0.1f), last_is_sparse && width == kWidths[2],
+                         ranks);
     }
     return found;
   }
@@ -150,62 +158,80 @@ std::vector<float> train(const Data& data, const Shape& shape, const std::string
     losses.push_back(float((first.loss + rest.loss) / (first.count + rest.count)));
   }
   trainer.copy_to(parameters.networks);
-  require(trainer.largest_output_bias() < 1, "the biases stay small");
+  expect(trainer.largest_output_bias() < 1, "the biases stay small");
   return losses;
 }
 
-ModelArrays model_of(const Data& data, const Shape& shape, Parameters& parameters, int variant) {
-  ModelArrays model;
-  model.scaling = data.scaling(shape.sparse);
-  model.view_was_trained = {1, 1, 1};
+struct Model {
+  ScorerArrays scorer;
+  FusionRule rule;
+};
+constexpr int64_t kMembers = kViews + 2;
+
+// The second view's evidence is given, and the last member is two trees that read every view.
+Model model_of(const Data& data, const Shape& shape, Parameters& parameters, int variant) {
+  const auto all = [](int64_t count, float value) { return std::vector<float>(count, value); };
+  const auto drawn = [&](int64_t count) {
+    const float* values = parameters.draw(count);
+    return std::vector<float>(values, values + count);
+  };
+  Model model{{data.scaling(shape.sparse), {1, 1, 1}, {}, {}, shape.labels, kClasses}, {}};
   for (const NetworkArrays& network : parameters.networks)
-    model.members.push_back({network, network});
+    model.scorer.members.emplace_back(std::vector<NetworkArrays>{network, network});
+  model.scorer.members[1] = GivenMember{1};
+  model.scorer.members.emplace_back(TreeArrays{{0, 1},
+                                               {0, 2},
+                                               {0, 17, kWidth - 1, 0, 0},
+                                               {1, 0, 0.5, 0, 0},
+                                               {1, 2, 0, 3, 4, 2, 3, 4, 4, 3, 3, 3, 4, 4, 4},
+                                               {0, 0.1f, 0.2f, -1, 1}});
   for (const int64_t width : kWidths) {
-    float* radii = parameters.draw(kClasses);
-    std::fill_n(radii, kClasses, 0.25f * width);
-    model.discounts.push_back(
-        {width, 3, kClasses, parameters.draw(width), parameters.draw(width * 3), radii, 1, 4});
+    model.scorer.checks.push_back({drawn(width), drawn(width * 3), all(kClasses, 0.25f * width), 2,
+                                   4, 0, variant == 2 ? 4.0f : 0.0f, variant > 0});
   }
-  model.rule.labels = shape.labels;
-  model.rule.fusion = evidential::Fusion::kDempster;
+  model.rule = {{1, 1, 1}, kMembers, shape.labels, kClasses, evidential::Fusion::kDempster, {}, {}};
   if (variant == 1) model.rule.agreement = {{0.1f, 0, -0.1f}, 0.5f, 0.6f, 2};
   if (variant == 2) {
-    const auto all = [](int64_t count, float value) { return std::vector<float>(count, value); };
     const int64_t outputs = shape.labels * kClasses;
-    model.rule.pool = {
-        all(outputs, -std::log(3.0f)),       all(kViews + 1, 2), all(outputs * (kViews + 1), 0.1f),
-        all(kViews * kViews, 0.3f),          all(kViews, 1),     {0.5f},
-        all(shape.labels * (kViews + 1), 3), {1, 1, 1},          0.5f};
-    for (DiscountArrays& discount : model.discounts) discount.least_live_cells = 4;
+    model.rule.pool = {all(outputs, -std::log(3.0f)),       all(kMembers, 2),
+                       all(outputs * kMembers, 0.1f),       all(kViews * kViews, 0.3f),
+                       all(kViews, 1),                      {0.5f, 0.2f},
+                       all(shape.labels * (kViews + 1), 3), 0.5f};
   }
   return model;
 }
 constexpr int kFusionVariants = 3;
 
 // Every output, one after the other, from `threads` threads at once.
-std::vector<float> predict(const Data& data, const ModelArrays& model, const std::string& build,
-                           int threads) {
-  const Predictor predictor(model, build);
+std::vector<float> answer(const Data& data, const Model& model, const std::string& build,
+                          int threads) {
+  const Scorer scorer(model.scorer, build);
+  const Fusion fusion(model.rule, build);
+  const std::vector<float> given(kRows * scorer.labels() * kClasses, 2);
   Answers answers;
   std::deque<std::vector<float>> outputs;
   const auto room = [&](int64_t width) {
-    return outputs.emplace_back(kRows * predictor.labels() * width, NAN).data();
+    return outputs.emplace_back(kRows * scorer.labels() * width, NAN).data();
   };
   answers.belief = room(kClasses), answers.probability = room(kClasses);
   answers.uncertainty = room(1), answers.entropy = room(1), answers.conflict = room(1);
   answers.view_probability = room(kViews * kClasses), answers.view_uncertainty = room(kViews);
   answers.pairwise_conflict = room(kViews * kViews), answers.evidence = room(kClasses);
-  answers.logits = room(predictor.members() * kClasses);
-  answers.log_alpha = room(predictor.members() * kClasses);
+  answers.member_evidence = room(kMembers * kClasses);
+  answers.coordinates = outputs.emplace_back(kRows * kViews * scorer.largest_rank(), NAN).data();
   answers.distance = outputs.emplace_back(kRows * kViews, NAN).data();
-  answers.nearness = outputs.emplace_back(kRows * kViews, NAN).data();
+  answers.familiarity = outputs.emplace_back(kRows * kViews, NAN).data();
 
   std::vector<std::thread> team;
   for (int t = 0; t < threads; ++t) {
     const int64_t first = t, end = t + 1 < threads ? t + 1 : kRows;  // single rows, then the rest
-    team.emplace_back([&, first, end] { predictor.predict(data.raw, first, end, answers); });
+    team.emplace_back([&, first, end] { predict(scorer, &fusion, data.raw, given.data(), first, end, answers); });
   }
   for (std::thread& thread : team) thread.join();
+  OpinionFields again;
+  again.probability = room(kClasses);
+  fuse(fusion, answers.member_evidence, answers.familiarity, kRows, again);
+  expect(outputs.back() == outputs[1], "stored scores fuse as fresh ones");
   std::vector<float> all;
   for (const auto& output : outputs) {
     for (const float value : output) all.push_back(std::asinh(value));  // evidence can be large
@@ -216,29 +242,29 @@ std::vector<float> predict(const Data& data, const ModelArrays& model, const std
 void check_builds_and_threads(const Data& data, const Shape& shape) {
   Parameters portable(shape);
   const std::vector<float> expected_losses = train(data, shape, "portable", 1, portable);
-  require(expected_losses.back() < expected_losses.front(), "the loss falls");
+  expect(expected_losses.back() < expected_losses.front(), "the loss falls");
   for (const std::string& build : evidential::instruction_sets()) {
     Parameters alone(shape), shared(shape);
     const std::vector<float> losses = train(data, shape, build, 1, alone);
-    require(largest_gap(losses, expected_losses) < 1e-3, build + " trains as the portable build");
-    require(
+    expect(largest_gap(losses, expected_losses) < 1e-3, build + " trains as the portable build");
+    expect(
         train(data, shape, build, 3, shared) == losses && shared.flattened() == alone.flattened(),
         build + " trains alike with three threads");
     if (!bfloat16_kernels_for(build)) continue;
     Parameters rounded(shape), rounded_and_shared(shape);
-    require(largest_gap(train(data, shape, build, 1, rounded, true), losses) < 1e-2,
+    expect(largest_gap(train(data, shape, build, 1, rounded, true), losses) < 1e-2,
             "bfloat16 trains nearly as float32");
     train(data, shape, build, 3, rounded_and_shared, true);
-    require(rounded.flattened() == rounded_and_shared.flattened(),
+    expect(rounded.flattened() == rounded_and_shared.flattened(),
             "bfloat16 trains alike with three threads");
   }
   for (int variant = 0; variant < kFusionVariants; ++variant) {
-    const ModelArrays model = model_of(data, shape, portable, variant);
-    const std::vector<float> expected = predict(data, model, "portable", 1);
+    const Model model = model_of(data, shape, portable, variant);
+    const std::vector<float> expected = answer(data, model, "portable", 1);
     for (const std::string& build : evidential::instruction_sets()) {
-      const std::vector<float> found = predict(data, model, build, 1);
-      require(largest_gap(found, expected) < 1e-3, build + " predicts as the portable build");
-      require(predict(data, model, build, 3) == found, build + " predicts alike in three threads");
+      const std::vector<float> found = answer(data, model, build, 1);
+      expect(largest_gap(found, expected) < 1e-3, build + " predicts as the portable build");
+      expect(answer(data, model, build, 3) == found, build + " predicts alike in three threads");
     }
   }
 }
@@ -269,46 +295,49 @@ void check_bfloat16_products(const std::string& build, int64_t rows, int64_t inp
   (transposing ? transposing : bfloat16.pair_rows)(a, rows, panels_for(inputs), a_rows);
   bfloat16.pair_rows(b, rows, panels_for(outputs), b_rows);
 
-  const auto require_same_product = [&](Panels pairs, const char* what) {
+  const auto expect_same_product = [&](Panels pairs, const char* what) {
     bfloat16.multiply(a_columns, rows, pairs, {}, found);
     for (int64_t i = 0; i < rows; ++i) {
-      require(std::equal(found[i], found[i] + outputs, expected[i]), what);
+      expect(std::equal(found[i], found[i] + outputs, expected[i]), what);
     }
   };
   kernels.multiply(a, rows, exact.panels(), {}, expected);
-  require_same_product(paired.pairs(), "bfloat16 multiplies as float32");
+  expect_same_product(paired.pairs(), "bfloat16 multiplies as float32");
 
   const AdamStep step{0.1f, 1, 0};
   kernels.descend(a, b, rows, exact.trainable(), step);
   bfloat16.descend(a_rows, b_rows, pairs_for(rows), paired.trainable(), step);
   std::vector<float> moved(values.size());
   exact.copy_to(values.data()), paired.copy_to(moved.data());
-  require(largest_gap(moved, values) < 1e-4, "bfloat16 descends as float32");
+  expect(largest_gap(moved, values) < 1e-4, "bfloat16 descends as float32");
   bfloat16.multiply(a_columns, rows, paired.pairs(), {}, expected);
   paired.add_pairs(bfloat16);
-  require_same_product(paired.pairs(), "a step rounds the new weights");
+  expect_same_product(paired.pairs(), "a step rounds the new weights");
 }
 
 template <class Function>
-void require_refusal(const std::string& what, Function function) {
+void expect_refusal(const std::string& what, Function function) {
   try {
     function();
   } catch (const std::invalid_argument&) {
     return;
   }
-  require(false, what + " is refused");
+  expect(false, what + " is refused");
 }
 
 void check_refusals(const Data& data) {
   const Shape shape{{4}, true, false, 1};
   Parameters parameters(shape);
-  ModelArrays model = model_of(data, shape, parameters, 0);
-  require_refusal("a row past the end",
-                  [&] { Predictor(model, "portable").predict(data.raw, 0, kRows + 1, {}); });
-  require_refusal("an unknown build", [&] { Predictor(model, "abacus"); });
-  model.members[0][0].layers[0].inputs += 1;
-  require_refusal("a layer of the wrong width", [&] { Predictor(model, "portable"); });
-  require_refusal("a task that throws", [] {
+  ScorerArrays model = model_of(data, shape, parameters, 0).scorer;
+  expect_refusal("a row past the end",
+                  [&] { predict(Scorer(model, "portable"), nullptr, data.raw, nullptr, kRows, kRows + 1, {}); });
+  expect_refusal("an unknown build", [&] { Scorer(model, "abacus"); });
+  ScorerArrays circular = model;
+  std::get<TreeArrays>(circular.members.back()).children[3] = 0;
+  expect_refusal("a tree that leads back", [&] { Scorer(circular, "portable"); });
+  std::get<0>(model.members[0])[0].layers[0].inputs += 1;
+  expect_refusal("a layer of the wrong width", [&] { Scorer(model, "portable"); });
+  expect_refusal("a task that throws", [] {
     Team(3).share(8, [](int64_t task, int) {
       if (task == 5) throw std::invalid_argument("task");
     });

@@ -7,7 +7,7 @@ from tests.synthetic import make_multiclass
 from viewfuse import TrustedClassifier, _core, stack_views
 from viewfuse._evidential import cpp
 from viewfuse.datasets._demo import digit_views
-from viewfuse.trusted import _training
+from viewfuse.trusted import _device
 
 
 @pytest.fixture
@@ -27,7 +27,13 @@ def small():
 @pytest.fixture
 def use_torch(monkeypatch):
     """After a call, fits take the GPU's path, on the CPU."""
-    return lambda: monkeypatch.setattr(_training, "choose_gpu", lambda *_: "cpu")
+
+    def through_torch(jobs, n_jobs, count_epoch):
+        from viewfuse._torch.stacks import train_stacks
+
+        return train_stacks(jobs, "cpu", count_epoch)
+
+    return lambda: monkeypatch.setattr(_device, "train_on_engine", through_torch)
 
 
 @pytest.fixture(params=["engine", "torch"])

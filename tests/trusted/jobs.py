@@ -1,16 +1,31 @@
-"""Jobs for the tests of both trainers."""
+"""Jobs for the tests of both trainers, and other shared helpers."""
 
 import numpy as np
 from scipy import sparse
 
-from viewfuse.trusted._planning import Candidate
+from viewfuse._features.splits import Features
+from viewfuse._members.recipes import network_views, networks_job
+from viewfuse._members.settings import Candidate, NetworkSettings
+from viewfuse._model import OPINION_FIELDS
+from viewfuse.trusted import _device
 
 
 def job_of(model, X, y, sample_weight=None):
-    """The job of a fit without calibration."""
-    samples = model.set_params(calibration=None)._read_training_data(X, y, sample_weight)
-    (job,) = model._plan(samples, None, seed=0).jobs(Candidate(0.01, consistency_weight=0.3))
-    return job
+    """The job of a fit on all rows, whose trainer does the scaling itself."""
+    samples, _, settings = model._read_training_data(X, y, sample_weight, None)
+    samples, networks = samples.weighted(getattr(model, "class_weight", None)), settings.networks
+    features = Features.fit(samples, settings.scalings, networks.compact_wide_views, 1)
+    views = network_views(networks, len(features.scalers), [], len(features.scalers) > 1)
+    candidate = Candidate(learning_rate=0.01, consistency_weight=0.3)
+    return networks_job(networks, candidate, features, samples, views, seed=0)
+
+
+def train(jobs, device, n_jobs):
+    return _device.train(jobs, NetworkSettings(device=device, n_jobs=n_jobs))
+
+
+def fields_of(opinion):
+    return {name: getattr(opinion, name) for name in OPINION_FIELDS}
 
 
 def weights_of(networks):

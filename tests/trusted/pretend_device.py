@@ -7,6 +7,7 @@ real graphs behave.
 """
 
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from types import SimpleNamespace
 
 import torch
@@ -15,8 +16,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
+from viewfuse._torch import cuda_graph
 from viewfuse.ops import _backend, _cpp_backend, probe
-from viewfuse.trusted import _device
 
 GPU = torch.device("cuda", 0)
 # The host needs these operators' values, or the sizes of their results.
@@ -87,19 +88,16 @@ class PretendGpu:
 
     def __init__(self, monkeypatch):
         self.graphs, self.operators, self.kernels = [], set(), set()
-        self.free_memory, self.kernel_failure = 2**34, None
+        self.new_streams, self.kernel_failure = [], None
         self._capturing = None
         stream = SimpleNamespace(wait_stream=lambda other: None, synchronize=self.reach_host)
         cuda = {
             "is_available": lambda: True,
             "device_count": lambda: 1,
             "current_device": lambda: 0,
-            "mem_get_info": lambda device: (self.free_memory, 2**34),
-            "memory_reserved": lambda device: 0,
-            "memory_allocated": lambda device: 0,
             "device": nullcontext,
             "stream": nullcontext,
-            "Stream": lambda: stream,
+            "Stream": lambda device, priority: self.new_streams.append(priority) or stream,
             "current_stream": lambda: stream,
             "CUDAGraph": self._new_graph,
             "graph": self._capture,
@@ -107,8 +105,7 @@ class PretendGpu:
         for name, value in cuda.items():
             monkeypatch.setattr(torch.cuda, name, value)
         monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
-        monkeypatch.setattr(_device, "_may_have_a_gpu", lambda: True)
-        monkeypatch.setattr(_device, "_warned", set())
+        monkeypatch.setattr(cuda_graph, "_own_stream", cache(cuda_graph._own_stream.__wrapped__))
         monkeypatch.setattr(probe, "triton_failure", lambda device: self.kernel_failure)
         monkeypatch.setattr(_backend, "_triton_launchers", lambda: _cpp_backend)
         monkeypatch.setenv("TRITON_INTERPRET", "1")  # lets that backend take CPU memory

@@ -1,6 +1,7 @@
 """Probabilities that can be taken at their word, on data that is small, noisy and grouped."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
@@ -10,10 +11,8 @@ from sklearn.metrics import log_loss
 from bench.comparison.measure import measure, scores_of
 from bench.comparison.sets import DataSet
 from viewfuse import TrustedClassifier
-from viewfuse._data.views import Views
+from viewfuse._fusion import calibration, folds, pool
 from viewfuse.metrics import expected_calibration_error
-from viewfuse.trusted import _calibration, _folds, _pooling
-from viewfuse.trusted._samples import Samples
 
 NO_BETTER = "no better than the class frequencies"
 
@@ -45,7 +44,7 @@ def test_pure_noise_gives_the_class_frequencies_and_a_warning():
 def test_calibrated_for_each_pattern_of_missing_views(n_rows):
     X, y = weak_views(n_rows + 6000)
     model = quick((10, 10, 10)).fit(X[:n_rows], y[:n_rows])
-    assert len(model._model.members[0]) == (5 if n_rows < 1000 else 1)
+    assert len(model._fitted.model.members[0].networks) == (5 if n_rows < 1000 else 1)
     X, y = X[n_rows:], y[n_rows:]
     for missing in ([], [0], [2], [0, 1], [1, 2]):
         rows = np.where(np.isin(np.arange(30) // 10, missing), np.nan, X)
@@ -67,7 +66,7 @@ def test_a_row_without_a_view_gets_the_class_frequencies():
 
 def test_groups_keep_a_subject_from_vouching_for_itself():
     rng = np.random.default_rng(0)
-    subject = np.arange(400) // 10
+    subject = rng.permutation(400) // 10
     X, y = (
         rng.standard_normal((40, 20))[subject] + 0.2 * rng.standard_normal((400, 20)),
         subject % 2,
@@ -81,37 +80,16 @@ def test_groups_keep_a_subject_from_vouching_for_itself():
         quick().fit(X, y, groups=np.zeros(400))
 
 
-def samples_of(y, groups=None):
-    return Samples.from_views(Views([np.zeros((len(y), 1))]), y, y.max() + 1, None, groups)
-
-
-def test_folds_keep_groups_whole_and_share_out_the_classes():
-    rng = np.random.default_rng(0)
-    y = np.repeat([0, 1, 2], [80, 19, 1])
-    folds = np.array(_folds.held_out_folds(samples_of(y), seed=0))
-    assert (folds.sum(axis=0) == 1).all()
-    assert (folds[:, y == 0].sum(axis=1) == 16).all()
-    for n_groups in (2, 3, 30):
-        groups = rng.permutation(100) % n_groups
-        folds = np.array(_folds.held_out_folds(samples_of(y, groups), seed=0))
-        assert len(folds) == min(5, n_groups)
-        assert len(set(zip(groups, folds.argmax(axis=0), strict=True))) == n_groups
-    training, validation = _folds.hold_out(samples_of(y, groups), 0.2, seed=0)
-    assert len(validation) > 0
-    assert set(training.groups).isdisjoint(validation.groups)
-
-
-def test_a_million_rows_need_one_small_fold():
-    (fold,) = _folds.held_out_folds(samples_of(np.arange(10**6) % 3), seed=0)
-    assert fold.sum() == 20_000
-
-
-def test_a_large_set_is_calibrated_on_one_fold(monkeypatch):
-    monkeypatch.setattr(_folds, "_ENOUGH_ROWS", 500)
-    monkeypatch.setattr(_pooling, "_MOST_VALUES", 4000)
+def test_a_large_set_is_calibrated_on_some_of_its_rows(monkeypatch):
+    monkeypatch.setattr(folds, "_HELD_OUT_VALUES", 1)
+    monkeypatch.setattr(pool, "_MOST_VALUES", 4000)
     X, y = weak_views(9000)
     model = quick((10, 20), max_epochs=5).fit(X[:3000], y[:3000])
-    assert model.held_out_scores_["rows"] == 600
+    assert (
+        model.held_out_scores_["rows"]
+        == model.held_out_probabilities_.notna().all(axis=1).sum()
+        == 2000
+    )
     assert expected_calibration_error(y[3000:], model.predict_proba(X[3000:])) < 0.04
 
 
@@ -166,43 +144,61 @@ def test_a_view_that_few_rows_have_does_no_harm(count, recwarn):
     assert model.score(X[900:], y[900:]) >= model.score(without, y[900:]) - 0.01
 
 
-def test_one_far_cell_leaves_the_answer_to_the_class_frequencies():
+def test_a_view_in_the_wrong_unit_leaves_the_answer_to_the_class_frequencies():
     X, y = weak_views(500, frequencies=(0.2, 0.5, 0.3), signal=1)
     model = quick().fit(X[:400], y[:400])
-    X[400:, 3] = -999
-    assert (model.predict(X[400:]) == 1).all()
-    assert_allclose(model.predict_proba(X[400:]) - np.bincount(y[:400]) / 400, 0, atol=0.01)
-    assert (model.check_views(X[400:]) == "far").all(axis=None)
+    assert_allclose(model.predict_proba(1000 * X[400:]) - np.bincount(y[:400]) / 400, 0, atol=0.01)
+    assert (model.check_views(1000 * X[400:]) == "far").all(axis=None)
 
 
 def test_the_fit_of_the_pool_has_the_right_gradients_and_the_engines_formula(small, monkeypatch):
-    errors, minimise = [], _pooling._minimise
+    errors, minimise = [], pool._minimise
 
-    def checked(loss, start, *arguments):
-        x = np.random.default_rng(0).normal(0.1, 0.1, len(start))
-        gradient = loss(x)[1]
-        numeric = (
-            approx_fprime(x, lambda x: loss(x)[0], 0.01)
-            - approx_fprime(-x, lambda x: loss(-x)[0], 0.01)
-        ) / 2
-        errors.append(np.linalg.norm(gradient - numeric) / np.linalg.norm(numeric))
-        return minimise(loss, start, *arguments)
+    def checked(losses, precision, curvature):
+        x = np.random.default_rng(0).normal(0.1, 0.1, len(precision))
+        forward = approx_fprime(x, lambda x: losses(x)[0].sum(), 0.01)
+        backward = approx_fprime(-x, lambda x: losses(-x)[0].sum(), 0.01)
+        numeric = (forward - backward) / 2
+        errors.append(np.linalg.norm(losses(x)[1] - numeric) / np.linalg.norm(numeric))
+        return minimise(losses, precision, curvature)
 
-    monkeypatch.setattr(_pooling, "_minimise", checked)
-    monkeypatch.setattr(_calibration, "_ROWS_TO_TRUST_THE_POOL", 0)
+    monkeypatch.setattr(pool, "_minimise", checked)
+    monkeypatch.setattr(calibration, "_ROWS_TO_TRUST_THE_POOL", 0)
     X = small.X.copy()
     X[::5, :6] = np.nan
-    model = small.model().fit(X, small.y)
-    assert len(errors) == 6  # five members, and their exponents
+    estimator = small.model().fit(X, small.y)
+    assert len(errors) == 2  # the members, and their exponents
     assert max(errors) < 0.01
 
     X[1::5, 6:10] *= 5
-    found = model._predict_fields(X, ["log_alpha", "nearness", "probability", "uncertainty"])
-    pooled = model._model.pool.apply(
-        _pooling.Evidence.by_rows(found["log_alpha"], found["nearness"])
+    model, names = estimator._fitted.model, ["member_evidence", "familiarity", "probability"]
+    evidence, familiarity, probability = model.predict(estimator._inputs(X), names).values()
+    terms = model.rule.pool.apply(pool.Evidence.by_rows(evidence, familiarity))
+    assert_allclose(np.exp(terms.log_probability[:, 0].T), probability, rtol=1e-4)
+    assert_array_equal(
+        model.rule.fuse(evidence, familiarity, ["probability"])[0][:, 0], probability
     )
-    assert_allclose(np.exp(pooled.log_probability[:, 0].T), found["probability"], rtol=1e-4)
-    assert_allclose(pooled.uncertainty[0], found["uncertainty"], rtol=1e-4)
+
+
+def test_held_out_probabilities_follow_the_rows_of_x(small):
+    X = pd.DataFrame(np.vstack([small.X, small.X[:1]]), index=np.arange(151) + 1000)
+    y, weight = np.array(list("abc"))[np.r_[small.y, small.y[0]]], np.r_[1, 0, np.ones(149)]
+    model = small.model().fit(X, y, weight)
+    table = model.held_out_probabilities_
+    assert (list(table.columns), table.index.equals(X.index)) == (["a", "b", "c"], True)
+    assert table.isna().any(axis=1).tolist() == (weight == 0).tolist()
+    assert_array_equal(table.loc[1150], table.loc[1000])
+    is_right = table.dropna().idxmax(axis=1) == y[weight > 0]
+    assert is_right.mean() == pytest.approx(model.held_out_scores_["accuracy"])
+    assert small.model(calibration=None).fit(X, y).held_out_probabilities_ is None
+
+
+def test_the_scale_of_the_weights_does_not_matter(small):
+    weight = np.random.default_rng(0).integers(1, 5, 150)
+    expected = small.model().fit(small.X, small.y, weight).predict_proba(small.X)
+    for scale in (2.0**-660, 2.0**660):
+        found = small.model().fit(small.X, small.y, scale * weight).predict_proba(small.X)
+        assert_allclose(found, expected, atol=1e-5)
 
 
 def test_validation_rows_and_early_stopping_work_with_calibration(small):

@@ -16,9 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from tests.trusted.jobs import fields_of
 from viewfuse import TrustedClassifier, TrustedClassifierCV
+from viewfuse._features import samples
 from viewfuse.nn import TrustedLoss
-from viewfuse.trusted import _samples
 
 SHORT = {"hidden_layer_sizes": (16,), "max_epochs": 8, "batch_size": 64}
 REPEATED_ROWS = {
@@ -104,10 +105,10 @@ def test_random_state_repeats_a_fit_and_leaves_global_generators_alone(either, s
 def test_small_blocks_change_nothing(small, monkeypatch):
     def run():
         model = small.model(early_stopping=True).fit(small.X, small.y)
-        return vars(model.predict_opinion(small.X)) | model.history_
+        return fields_of(model.predict_opinion(small.X)) | model.history_
 
     expected = run()
-    monkeypatch.setattr(_samples, "_BLOCK_VALUES", 200)
+    monkeypatch.setattr(samples, "_BLOCK_VALUES", 200)
     for name, found in run().items():
         assert_allclose(found, expected[name], rtol=1e-3, atol=1e-5, err_msg=name)
 
@@ -117,9 +118,16 @@ def test_preset_learns_and_predicts_as_its_loss_does(small, name):
     model = TrustedClassifier.from_preset(name, max_epochs=60, learning_rate=0.03, random_state=0)
     model.fit(small.views, small.y)
     assert model.score(small.views, small.y) > 0.85
-    logits = torch.from_numpy(model._predict_fields(small.views, ["logits"])["logits"])
+    fitted, logits = model._fitted.model, []
+    for scaler, member, x in zip(fitted.scalers, fitted.members, small.views, strict=True):
+        *hidden, last = member.networks[0].layers
+        x = scaler.transform(x, np.arange(150))
+        for weights, biases in hidden:
+            x = (x @ weights + biases).clip(min=0)
+        logits.append(x @ last.weights + last.biases)
+    logits = torch.from_numpy(np.stack(logits, axis=1))
     expected = TrustedLoss.from_preset(name).opinion(logits)
-    for field, found in vars(model.predict_opinion(small.views)).items():
+    for field, found in fields_of(model.predict_opinion(small.views)).items():
         assert_allclose(found, getattr(expected, field), rtol=1e-4, atol=1e-5, err_msg=field)
 
 

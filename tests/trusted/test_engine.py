@@ -4,18 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from tests.trusted.jobs import job_of, weights_of, word_counts
-from viewfuse import TrustedClassifier, _core
-from viewfuse._data.views import Views
+from tests.trusted.jobs import fields_of, job_of, train, weights_of, word_counts
+from viewfuse import TrustedClassifier, TrustedMultiLabelClassifier, _core
 from viewfuse._evidential import cpp
-from viewfuse.trusted import _torch
-from viewfuse.trusted._job import Progress
-from viewfuse.trusted._model import OPINION_FIELDS, Layer
-from viewfuse.trusted._samples import UNKNOWN_LABEL
-from viewfuse.trusted._training import train
+from viewfuse._torch.module import TrustedModule
+from viewfuse._torch.stacks import train_stacks
 
 SETTINGS = [
     {},
@@ -29,7 +26,7 @@ SETTINGS = [
     {"activation": "softplus", "fusion": "dempster", "loss": "digamma", "agreement": False},
     {"fusion": "mean", "consistency": "conflict", "average_opinions": True, "agreement": False},
     {"kl_weight": 0.5, "kl_warmup_epochs": 3, "discount": False},
-    {"early_stopping": True},
+    {"early_stopping": True, "scaling": {"view1": "capped", "view2": "sqrt"}},
     {"compact_wide_views": False},
 ]
 
@@ -56,8 +53,8 @@ def assert_trainers_agree(job):
     gaps = []
     for seed in range(3):
         shuffled = replace(job, recipe=replace(job.recipe, seed=seed, allows_bfloat16=False))
-        (ours,), oracle = train([shuffled], device="cpu", n_jobs=1), Progress(shuffled)
-        _torch.train_stacks([oracle], "cpu", lambda: None)
+        (ours,) = train([shuffled], device="cpu", n_jobs=1)
+        (oracle,) = train_stacks([shuffled], "cpu", lambda: None)
         start, found, expected = map(weights_of, (job.networks, ours.networks, oracle.networks))
         gaps.append(np.linalg.norm(found - expected) / np.linalg.norm(expected - start))
         if gaps[-1] < 2e-4:
@@ -78,7 +75,7 @@ def test_both_trainers_give_the_same_weights(small, instruction_set, settings):
     assert_trainers_agree(job_of(model, untidy_views(small), small.y, weight))
 
 
-@pytest.mark.parametrize("scaling", ["capped", "standard", "minmax", None])
+@pytest.mark.parametrize("scaling", ["rank", "capped", "standard", "minmax", None])
 def test_bfloat16_stays_near_float32_and_spares_other_scalings(small, scaling):
     model = small.model(view_sizes=None, scaling=scaling, hidden_layer_sizes=(70,), max_epochs=2)
     job = job_of(model, untidy_views(small), small.y)
@@ -87,39 +84,22 @@ def test_bfloat16_stays_near_float32_and_spares_other_scalings(small, scaling):
     start, found, expected = (weights_of(own.networks) for own in (job, *trained))
     gap = np.linalg.norm(found - expected) / np.linalg.norm(expected - start)
     has_bfloat16 = _core.training_products(cpp.INSTRUCTION_SET) != "float32"
-    assert 0 < gap < 0.2 if has_bfloat16 and scaling == "capped" else gap == 0
+    assert 0 < gap < 0.2 if has_bfloat16 and scaling in ("rank", "capped") else gap == 0
 
 
 @pytest.mark.parametrize("hidden", [(), (20,)])
 def test_both_trainers_agree_on_an_opinion_per_label(small, instruction_set, hidden):
-    rng, labels = np.random.default_rng(0), 9
-    job = job_of(
-        small.model(view_sizes=None, hidden_layer_sizes=hidden, max_epochs=2),
-        untidy_views(small),
-        small.y,
-    )
-    target = np.where(rng.random((150, labels)) < 0.3, UNKNOWN_LABEL, small.X[:, :labels] > 0)
-
-    def with_two_outputs_per_label(network):
-        inputs = len(network.layers[-1].weights)
-        last = Layer(
-            *(
-                rng.normal(0, 0.02, shape).astype("f")
-                for shape in [(inputs, 2 * labels), 2 * labels]
-            )
-        )
-        return replace(network, layers=[*network.layers[:-1], last])
-
-    networks = list(map(with_two_outputs_per_label, job.networks))
-    assert_trainers_agree(
-        replace(job, networks=networks, training=replace(job.training, target=target))
-    )
+    is_unknown = np.random.default_rng(0).random((150, 9)) < 0.3
+    Y = np.where(is_unknown, np.nan, small.X[:, :9] > 0)
+    model = TrustedMultiLabelClassifier(hidden_layer_sizes=hidden, max_epochs=2, random_state=0)
+    assert_trainers_agree(job_of(model, untidy_views(small), Y))
 
 
 def hard_rows(views):
     views = [view.toarray() if sparse.issparse(view) else view.copy() for view in views]
     views[1][10:20] *= 30
     views[2][20:30] = np.nan
+    views[2][70:80, ::3], views[0][80:90, :4], views[1][90:100, 0] = np.nan, np.nan, 30
     views[3][30:40] *= 5
     views[0][40:50] = views[0][60:70]
     views[0][51], views[2][52], views[3][53], views[2][54] = 0, 0.7, 0, np.nanmean(views[2], axis=0)
@@ -137,8 +117,9 @@ def test_prediction_agrees_with_the_reference(small, instruction_set, calibratio
         views, small.y
     )
     rows = hard_rows(views)
-    expected = _torch.predict(model._model, Views(rows), OPINION_FIELDS, "cpu")
-    for name, found in vars(model.predict_opinion(rows)).items():
+    reference = TrustedModule(model._fitted.model, model._takes_roots)
+    expected = reference(torch.from_numpy(np.hstack(rows)))
+    for name, found in fields_of(model.predict_opinion(rows)).items():
         assert_allclose(found, expected[name], rtol=2e-3, atol=2e-5, err_msg=name)
 
 
@@ -146,7 +127,7 @@ def test_an_answer_depends_neither_on_its_batch_nor_on_how_it_is_stored(small, i
     views = untidy_views(small)
     model = small.model(view_sizes=None, hidden_layer_sizes=(150,)).fit(views, small.y)
     rows = hard_rows(views)
-    expected = vars(model.predict_opinion(rows))
+    expected = fields_of(model.predict_opinion(rows))
     long_indices = [sparse.csr_array(view) for view in rows]
     for view in long_indices:
         view.indices, view.indptr = view.indices.astype(np.int64), view.indptr.astype(np.int64)
@@ -161,7 +142,7 @@ def test_an_answer_depends_neither_on_its_batch_nor_on_how_it_is_stored(small, i
         ),
     ]
     for part, form in forms:
-        for name, found in vars(model.predict_opinion(form)).items():
+        for name, found in fields_of(model.predict_opinion(form)).items():
             assert_array_equal(found, expected[name][part], err_msg=name)
 
 
@@ -188,8 +169,8 @@ def test_a_wide_sparse_view_gets_a_small_model_that_learns():
     X = word_counts(y, 40_000)
     model = TrustedClassifier(random_state=0).fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.95
-    assert model._model.scalers[0].is_sparse
-    assert model._model.members[0][0].layer_sizes == (16, 3)
+    assert model._fitted.model.scalers[0].is_sparse
+    assert model._fitted.model.members[0].networks[0].layer_sizes == (16, 3)
 
 
 def test_a_preset_keeps_its_networks_on_a_wide_sparse_view(small):

@@ -15,7 +15,7 @@ from viewfuse.metrics import rejection_threshold
 def fitted():
     """A model, and 20,000 rows that it has not seen."""
     X, y = weak_views(20_600, frequencies=(0.6, 0.3, 0.1), signal=0.25)
-    return quick((10, 20)).fit(X[:600], y[:600]), X[600:], y[600:]
+    return quick((10, 20), discount=False).fit(X[:600], y[:600]), X[600:], y[600:]
 
 
 @pytest.fixture
@@ -23,11 +23,11 @@ def model(fitted):
     return copy(fitted[0])
 
 
-def test_calibrating_on_the_training_rows_warns(model, tmp_path):
+def test_calibrating_on_the_training_rows_is_refused(model, tmp_path):
     X, y = weak_views(20_600, frequencies=(0.6, 0.3, 0.1), signal=0.25)
     viewfuse.save(model, tmp_path / "model.vf")
     for each in (model, viewfuse.load(tmp_path / "model.vf")):
-        with pytest.warns(UserWarning, match="rows that the model was fitted on"):
+        with pytest.raises(ValueError, match="fitted on many of these rows"):
             each.calibrate(X[:600], y[:600])
 
 
@@ -93,9 +93,11 @@ def test_accept_bounds_the_error_where_the_estimate_does_not(fitted):
 def test_accept_is_the_threshold_of_its_rows(fitted, model, confidence):
     _, X, y = fitted
     options = {"max_error": 0.15, "confidence": confidence}
-    threshold = rejection_threshold(y[:900], model.predict_proba(X[:900]), **options)
+    is_typical = model.typicality(X) > 0
+    counted = np.flatnonzero(is_typical[:900])
+    threshold = rejection_threshold(y[counted], model.predict_proba(X[counted]), **options)
     accepted = model.calibrate(X[:900], y[:900]).accept(X, **options)
-    assert_array_equal(accepted, model.predict_proba(X).max(axis=1) >= threshold)
+    assert_array_equal(accepted, is_typical & (model.predict_proba(X).max(axis=1) >= threshold))
     assert 0.1 < accepted.mean() < 0.9
 
 
@@ -144,7 +146,7 @@ def test_bad_arguments_are_named(fitted, model):
         "max_error must be": lambda: model.accept(X[:5], max_error=5),
         "confidence must": lambda: model.accept(X[:5], max_error=0.1, confidence=90),
         "the class 3": lambda: model.calibrate(X[:50], y[:50] + 1),
-        "inconsistent numbers": lambda: model.calibrate(X[:50], y[:49]),
+        "X has 50 rows, but y has 49": lambda: model.calibrate(X[:50], y[:49]),
     }.items():
         with pytest.raises(ValueError, match=cause):
             call()

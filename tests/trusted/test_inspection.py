@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import sparse, special
 
 from bench.comparison.sets import DataSet
-from tests.trusted.jobs import word_counts
+from tests.trusted.jobs import fields_of, word_counts
 from tests.trusted.test_calibration import quick, weak_views
 from viewfuse import TrustedClassifier
-from viewfuse.trusted._discount import count_live_cells
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +43,9 @@ def test_each_fault_is_named_and_clean_views_are_left_alone(sensors):
 
 def test_a_stuck_view_counts_as_missing(sensors):
     model, X, _, mean = sensors
-    expected = vars(model.predict_opinion(np.c_[X[:, :24], np.full((500, 8), np.nan)]))
+    expected = fields_of(model.predict_opinion(np.c_[X[:, :24], np.full((500, 8), np.nan)]))
     for values in (np.zeros(8), mean[24:]):
-        for name, found in vars(
+        for name, found in fields_of(
             model.predict_opinion(np.c_[X[:, :24], np.tile(values, (500, 1))])
         ).items():
             assert_array_equal(found, expected[name], err_msg=name)
@@ -70,12 +69,14 @@ def test_an_empty_row_of_words_is_stuck():
     assert (model.check_views(views)["view0"] == "stuck").mean() < 0.01
 
 
-def test_live_cells_do_not_depend_on_storage():
-    from scipy import sparse
-
-    raw = np.array([[0, 0, 0], [2, 2, 2], [1, 0, np.nan], [1, 1e-9, 3], [0, 2, 2]])
-    for form in (raw, sparse.csr_array(raw)):
-        assert count_live_cells(form, np.ones(3)).tolist() == [0, 0, 2, 2, 2]
+def test_an_explanation_adds_up_a_sparse_rows_repeated_cells(sensors):
+    model, X, _, _ = sensors
+    dense = X[:5].copy()
+    dense[0, 3] = np.nan
+    whole = sparse.csr_array(dense)
+    cells = np.repeat(whole.data / 2, 2), np.repeat(whole.indices, 2), whole.indptr * 2
+    found = model.explain(sparse.csr_array(cells, whole.shape)).features
+    assert_allclose(found, model.explain(dense).features, atol=1e-6)
 
 
 def test_body_sensors_of_new_people(data_root):

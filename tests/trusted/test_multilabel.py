@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import viewfuse
+from tests.trusted.jobs import fields_of
 from tests.trusted.test_classifier import REPEATED_ROWS, SHORT
 from viewfuse import TrustedMultiLabelClassifier
 from viewfuse.metrics import expected_calibration_error, ranking_average_precision
@@ -153,7 +154,7 @@ def test_square_roots_of_counts_reach_model_files_and_onnx(tmp_path):
     counts = np.random.default_rng(0).poisson(5 * np.exp(X / 2)).astype(np.float32)
     counts[::7, :8], counts[3, 12] = np.nan, np.nan
     model = quick(scaling="sqrt", threshold="micro").fit(counts, Y)
-    expected = vars(model.predict_opinion(counts))
+    expected = fields_of(model.predict_opinion(counts))
     assert_allclose(
         model.predict_proba(sparse.csr_array(4 * counts)), expected["probability"], atol=1e-5
     )
@@ -162,7 +163,7 @@ def test_square_roots_of_counts_reach_model_files_and_onnx(tmp_path):
 
     viewfuse.save(model, tmp_path / "model.vf")
     loaded = viewfuse.load(tmp_path / "model.vf")
-    assert_equal(vars(loaded.predict_opinion(counts)), expected)
+    assert_equal(fields_of(loaded.predict_opinion(counts)), expected)
     assert_array_equal(loaded.predict(counts), model.predict(counts))
     assert_array_equal(loaded.predict_set(counts), model.predict_set(counts))
 
@@ -178,7 +179,7 @@ def test_bad_labels_are_named(fitted):
     model, X, Y = fitted
     for cause, call in {
         "but holds -1": lambda: quick().fit(X, 2 * Y - 1),
-        "Every label is unknown": lambda: quick().fit(X, Y * np.nan),
+        "blank means unknown": lambda: quick().fit(X, Y * np.nan),
         "has 5 labels, but fit had 6": lambda: model.calibrate(X, Y[:, :5]),
         "has the labels 'rare'": lambda: model.score(X, pd.DataFrame(Y, columns=NAMES[::-1])),
         "use predict_set": lambda: model.accept(X, max_error=0.1),

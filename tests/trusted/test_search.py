@@ -16,7 +16,10 @@ RATES, WEIGHTS = [0.02, 0.002], [0.0, 1.0]
         (4, {}),  # folds of 112 and 113 rows share a stack
         (4, {"batch_size": 56, "class_weight": "balanced"}),  # two or three batches
         (TimeSeriesSplit(2), {"kl_weight": 0.1, "kl_warmup_epochs": 3}),
-        (GroupKFold(2), {"calibration": None}),  # GridSearchCV gives fit no groups
+        (
+            GroupKFold(2),
+            {"calibration": None, "discount": False},
+        ),  # GridSearchCV gives fit no groups
         (2, {"early_stopping": True, "n_iter_no_change": 1, "max_epochs": 15}),
     ],
 )

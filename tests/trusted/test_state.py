@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import viewfuse
+from tests.trusted.jobs import fields_of
 from viewfuse import TrustedClassifier, TrustedClassifierCV
 
 
@@ -23,11 +24,11 @@ def fitted(request, small):
 
 
 def test_the_state_and_not_the_parameters_restores_the_model(fitted, small, tmp_path):
-    expected = vars(fitted.predict_opinion(3 * small.X))
+    expected = fields_of(fitted.predict_opinion(3 * small.X))
     changes = {"activation": "relu", "fusion": "mean", "layer_norm": False, "discount": False}
     viewfuse.save(fitted.set_params(**changes), tmp_path / "model.vf")
     restored = viewfuse.load(tmp_path / "model.vf")
-    assert_equal(vars(restored.predict_opinion(3 * small.X)), expected)
+    assert_equal(fields_of(restored.predict_opinion(3 * small.X)), expected)
     assert_equal(restored._fitted_state(), fitted._fitted_state())
     assert vars(restored).keys() == vars(fitted).keys()
 

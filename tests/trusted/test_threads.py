@@ -14,15 +14,16 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from viewfuse import TrustedClassifier, TrustedClassifierCV, _core
+from tests.trusted.jobs import fields_of
+from viewfuse import TrustedClassifier, TrustedClassifierCV, _core, _model
 from viewfuse._common.threads import count_threads
-from viewfuse.trusted import _model, _training
+from viewfuse._members import training
 
 
 @pytest.fixture
 def small_jobs_are_shared(monkeypatch):
-    monkeypatch.setattr(_training, "_PRODUCTS_PER_THREAD", 1)
-    monkeypatch.setattr(_training, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(training, "_PRODUCTS_PER_THREAD", 1)
+    monkeypatch.setattr(training, "_TURN_SECONDS", 0)
     monkeypatch.setattr(_model, "CALL_PRODUCTS", 1)
 
 
@@ -30,7 +31,7 @@ def small_jobs_are_shared(monkeypatch):
 def test_results_do_not_depend_on_the_threads(small, small_jobs_are_shared, estimator):
     def run(n_jobs):
         model = small.model(estimator, n_jobs=n_jobs).fit(small.X, small.y)
-        return model._fitted_state(), vars(model.predict_opinion(np.tile(small.X, (5, 1))))
+        return model._fitted_state(), fields_of(model.predict_opinion(np.tile(small.X, (5, 1))))
 
     expected = run(1)
     for n_jobs in (2, 7):

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,14 +13,11 @@ from scipy import sparse
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tests.trusted.jobs import job_of, weights_of
+from tests.trusted.jobs import job_of, train, weights_of
 from tests.trusted.pretend_device import Graph, PretendGpu
-from viewfuse import TrustedClassifierCV
+from viewfuse._torch import stacks
+from viewfuse._torch.step import Step
 from viewfuse.nn import TrustedLoss
-from viewfuse.trusted import _base
-from viewfuse.trusted._torch import _stacks
-from viewfuse.trusted._torch._step import Step
-from viewfuse.trusted._training import train
 
 HOST_TRAFFIC = {"_local_scalar_dense", "nonzero", "masked_select", "equal", "lift_fresh"}
 
@@ -31,7 +29,11 @@ def test_steps_are_those_of_a_plain_loop(small, trainer, layer_norm):
         hidden_layer_sizes=(8, 7), batch_size=150, layer_norm=layer_norm, **settings
     )
     job = job_of(model, small.X, small.y)
-    views = [torch.tensor(s.transform(x)) for s, x in zip(job.scalers, small.views, strict=True)]
+    job = replace(job, recipe=replace(job.recipe, allows_bfloat16=False))
+    views = [
+        torch.tensor(s.transform(x, np.arange(150)))
+        for s, x in zip(job.scalers, small.views, strict=True)
+    ]
     networks = [
         [[torch.tensor(array, requires_grad=True) for array in layer] for layer in network.layers]
         for network in job.networks
@@ -91,8 +93,9 @@ def test_callers_default_dtype_changes_nothing(small, use_torch):
 
 def test_fit_does_not_import_the_compiler():
     script = (
-        "import sys, numpy, viewfuse.trusted._training as training, viewfuse\n"
-        "training.choose_gpu = lambda *_: 'cpu'\n"
+        "import sys, numpy, viewfuse.trusted._device as device, viewfuse._torch.stacks as stacks\n"
+        "import viewfuse\n"
+        "device.train_on_engine = lambda jobs, _, count: stacks.train_stacks(jobs, 'cpu', count)\n"
         "viewfuse.TrustedClassifier(max_epochs=1).fit(numpy.eye(4), [0, 0, 1, 1])\n"
         "sys.exit('torch' not in sys.modules or 'torch._dynamo' in sys.modules)"
     )
@@ -102,7 +105,7 @@ def test_fit_does_not_import_the_compiler():
 def test_the_size_of_a_stack_changes_nothing(small, use_torch, monkeypatch):
     use_torch()
     expected = hard_fit(small, np.asarray, "cpu")
-    monkeypatch.setattr(_stacks, "_STACK_VALUES", 2**16)
+    monkeypatch.setattr(stacks, "_STACK_VALUES", 2**16)
     for found, wanted in zip(hard_fit(small, np.asarray, "cpu"), expected, strict=True):
         assert_allclose(found, wanted, atol=1e-4)
 
@@ -129,22 +132,12 @@ class Tape(TorchDispatchMode):
 
 
 def hard_fit(small, form, device):
-    """A search with missing views, wide views and schedules: all that a step can be asked for."""
+    """Folds with missing views, wide views and schedules: all that a step can be asked for."""
     X = np.hstack([small.X, np.tile(small.X, 11)])
     X[::7, :6] = np.nan
-    search = small.model(
-        TrustedClassifierCV,
-        view_sizes=(6, 9, 165),
-        learning_rates=(0.003, 0.01),
-        consistency_weights=(0, 0.5),
-        cv=2,
-        scoring="neg_log_loss",
-        kl_weight=0.1,
-        kl_warmup_epochs=4,
-        calibration=None,
-        device=device,
-    ).fit(form(X), small.y)
-    return search.cv_results_["mean_test_score"], search.history_["loss"], search.predict_proba(X)
+    settings = {"kl_weight": 0.1, "kl_warmup_epochs": 4, "scaling": {"view2": "standard"}}
+    model = small.model(view_sizes=(6, 9, 165), device=device, **settings).fit(form(X), small.y)
+    return model.held_out_scores_["log_loss"], model.history_["loss"], model.predict_proba(X)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -162,10 +155,10 @@ def test_a_recorded_step_replays_and_never_reads_the_host(small, use_torch, monk
                 super().__call__()
             tapes.append(self.tape)
 
-    monkeypatch.setattr(_stacks, "Step", ReplayedStep)
+    monkeypatch.setattr(stacks, "Step", ReplayedStep)
     for found, wanted in zip(hard_fit(small, form, "cpu"), expected, strict=True):
         assert_array_equal(found, wanted)
-    assert len(tapes) == 2  # the eight models of the search, and the final fit
+    assert len(tapes) == 2  # the five folds' networks, and their linear members
     for tape in tapes:
         names = [operator.overloadpacket.__name__ for operator, *_ in tape.calls]
         assert HOST_TRAFFIC.isdisjoint(names)
@@ -181,8 +174,8 @@ def test_graphed_gpu_fit_agrees_with_the_cpu(small, monkeypatch, gpu, form):
     on_cpu = hard_fit(small, form, "cpu")
     with nullcontext() if gpu == "real" else PretendGpu(monkeypatch).watching():
         on_gpu = hard_fit(small, form, "cuda")
-    # Five epochs of two batches in the search and of three in the final fit. Three steps are eager.
-    assert len(replays) == (10 - 3) + (15 - 3)
+    # Two stacks take five epochs of three batches. Three steps of each are eager.
+    assert len(replays) == 2 * (15 - 3)
     for found, expected in zip(on_gpu, on_cpu, strict=True):
         assert_allclose(found, expected, rtol=0.01, atol=0.005)
 
@@ -198,15 +191,23 @@ def test_gpu_step_never_synchronises(small, monkeypatch):
             finally:
                 torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(_stacks, "Step", WatchedStep)
+    monkeypatch.setattr(stacks, "Step", WatchedStep)
     assert small.model(device="cuda").fit(small.X, small.y).n_epochs_ == 5
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_a_very_large_prediction_goes_through_torch(small, monkeypatch, device):
-    model = small.model(device=device, early_stopping=True).fit(small.X, small.y)
-    expected, calls = model.predict_proba(small.X), []
-    monkeypatch.setattr(_base, "choose_gpu_if_large", lambda *_: calls.append(1) or device)
-    many = model.predict_proba(np.tile(small.X, (200, 1)))
-    assert calls
-    assert_allclose(many[-150:], expected, atol=1e-3)
+def test_tf32_is_off_in_a_fit_on_a_gpu_and_on_again_after_it(small, monkeypatch):
+    matmul, seen = torch.backends.cuda.matmul, set()
+
+    class WatchedStep(Step):
+        def __call__(self):
+            seen.add(matmul.fp32_precision)
+            super().__call__()
+
+    monkeypatch.setattr(stacks, "Step", WatchedStep)
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    try:
+        with PretendGpu(monkeypatch).watching():
+            small.model(device="cuda", calibration=None).fit(small.X, small.y)
+        assert (seen, matmul.fp32_precision) == ({"ieee"}, "tf32")
+    finally:
+        matmul.fp32_precision = before

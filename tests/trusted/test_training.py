@@ -8,9 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import brier_score_loss
 
 from viewfuse import TrustedClassifier
-from viewfuse._data.views import Views
-from viewfuse.trusted._folds import hold_out
-from viewfuse.trusted._samples import Samples
 
 
 def test_rows_without_weight_or_views_are_as_if_absent(small):
@@ -72,20 +69,10 @@ def test_validation_rows_do_not_change_the_fit(small):
 def test_early_stopping_keeps_the_best_epoch(small):
     X, y = small.X, small.y
     model = small.model(early_stopping=True, n_iter_no_change=3, max_epochs=300, learning_rate=0.05)
-    model.set_params(calibration=None)
+    model.set_params(calibration=None, discount=False)
     brier = model.fit(X[:60], y[:60], X_val=X[60:], y_val=y[60:]).history_["validation_brier"]
     assert len(brier) == model.n_epochs_ == brier.argmin() + 4 < 300
     assert brier_score_loss(y[60:], model.predict_proba(X[60:])) == pytest.approx(brier.min(), 1e-4)
-
-
-def test_held_out_rows_are_stratified_and_leave_every_class_a_training_row(small):
-    y = np.concatenate([np.repeat([0, 1], [100, 30]), np.arange(2, 22)])
-    samples = Samples.from_views(Views(small.views), y, 22)
-    training, validation = hold_out(samples, 0.2, seed=0)
-    assert np.bincount(validation.target).tolist() == [20, 6]
-    assert sorted([*training.rows, *validation.rows]) == list(range(150))
-    with pytest.raises(ValueError, match="holds out none of the 150 rows"):
-        small.model(early_stopping=True, validation_fraction=0.001).fit(small.X, y)
 
 
 def test_bad_validation_data(small):
@@ -99,7 +86,7 @@ def test_progress_bar_only_when_asked(small, capsys):
     small.model().fit(small.X, small.y)
     assert capsys.readouterr() == ("", "")
     small.model(verbose=True).fit(small.X, small.y)
-    assert "50/50" in capsys.readouterr().err
+    assert "25/25" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("learning_rate", [1e5, 1e30, 1e300])

@@ -177,7 +177,7 @@ float sum_without_worst(const float* x, const float* pull, const float* variance
     sum += slope * load(x + j);
     worst = max(worst, slope * slope * load(variance + j));
   }
-  return total(sum) - fold_lanes(worst, [](Vec a, Vec b) { return max(a, b); })[0];
+  return total(sum) - kWorstTakenOut * fold_lanes(worst, [](Vec a, Vec b) { return max(a, b); })[0];
 }
 
 template <Vec (*kFunction)(Vec)>

@@ -31,7 +31,7 @@ class Ranks(NamedTuple):
     scores: np.ndarray  # (knots, width)
     # The checks also see how far a value lies beyond the knots, at these (2, width) slopes.
     tails: np.ndarray
-    # (width,). False for a flag of 0 and 1, of which they see nothing else, so a rare one is no fault.
+    # (width,). False for a flag of 0 and 1. They see only its excess, so a rare one is no fault.
     is_graded: np.ndarray
 
 
@@ -88,6 +88,10 @@ def nonzero_share(matrix: Matrix, rows: np.ndarray) -> float:
     blocks = row_blocks(len(rows), stored_per_row(matrix))
     count = sum(int((matrix[rows[block]] != 0).sum()) for block in blocks)
     return count / max(1, len(rows) * matrix.shape[1])
+
+
+def column_means(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
+    return _statistics(matrix, rows).mean
 
 
 def fit_scaler(matrix: Matrix, rows: np.ndarray, scaling: str | None, is_sparse: bool) -> Scaler:

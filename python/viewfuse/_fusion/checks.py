@@ -15,7 +15,7 @@ from .. import _core
 from .._data.views import Matrix, Views
 from .._evidential import cpp
 from .._features.samples import Samples, for_engine, spread_out
-from .._features.scaling import Scaler, fit_scaler, nonzero_share
+from .._features.scaling import Scaler, column_means, fit_scaler, nonzero_share
 from .folds import Folds
 
 RANK = 32
@@ -60,6 +60,9 @@ class ViewCheck:
     least_familiarity: float = 1.0  # a view with less is reported as far
     # d leaves out the blank cells and the worst column. False in files of versions 1 and 2.
     is_robust: bool = True
+    # Rank scores move the raw training mean away from the centre, to these (width,) features. A
+    # view as near to them is stuck too: a dead sensor is often filled in with its mean.
+    idle: np.ndarray | None = None
 
     @classmethod
     def none(cls, width: int, n_classes: int) -> Self:
@@ -79,6 +82,7 @@ class ViewCheck:
             least_distance=self.least_distance,
             least_live_cells=self.least_live_cells,
             is_robust=self.is_robust,
+            idle=self.idle,
         )
 
     def familiarity(self, distance: np.ndarray, named_class: np.ndarray) -> np.ndarray:
@@ -140,13 +144,16 @@ def fit_check(
     check = replace(check, radii=_radii(distance, held_out))
     if np.count_nonzero(scaler.factor) >= _FEWEST_COLUMNS_TO_STICK:
         live = np.concatenate([fold.held_out_at.live_cells for fold in placed])
-        # Where most cells are zero, a row near the mean is just a short text or a thin sample.
-        is_dense = nonzero_share(matrix, samples.rows[own.fitted]) > 0.5
-        check = replace(
-            check,
-            least_distance=max(0.1 * _low_end(distance, held_out.strata()), 0.0) * is_dense,
-            least_live_cells=min(_low_end(live, held_out.strata()), 1.0),
-        )
+        # Where many cells are zero, a row with more is just a short text or a thin sample.
+        nonzero, strata = nonzero_share(matrix, samples.rows[own.fitted]), held_out.strata()
+        low = _low_end(live, strata)
+        fewest = low - 2 * (np.median(live) - low) - max(2, 0.15 * low) if nonzero > 0.9 else 0
+        check = replace(check, least_live_cells=float(max(fewest, min(low, 1))))
+        if nonzero > 0.5:
+            check = replace(check, least_distance=max(0.1 * _low_end(distance, strata), 0.0))
+        if nonzero > 0.5 and scaler.ranks:
+            mean = column_means(matrix, samples.rows[has_view])[None]
+            check = replace(check, idle=scaler.transform(mean, np.zeros(1), for_checks=True)[0])
     return check, [*placed, own]
 
 

@@ -50,6 +50,7 @@ class Folds:
             place = np.argsort(np.argsort(np.unique(group, return_index=True)[1]))
             by_place = place * n_runs // len(place) % n_folds
             of_group = np.where(_is_spread(by_place, stratum, n_folds), by_place, of_group)
+            of_group = _with_episodes_whole(of_group, stratum, place, n_runs)
         of_row = of_group[group]
         chosen = spread_out(
             len(samples), max(_FEWEST_HELD_OUT, _HELD_OUT_VALUES / samples.n_outputs)
@@ -143,3 +144,16 @@ def _is_spread(fold: np.ndarray, stratum: np.ndarray, n_folds: int) -> np.ndarra
     )
     total = counts.sum(axis=1)
     return ((total >= _FEWEST_TO_SPREAD) & (2 * n_folds * counts.min(axis=1) >= total))[kind]
+
+
+def _with_episodes_whole(
+    fold: np.ndarray, stratum: np.ndarray, place: np.ndarray, n_runs: int
+) -> np.ndarray:
+    """A stretch of one class goes to the fold of its middle, unless it is longer than a run."""
+    in_order = np.argsort(place)
+    _, kind, sizes = np.unique(stratum[in_order], return_inverse=True, return_counts=True)
+    starts = np.flatnonzero(np.diff(kind, prepend=-1))
+    lengths = np.diff(starts, append=len(kind))
+    is_short = np.repeat(lengths <= 1.5 * sizes[kind[starts]] / n_runs, lengths)
+    of_middle = np.repeat(fold[in_order[starts + lengths // 2]], lengths)
+    return np.where(is_short, of_middle, fold[in_order])[place]

@@ -155,7 +155,7 @@ class Pool:
     def _exponents(
         self, weight: np.ndarray, joint_weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """And the denominators of the views'. The first axis is the members', and any may follow."""
+        """And the denominators of the views'. Any axes may follow that of the members."""
         by_view, joint = weight.reshape(len(weight), -1), joint_weight.ravel()
         redundancy = 1 + self.overlap @ by_view + self.joint_overlap[:, None] * joint
         exponents = np.concatenate([by_view / redundancy, self.joint_exponent[:, None] * joint])
@@ -342,7 +342,7 @@ def _minimise(
     precision: np.ndarray,
     curvature: np.ndarray,
 ) -> np.ndarray:
-    """The summed losses plus a Gaussian penalty. `curvature` guesses each parameter's, for speed."""
+    """Of the losses plus a Gaussian penalty. `curvature` guesses each parameter's, for speed."""
     from scipy.optimize import minimize
 
     unit = curvature**-0.5

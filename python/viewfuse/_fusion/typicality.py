@@ -6,11 +6,13 @@ class's centre, the distance that the view checks measure, and the answer's entr
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
+from .._common.cached import PicklesItsFields
 from .._features.samples import Samples
 from .checks import Placed
 from .folds import Folds
@@ -48,7 +50,7 @@ class Centres(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Typicality:
+class Typicality(PicklesItsFields):
     centres: list[Centres]  # of each view
     # Of the stored held-out rows, and 0 for a missing view.
     to_centres: np.ndarray  # (N, V, centres)
@@ -86,15 +88,21 @@ class Typicality:
         probability: np.ndarray,
         distance: np.ndarray,
         coordinates: np.ndarray,
-        is_judged: np.ndarray,
-        n_faults: np.ndarray,
+        is_present: np.ndarray,
+        is_faulty: np.ndarray,
     ) -> np.ndarray:
-        """(N,), from what the engine found. `is_judged` is (N, V), and False for a missing view."""
+        """(N,), from what the engine found. The two (N, V) masks mark views.
+
+        A stuck or incomplete view is faulty. Its distances mean nothing, so it gets average ones.
+        """
         to_centres = np.stack(
             [c.distances(coordinates[:, v]) for v, c in enumerate(self.centres)], 1
         )
-        typicality = np.zeros(len(distance))
-        for shown, rows in patterns(is_judged):
+        usual_distance, usual_to_centre = self._usual
+        distance = np.where(is_faulty, usual_distance, distance)
+        to_centres = np.where(is_faulty[..., None], usual_to_centre[:, None], to_centres)
+        typicality, n_faults = np.zeros(len(distance)), is_faulty.sum(axis=1)
+        for shown, rows in patterns(is_present):
             alike, answers = stored.answers(shown)
             known = self._signs(self.to_centres[alike], self.distance[alike], answers, shown)
             signs = self._signs(to_centres[rows], distance[rows], probability[rows], shown)
@@ -105,6 +113,12 @@ class Typicality:
             typicality[rows] = 1 - np.searchsorted(ordered, strangeness - 1e-4) / len(ordered)
         return typicality
 
+    @cached_property
+    def _usual(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each view's mean distance, and that from the nearest centre."""
+        count = (self.distance > 0).sum(axis=0).clip(min=1)
+        return self.distance.sum(axis=0) / count, self.to_centres.min(axis=2).sum(axis=0) / count
+
     def _signs(
         self,
         to_centres: np.ndarray,
@@ -113,9 +127,8 @@ class Typicality:
         shown: np.ndarray,
     ) -> np.ndarray:
         """(N, 3)."""
-        usual = self.distance.sum(axis=0) / (self.distance > 0).sum(axis=0).clip(min=1)
         from_class = to_centres[:, shown].sum(axis=1, dtype=np.float64).min(axis=1)
-        from_data = (distance / (usual + 0.1))[:, shown].sum(axis=1, dtype=np.float64)
+        from_data = (distance / (self._usual[0] + 0.1))[:, shown].sum(axis=1, dtype=np.float64)
         entropy = special.entr(probability).sum(axis=2).mean(axis=1, dtype=np.float64)
         return np.c_[
             np.log1p(from_class.clip(min=0)),

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._common.threads import run_each
-from .._data.views import side_by_side, spans
+from .._data.views import Views, side_by_side, spans
 from .._features.samples import Samples
 from .._features.splits import Features, Split
 from .._targets import Target
@@ -100,7 +100,9 @@ def _table(rows: Samples, columns: np.ndarray) -> Any:
         (m, columns[(span.start <= columns) & (columns < span.stop)] - span.start)
         for m, span in pairs
     ]
-    table = side_by_side([matrix[rows.rows][:, own] for matrix, own in chosen if len(own)])
+    mask = None if rows.views.mask is None else rows.views.mask[rows.rows]
+    views = Views([matrix[rows.rows][:, own] for matrix, own in chosen], mask)
+    table = side_by_side([own for own in views.with_nan_rows() if own.shape[1]])
     return sparse.csr_matrix(table) if sparse.issparse(table) else table
 
 

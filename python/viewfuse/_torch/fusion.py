@@ -28,7 +28,7 @@ class _Buffers(nn.Module):
     def __init__(self, source: Any, without: Sequence[str] = ()) -> None:
         super().__init__()
         for name, value in vars(source).items():
-            if name not in without:
+            if name not in without and value is not None:
                 array = np.array(value, dtype=None if isinstance(value, np.ndarray) else np.float32)
                 self.register_buffer(name, torch.from_numpy(array))
 
@@ -102,6 +102,8 @@ class Fusion(nn.Module):
                 distance, own.radii[named_class[:, view]], own.steepness
             )
             live = fusion.count_live_cells(raw[:, span], self.inputs.factor[0, 0, span])
+            if hasattr(own, "idle"):
+                distance = distance.minimum(own.precision * (x - own.idle).square().sum(1))
             is_whole = (~torch.eq(x, x)).sum(1) == 0
             is_too_near = (own.least_distance > 0) & (distance < own.least_distance) & is_whole
             found.append(familiarity.masked_fill(is_too_near | (live < own.least_live_cells), 0))

@@ -76,7 +76,7 @@ class _Trees(nn.Module):
         for name in self._names:
             array = getattr(member, name)
             self.register_buffer(
-                name,
+                f"tree_{name}",
                 torch.from_numpy(array.astype(int if array.dtype.kind == "i" else array.dtype)),
             )
         is_output = member.outputs[:, None] == np.arange(n_outputs)
@@ -87,5 +87,5 @@ class _Trees(nn.Module):
 
     def forward(self, X: Tensor) -> Tensor:
         """(N, outputs) scores."""
-        arrays = {name: getattr(self, name) for name in self._names}
+        arrays = {name: getattr(self, f"tree_{name}") for name in self._names}
         return fusion.tree_values(X, self._depth, **arrays) @ self.to_outputs

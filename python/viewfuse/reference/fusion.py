@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 LARGEST_FEATURE = 1e12
-LARGEST_EXCESS = 1e4
+LARGEST_EXCESS, WORST_TAKEN_OUT = 2e3, 1 - 1e-5
 DEAD_CELL = 1e-5
 FILLING_STEPS, SOLVED = 4, 1e-8
 # These keep a sum over classes within float32.
@@ -67,7 +67,7 @@ def robust_distance(
         direction = residual + left / before.clamp(min=1e-30) * direction
     slope, diagonal = times_p(x), precision - axes.square().sum(1)
     variance = torch.where((diagonal > 0) & is_graded, 1 / diagonal, 0)
-    return (x * slope).sum(1) - (slope.square() * variance).amax(1)
+    return (x * slope).sum(1) - WORST_TAKEN_OUT * (slope.square() * variance).amax(1)
 
 
 def without_largest(x: Tensor) -> Tensor:

@@ -22,11 +22,11 @@ def check_device(setting: Any) -> None:
 
 
 def train(jobs: Sequence[Job], settings: NetworkSettings) -> list[Progress]:
-    """ "auto" takes the first GPU if the kernels run on it, and if the job fits its memory."""
+    """The setting "auto" takes a GPU if the kernels run on it, and the job fits its memory."""
     device, n_epochs = str(settings.device), sum(job.recipe.n_epochs for job in jobs)
     is_auto = device == "auto"
     with counter(n_epochs, "epoch", settings.verbose) as count_epoch:
-        if device.startswith("cuda") or (is_auto and find_spec("torch") and not _failure("cuda")):
+        if device.startswith("cuda") or (is_auto and _has_usable_gpu()):
             from torch import OutOfMemoryError
 
             from .._torch.stacks import train_stacks
@@ -38,6 +38,17 @@ def train(jobs: Sequence[Job], settings: NetworkSettings) -> list[Progress]:
                     raise
             warn("The GPU ran out of memory. The fit starts again on the CPU.", RuntimeWarning)
         return train_on_engine(jobs, settings.n_jobs, count_epoch)
+
+
+def _has_usable_gpu() -> bool:
+    if not find_spec("torch"):
+        return False
+    import torch
+
+    failure = _failure("cuda")
+    if failure and torch.cuda.device_count():
+        warn(f"There is a GPU, but {failure}. The CPU is used instead.", RuntimeWarning)
+    return not failure
 
 
 def _failure(gpu: str) -> str | None:

@@ -61,24 +61,18 @@ class Judgement:
         return np.select(list(cases.values()), list(cases), "ok")
 
     def typicality(self) -> np.ndarray:
-        """(N,). A stuck or incomplete view has no telling distance, and counts as a fault."""
         typicality, stored = self.fitted.typicality, self.fitted.from_folds
         assert typicality is not None
         assert stored is not None
-        is_judged = (self.familiarity > 0) & ~self.is_incomplete
-        n_faults = (~is_judged & ~self.is_missing).sum(axis=1)
-        found = typicality.of(
-            stored, self.probability, self.distance, self.coordinates, is_judged, n_faults
-        )
+        is_faulty = ((self.familiarity == 0) | self.is_incomplete) & ~self.is_missing
+        measures = self.probability, self.distance, self.coordinates
+        found = typicality.of(stored, *measures, ~self.is_missing, is_faulty)
         return found * self.is_usable.any(axis=1)
 
     @property
     def _is_far(self) -> np.ndarray:
-        return (
-            self.familiarity < [own.least_familiarity for own in self.fitted.model.checks]
-            if self.fitted.model.checks
-            else np.zeros_like(self.is_missing)
-        )
+        least = [check.least_familiarity for check in self.fitted.model.checks]
+        return self.familiarity < np.array(least or [0])
 
 
 def judge(

@@ -48,7 +48,7 @@ class Fitted:
             if guarantees.stored is self.from_folds
             else _arrays_of(guarantees.stored),
             "typicality": typicality
-            and vars(typicality) | {"centres": [c._asdict() for c in typicality.centres]},
+            and typicality.__getstate__() | {"centres": [c._asdict() for c in typicality.centres]},
             "held_out_scores": self.held_out_scores,
         }
 

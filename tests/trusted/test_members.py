@@ -1,0 +1,197 @@
+"""The trees, a user's estimators, and wide views in the span of their rows."""
+
+import pickle
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+
+import viewfuse
+from viewfuse import TrustedClassifier, TrustedMultiLabelClassifier
+from viewfuse._features.splits import Features, Split
+from viewfuse._members import boosting
+from viewfuse._members.recipes import linear_job
+from viewfuse._members.span import Span
+from viewfuse._members.trees import Trees
+
+QUICK = {"hidden_layer_sizes": (16,), "random_state": 0}
+
+
+def has_trees(model):
+    return isinstance(model._fitted.model.members[-1], Trees)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_arrays_answer_as_lightgbm_does(small, monkeypatch, n_classes):
+    boosters, convert = [], boosting._Booster.trees
+
+    def watched(self, n_rounds):
+        boosters.append((self._booster, n_rounds))
+        return convert(self, n_rounds)
+
+    monkeypatch.setattr(boosting._Booster, "trees", watched)
+    X = small.X.round(1)
+    X[::3, 0], X[1::4, 7] = np.nan, np.nan
+    model = small.model(discount=False).fit(X, small.y % n_classes)
+    scores = np.mean([own.predict(X, 0, n, raw_score=True) for own, n in boosters], axis=0)
+    scores = np.c_[0 * scores, scores] if n_classes == 2 else scores
+    evidence = model._fitted.model.predict(model._inputs(X), ["member_evidence"])["member_evidence"]
+    assert_allclose(np.log1p(evidence[:, 0, -1]), scores - scores.min(axis=1)[:, None], atol=1e-4)
+
+
+def telling_blanks(n_rows):
+    """The test is left out for most of class 1, and says nothing where it is done."""
+    rng = np.random.default_rng(n_rows)
+    y = rng.integers(2, size=n_rows)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 5)), columns=["test", *"abcd"])
+    return X.assign(test=X.test.mask(rng.random(n_rows) < 0.05 + 0.9 * y), a=X.a + y), y
+
+
+def test_trees_learn_from_blanks_but_an_absent_column_is_no_blank():
+    (X, y), (new, y_new) = telling_blanks(600), telling_blanks(2000)
+    model = TrustedClassifier(absent_columns="unknown", **QUICK).fit(X, y)
+    assert model.score(new, y_new) > 0.92
+    assert TrustedClassifier(trees=False, **QUICK).fit(X, y).score(new, y_new) < 0.9
+    assert model.predict_proba(new.assign(test=np.nan))[:, 1].mean() > 0.8
+    without = model.predict_proba(new.drop(columns="test"))[:, 1]
+    assert without.mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_explain_credits_the_column_that_the_trees_use():
+    X, y = telling_blanks(600)
+    why = TrustedClassifier(**QUICK).fit(X, y).explain(X, label=1)
+    assert why.features.abs().mean().idxmax() == "test"
+    assert_allclose(why.features.sum(axis=1), why.log_odds - why.base_log_odds, atol=1e-4)
+
+
+def test_trees_are_left_out_where_they_cost_too_much_or_are_not_wanted(small):
+    assert has_trees(small.model().fit(small.X, small.y))
+    for settings in ({"trees": False}, {"joined_view": False}, {"calibration": None}):
+        assert not has_trees(small.model(**settings).fit(small.X, small.y))
+    y = np.arange(200) % 20
+    X = np.random.default_rng(0).normal(size=(200, 100)) + 5 * np.eye(20, 100)[y]
+    assert not has_trees(TrustedClassifier(max_epochs=9, **QUICK).fit(X, y))
+    assert has_trees(TrustedClassifier(max_epochs=9, trees=True, **QUICK).fit(X, y))
+    with pytest.raises(ValueError, match="trees=True needs calibration"):
+        small.model(trees=True, calibration=None).fit(small.X, small.y)
+
+
+def clinic(n_rows):
+    rng = np.random.default_rng(n_rows)
+    y = rng.integers(3, size=n_rows)
+    kind = np.array(list("pqr"))[
+        np.where(rng.random(n_rows) < 0.7, y, rng.integers(3, size=n_rows))
+    ]
+    X = pd.DataFrame(rng.normal(size=(n_rows, 6)) + 1.5 * np.eye(3, 6)[y]).add_prefix("lab")
+    return X.assign(age=rng.normal(50, 9, n_rows), kind=kind), np.array(["a", "b", "c"])[y]
+
+
+VIEWS = {"lab": "lab*", "person": ["age", "kind"]}
+BY_NAME = make_pipeline(
+    make_column_transformer((OneHotEncoder(), ["kind"]), (StandardScaler(), ["age"])),
+    LogisticRegression(),
+)
+
+
+@pytest.mark.parametrize(
+    "estimators",
+    [
+        {"lab": lightgbm.LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1), "person": BY_NAME},
+        {"lab": RandomForestClassifier(20)},
+        {"lab": LinearSVC()},
+    ],
+    ids=["LightGBM and a pipeline", "a forest", "no probabilities"],
+)
+def test_any_classifier_gets_calibration_sets_and_checks(estimators):
+    (X, y), (new, y_new) = clinic(300), clinic(1500)
+    X.iloc[::9, :6] = np.nan
+    model = TrustedClassifier(views=VIEWS, view_estimators=estimators, joined_view=False, **QUICK)
+    model.fit(X, y, np.arange(300) % 2 + 1)
+    assert model.score(new, y_new) > 0.8
+    top = model.predict_proba(new).max(axis=1)
+    assert top.mean() == pytest.approx(model.score(new, y_new), abs=0.05)
+    is_true = y_new[:, None] == model.classes_
+    for rows in (new, {"person": new[["age", "kind"]]}, {"lab": new.iloc[:, :6]}):
+        assert model.predict_set(rows)[is_true].mean() > 0.84
+    assert (model.check_views(new.assign(**new.iloc[:, :6] * 100)).lab == "far").mean() > 0.98
+    assert model.calibrate(new, y_new).accept(new, max_error=0.1).mean() > 0.5
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict_proba(new[new.columns[::-1]]),
+        model.predict_proba(new),
+    )
+    assert not any(hasattr(own, "classes_") for own in estimators.values())
+
+
+def test_one_classifier_serves_all_views_and_labels(small):
+    Y = np.where(np.arange(150)[:, None] % 7 == 0, np.nan, np.c_[np.eye(3)[small.y], 0 * small.y])
+    model = TrustedMultiLabelClassifier(small.sizes, view_estimators=LogisticRegression(), **QUICK)
+    assert model.fit(small.X, Y).score(small.X, Y) > 0.9
+    assert np.isnan(model.history_["view_error"]).all()
+
+
+def test_what_cannot_look_inside_an_estimator_says_so(small, tmp_path):
+    model = small.model(view_estimators=LogisticRegression()).fit(small.X, small.y)
+    why = model.explain(small.X)
+    assert_allclose(why.views.sum(axis=1), why.log_odds - why.base_log_odds, atol=1e-4)
+    with pytest.raises(ValueError, match="view_estimators"):
+        _ = why.features
+    with pytest.raises(TypeError, match=r"view_estimators cannot be saved.*pickle"):
+        viewfuse.save(model, tmp_path / "model.vf")
+    assert not list(tmp_path.iterdir())
+    for settings, message in [
+        ({"view_estimators": {"nose": LogisticRegression()}}, "names 'nose'"),
+        ({"view_estimators": LinearRegression()}, "needs a classifier for 'view0'"),
+        ({"view_estimators": LogisticRegression(), "calibration": None}, "needs calibration"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            small.model(**settings).fit(small.X, small.y)
+
+
+def wide(n_rows):
+    rng, y = np.random.default_rng(n_rows), np.arange(n_rows) % 2
+    return rng.normal(size=(n_rows, 610)) + 0.6 * y[:, None] * (np.arange(610) % 10 == 0), y
+
+
+def test_a_folded_rotation_is_the_same_function_and_ignores_held_out_rows():
+    X, y = wide(60)
+    samples, _, settings = TrustedClassifier((600, 10))._read_training_data(X, y, None, None)
+    features = Features.fit(samples, settings.scalings, True, 1)
+    (span,) = Span.of_each([Split(features, samples[:40], samples[40:])], [0], seed=0)
+    (network,) = linear_job(settings.networks, span.features, samples[:40]).networks
+    network = network.with_first_weights(np.random.default_rng(0).normal(size=(50, 2)))
+    weights = span.folded_in(network).layers[0].weights
+    original, rotated = (
+        np.hstack(own.views.matrices)[:40] for own in (span.original, span.features)
+    )
+    assert_allclose(original @ weights, rotated @ network.layers[0].weights, atol=0.01)
+    assert np.linalg.matrix_rank(np.c_[original[:, :600].T, weights[:600]], 1e-3) == 40
+
+
+def test_a_wide_view_learns_in_its_span_and_keeps_far_fewer_directions_than_rows():
+    (X, y), (new, y_new) = wide(120), wide(500)
+    estimator = TrustedClassifier((600, 10), trees=False, random_state=0).fit(X, y)
+    assert estimator.score(new, y_new) > 0.85
+    model = estimator._fitted.model
+    networks = [n for own in model.members if 0 in own.views for n in own.networks]
+    weights = np.hstack([*(n.layers[0].weights[:600] for n in networks), model.checks[0].axes])
+    directions, sizes, _ = np.linalg.svd(weights, full_matrices=False)
+    directions = directions[:, sizes > 1e-4 * sizes[0]]
+    assert directions.shape[1] <= 120 / 3
+    # With a first layer that spanned them, nothing of a training row would lie outside it.
+    rows = model.scalers[0].transform(X[:, :600], np.arange(120))
+    assert (np.square(rows @ directions).sum(axis=1) / np.square(rows).sum(axis=1)).max() < 0.7
+
+
+def test_explicit_sizes_are_obeyed():
+    model = TrustedClassifier((600, 10), hidden_layer_sizes=(70, 5), max_epochs=30, random_state=0)
+    first = model.fit(*wide(120))._fitted.model.members[0].networks[0]
+    assert (first.layer_sizes, model.n_epochs_) == ((70, 5, 2), 30)
+    assert np.linalg.matrix_rank(first.layers[0].weights) == 70
