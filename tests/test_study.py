@@ -202,6 +202,15 @@ def test_one_frame_with_words_and_subjects_gives_what_its_views_do():
     pd.testing.assert_frame_equal(found, expected)
 
 
+def test_a_view_that_only_the_first_rows_have():
+    X, y, _ = study(np.random.default_rng(0), 300)
+    X["omics"][40:] = np.nan
+    assert view_worth(CISFClassifier(), X, y, baseline="clinic")["alone"]["omics"] > 0.8
+    X["omics"][1:] = np.nan
+    with pytest.raises(ValueError, match="fit on the views 'omics' failed"):
+        view_worth(CISFClassifier(), X, y, baseline="clinic")
+
+
 def test_settings_by_view_and_a_panel_follow_the_views_at_hand():
     X, y, _ = study(np.random.default_rng(0))
     model = TrustedClassifier(panel_size=4, scaling={"noise": "standard"}, max_epochs=3)

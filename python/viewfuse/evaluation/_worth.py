@@ -73,7 +73,7 @@ def view_worth(
     truth = target.truth(codes)
     subjects = np.arange(len(labels)) if together is None else together
     check_class_sizes(truth, subjects, target.output_names.tolist())
-    folds = _folds(target.strata(codes), subjects)
+    folds = _folds(target.strata(codes), rows.views.present, subjects)
 
     bases = {
         v: frozenset(views) - {v} if baseline is None else frozenset([baseline]) for v in views
@@ -103,8 +103,13 @@ def view_worth(
     return table
 
 
-def _folds(strata: np.ndarray, subjects: np.ndarray) -> list[Fold]:
-    """Each class's subjects, cut into runs as they first appear: neighbours may be alike."""
+def _folds(classes: np.ndarray, present: np.ndarray, subjects: np.ndarray) -> list[Fold]:
+    """Each class's subjects, cut into runs as they first appear: neighbours may be alike.
+
+    Those who have a rare view are cut apart from the rest, or one run could hold them all.
+    """
+    kinds = np.c_[classes, present[:, present.mean(axis=0) < 0.5]]
+    strata = np.unique(kinds, axis=0, return_inverse=True)[1].ravel()
     _, first, subject = np.unique(subjects, return_index=True, return_inverse=True)
     order = pd.Series(first).groupby(strata[first])
     n_folds = min(_N_FOLDS, order.size().max())
@@ -115,13 +120,10 @@ def _folds(strata: np.ndarray, subjects: np.ndarray) -> list[Fold]:
 def _views_of(model: Any, X: Any, schema: Schema) -> dict[Any, Any]:
     """Each view's columns, as the caller gave them."""
     if isinstance(model, MultiViewClassifier):
-        tables = zip(
-            schema.view_names, schema.given_views(X), Matcher(schema).tables(X), strict=True
-        )
         # Only `Columns` can hold the words and the missing rows of a file's sparse view.
-        return {
-            name: table if table and table.given is None else given for name, given, table in tables
-        }
+        pairs = zip(schema.given_views(X), Matcher(schema).tables(X), strict=True)
+        tables = [table if table and table.given is None else given for given, table in pairs]
+        return dict(zip(schema.view_names, tables, strict=True))
     if (views := named_views(X)) is None:
         raise ValueError(f"For {type(model).__name__}, X must be a list or dict of views.")
     return {name: view for name, view in views.items() if view is not None}
@@ -149,7 +151,10 @@ def _answer_fold(
 ) -> tuple[Any, np.ndarray]:
     """A model that lacks its best view would warn that it learns little, as the table will show."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        fitted = fit_on_split(model, X, y, Split(fold.train, NO_ROWS, fold.test), groups=groups)
+        try:
+            fitted = fit_on_split(model, X, y, Split(fold.train, NO_ROWS, fold.test), groups=groups)
+        except ValueError as error:
+            raise ValueError(f"A fold's fit on the views {listing(X)} failed: {error}") from error
         return fitted, answers_of(fitted, take_rows(X, fold.test), y[fold.test]).ranking
 
 
