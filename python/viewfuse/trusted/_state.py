@@ -84,7 +84,7 @@ class Fitted:
 def _check_model(model: Model) -> None:
     """The engine checks the sizes that it relies on, but takes any values."""
     for check in model.checks:
-        require_array(check.radii, "radii", (model.rule.n_classes,), low=np.finfo(np.float32).tiny)
+        require_array(check.radii, "radii", (model.rule.n_classes,), low=1e-38)
         require(check.steepness >= 0, "steepness")
     require(isinstance(model.rule.pool, Pool | None), "pool")
     for member in model.members:
