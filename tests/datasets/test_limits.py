@@ -1,7 +1,9 @@
 """Small files that would unpack to gigabytes are refused before they take them."""
 
 import bz2
+import struct
 import tracemalloc
+import zlib
 
 import h5py
 import numpy as np
@@ -26,6 +28,33 @@ def repeated_text(path, in_lists=False):
 
 def repeated_text_in_lists(path):
     repeated_text(path, in_lists=True)
+
+
+def texts_that_repeat_the_last(path):
+    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    column = pa.chunked_array([pa.array(["a" * 10**5] * 10)] * 100)
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    options |= {"compression": "zstd", "write_statistics": False}
+    parquet.write_table(pa.table({"s": column}), path, **options)
+
+
+def nested_cell(path, inner=None, shape=(30_000, 30_000)):
+    """The inner item is saved as 1 x 3, and then declared to be far larger."""
+    outer = np.empty(2, dtype=object)
+    outer[0], outer[1] = np.array([1, "a", 2], dtype=object) if inner is None else inner, 1
+    savemat(path, {"X": outer})
+    content = path.read_bytes()
+    body = content[128:].replace(struct.pack("<4i", 5, 8, 1, 3), struct.pack("<4i", 5, 8, *shape))
+    packed = zlib.compress(body)
+    path.write_bytes(content[:128] + struct.pack("<II", 15, len(packed)) + packed)
+
+
+def nested_text(path):
+    nested_cell(path, "abc")
+
+
+def nested_struct(path):
+    nested_cell(path, np.zeros(3, [(f"f{i}", object) for i in range(100)]), (1000, 1000))
 
 
 def stray_cell(path):
@@ -74,7 +103,7 @@ def compressed_rows(path):
     [
         *(svmlight_index, repeated_text, repeated_text_in_lists, stray_cell, doubling_links),
         *(cell_that_holds_itself, unwritten_array, empty_sparse_matrix, empty_sparse_labels),
-        compressed_rows,
+        *(compressed_rows, texts_that_repeat_the_last, nested_cell, nested_text, nested_struct),
     ],
 )
 def test_a_small_file_cannot_take_much_memory(make, tmp_path):
@@ -87,3 +116,11 @@ def test_a_small_file_cannot_take_much_memory(make, tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_delta_encoded_text_within_the_limits_is_read(encoding, frame, tmp_path):
+    pytest.importorskip("pyarrow")
+    path = tmp_path / "a.parquet"
+    frame.to_parquet(path, use_dictionary=False, column_encoding={"genre": encoding})
+    assert load(path).y.tolist() == frame.genre.tolist()

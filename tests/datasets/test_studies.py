@@ -32,6 +32,9 @@ def omics(write):
         CLINIC.to_csv(index_label=""),
         CLINIC.to_csv(index_label=False),
         CLINIC.to_csv(header=False),
+        CLINIC.to_csv(sep=" "),
+        CLINIC.to_csv(sep=" ", header=False),
+        "label\n" + CLINIC.to_csv(sep=" ", header=False),
         "Subtypes,\n" + CLINIC.to_csv(),
         "Subtypes\n" + CLINIC.to_csv(),
         "Exported by,Ann\nDate,2024-01-02\n\n" + CLINIC.to_csv(),
@@ -42,6 +45,9 @@ def omics(write):
         "pandas",
         "write.table",
         "no header",
+        "spaces",
+        "spaces, no header",
+        "spaces, one name",
         "title",
         "short title",
         "notes",
@@ -50,6 +56,17 @@ def omics(write):
 )
 def test_a_file_of_labels_keeps_every_row(saved, omics, write):
     assert_is_the_study(load(*omics, write(saved), id_column=0))
+
+
+@pytest.mark.parametrize(("top", "message"), [("id", "has 2 cells"), ("Study,", "header=True")])
+def test_one_cell_above_ids_and_classes_that_names_neither(top, message, omics, write):
+    with pytest.raises(ValueError, match=message):
+        load(*omics, write(f"{top}\n" + CLINIC.to_csv(header=False)), id_column=0)
+
+
+def test_a_first_sample_without_a_label_is_no_title(omics, write):
+    data = load(*omics, write("P00,\n" + CLINIC[1:].to_csv(header=False)), id_column=0)
+    assert data.labelled().ids.tolist() == [*IDS[1:]]
 
 
 def test_tcga_blanks_among_numbers(write):

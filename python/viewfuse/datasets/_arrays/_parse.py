@@ -4,6 +4,7 @@ Names are MATLAB's: ``s.data{2}`` is the second cell in the field ``data`` of th
 A value is a numeric array, a sparse one, a 1-D object array of text, or `Unreadable`.
 """
 
+import io
 import struct
 import zipfile
 import zlib
@@ -22,7 +23,9 @@ from .._limits import check_size, damage
 Arrays: TypeAlias = dict[str, Any]
 
 MAX_CELL_LENGTH = 64  # a longer cell holds one item per sample, not one per view
-_COMPRESSED_VARIABLE = 15  # miCOMPRESSED
+_HEADER_BYTES = 128
+_NAMES, _MATRIX, _COMPRESSED, _ONE_INT32 = 1, 14, 15, 0x40005  # the types of a .mat's elements
+_CHAR_CLASS = 4  # cells, structs and objects come before it, and numbers after
 _BYTES_PER_NODE = 2**15  # the time that an HDF5 node takes, as if it were data
 
 
@@ -33,14 +36,9 @@ class Unreadable:
 
 def parse_mat(stream: BinaryIO) -> Arrays:
     with damage("MATLAB"):
-        check_size(sum(_variable_sizes(stream)))
-        stream.seek(0)
-        declared = scipy_io.whosmat(stream, chars_as_strings=False)
-        check_size(
-            sum(8 * prod(shape) for _, shape, kind in declared if kind in ("cell", "struct"))
-        )
-        stream.seek(0)
-        content = scipy_io.loadmat(stream, spmatrix=False)
+        plain = _inflated(stream)
+        check_size(8 * sum(_declared_items(plain)))
+        content = scipy_io.loadmat(plain, spmatrix=False)
     return _flatten_all({name: value for name, value in content.items() if name[:2] != "__"})
 
 
@@ -107,17 +105,50 @@ def describe(arrays: Arrays) -> str:
     return listing((f"{name}: {form(value)}" for name, value in arrays.items()), 16) or "nothing"
 
 
-def _variable_sizes(stream: BinaryIO) -> Iterator[int]:
-    """Each variable's unpacked bytes, cells and fields included, from the tag that starts it."""
-    stream.seek(126)
-    tag = struct.Struct("<II" if stream.read(2) == b"IM" else ">II")
-    while len(head := stream.read(tag.size)) == tag.size:
+def _byte_order(stream: BinaryIO) -> str:
+    """It ends a MATLAB file's header, so the stream is left at the first variable."""
+    stream.seek(_HEADER_BYTES - 2)
+    return "<" if stream.read(2) == b"IM" else ">"
+
+
+def _inflated(stream: BinaryIO) -> BinaryIO:
+    """The same MATLAB file without compression."""
+    plain = io.BytesIO()
+    stream.seek(0)
+    plain.write(stream.read(_HEADER_BYTES))
+    tag = struct.Struct(_byte_order(stream) + "II")
+    while head := stream.read(tag.size):
         kind, size = tag.unpack(head)
-        end = stream.tell() + size
-        if kind == _COMPRESSED_VARIABLE:
-            size = tag.unpack(zlib.decompressobj().decompress(stream.read(1024), tag.size))[1]
-        yield size
-        stream.seek(end)
+        check_size(plain.tell() + size)
+        if len(body := stream.read(size)) < size:
+            raise EOFError("it ends within a variable")
+        if kind == _COMPRESSED:
+            kind, size = tag.unpack(zlib.decompressobj().decompress(body[:1024], tag.size))
+            check_size(plain.tell() + size)
+            unpacker = zlib.decompressobj()
+            body = memoryview(unpacker.decompress(body, 2 * tag.size + size))[tag.size :]
+            if not unpacker.eof and len(body) != size:  # some programs leave the checksum out
+                raise ValueError("a variable is not of the size that it declares")
+        plain.writelines([tag.pack(kind, len(body)), body])
+    return plain
+
+
+def _declared_items(stream: BinaryIO) -> Iterator[int]:
+    """For cells, structs and text at any depth, SciPy takes memory before it looks for content."""
+    order, count, name_length = _byte_order(stream), 0, 1
+    while len(head := stream.read(8)) == 8:
+        kind, size = struct.unpack(f"{order}II", head)
+        if kind == _MATRIX and size:  # its parts follow, and are visited in turn
+            count, (flags,) = 0, struct.unpack(f"{order}8xI4x", stream.read(16))
+            if flags & 0xFF <= _CHAR_CLASS:
+                size = struct.unpack(f"{order}4xI", stream.read(8))[0]
+                yield (count := abs(prod(struct.unpack(f"{order}{size // 4}i", stream.read(size)))))
+                stream.seek(-size % 8, io.SEEK_CUR)
+        elif kind >> 16:  # a small element, whose value is in the place of its size
+            name_length = max(1, size) if kind == _ONE_INT32 else name_length
+        else:
+            yield count * (size // name_length) * (kind == _NAMES)
+            stream.seek(size + -size % 8, io.SEEK_CUR)
 
 
 def _without_pickle(content: Any, name: str) -> Any:

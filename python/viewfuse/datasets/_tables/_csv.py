@@ -11,7 +11,7 @@ import pandas as pd
 from ..._common.messages import listing
 from .._labels import is_whole
 from .._limits import check_columns
-from .._meanings import describes_features, means_labels
+from .._meanings import describes_features, means_id, means_labels
 from .._options import Options
 from ._header import counts_columns, find_header, is_comment
 from ._rows import Body, Layout, cells_of, records_of
@@ -76,6 +76,8 @@ def _find_separator(head: list[str], usual: str | None) -> str:
     possible = {s for s in usual + _SEPARATORS if 2 * sum(s in ln for ln in sample) > len(sample)}
     if usual in possible - {" "}:
         return usual
+    if possible == {" "} and _lists_ids_and_classes(sample[1:]):
+        return " "
     if " " in possible and not any(map(is_number, text.replace('"', "").split())):
         possible.remove(" ")
     if possible <= {","} or (means_labels(sample[0]) and "\t" not in text):
@@ -98,6 +100,12 @@ def _find_separator(head: list[str], usual: str | None) -> str:
     return best
 
 
+def _lists_ids_and_classes(lines: list[str]) -> bool:
+    """Whether the first words all differ and the rest repeats, which no column of classes does."""
+    ids, _, classes = zip(*(line.strip().partition(" ") for line in lines or [""]), strict=True)
+    return all(classes) and len(set(ids)) == len(lines) >= max(4, len(set(classes)) + 2)
+
+
 def _find_decimal(rows: list[list[str]]) -> str:
     """The commoner mark, unless every comma could be one of thousands."""
     cells = list(chain.from_iterable(rows))
@@ -112,6 +120,8 @@ def _fit_to_rows(names: list[str], data: list[list[str]], width: int) -> list[st
     if len(names) == width - 1 and data:
         if names[-1] and not any(row[-1] for row in data):
             return [*names, ""]
+        if width == 2 and means_id(names[0]) and len({row[1] for row in data}) < len(data):
+            return names  # it does not name the second column, so the rows are refused
         if len({row[0] for row in data if not _DECIMAL_POINT.fullmatch(row[0])}) == len(data):
             return ["", *names]
     return names if any(names[width:]) else names[:width]

@@ -16,7 +16,7 @@ from ..._common.messages import listing, warn
 from ..._data.names import select
 from ..._data.views import Matrix
 from .._labels import LARGEST_EXACT
-from .._limits import TooLarge, check_columns, check_size, damage
+from .._limits import ANY_FILE_MAY_TAKE, TooLarge, check_columns, check_size, damage
 from .._options import Options
 from ._csv import read_csv
 from ._rows import as_line
@@ -24,6 +24,7 @@ from ._table import Table, numbers_as_text
 
 _SVMLIGHT_PAIR = re.compile(r"(qid|\d+):([-+\d.eE]+|nan)")
 _MERGED_RANGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+_DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 _SMALL_SHEET, _SPAN_PER_CELL = 10**6, 100  # in cells
 
 
@@ -34,14 +35,20 @@ def parse_parquet(stream: BinaryIO, options: Options, transposed: bool) -> Table
     with damage("Parquet"):
         facts = parquet.read_metadata(stream)
         check_columns(facts.num_columns)
-        leaves, unpacked = [facts.schema.column(j) for j in range(facts.num_columns)], 0
-        for group in map(facts.row_group, range(facts.num_row_groups)):
-            sizes = (group.column(j).num_values * max(8, c.length) for j, c in enumerate(leaves))
-            unpacked += max(group.total_byte_size, sum(sizes))
-        check_size(unpacked)
+        leaves = [facts.schema.column(j) for j in range(facts.num_columns)]
+        groups = map(facts.row_group, range(facts.num_row_groups))
+        chunks = [(leaf, group.column(j)) for group in groups for j, leaf in enumerate(leaves)]
+        check_size(
+            sum(
+                max(c.total_uncompressed_size, c.num_values * max(8, of.length)) for of, c in chunks
+            )
+        )
         # As dictionaries, texts that repeat take no room until they have been counted.
-        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        texts = {leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"}
+        deltas = [(leaf, chunk) for leaf, chunk in chunks if _DELTAS.intersection(chunk.encodings)]
+        texts -= {leaf.path for leaf, _ in deltas}  # pyarrow makes no dictionaries of these
         file = parquet.ParquetFile(stream, read_dictionary=texts, page_checksum_verification=True)
+        _check_deltas(file, deltas)
         content = file.read()
         check_size(sum(_text_bytes(part) for c in content.columns for part in c.chunks), text=True)
         frame = content.to_pandas(integer_object_nulls=True)
@@ -54,6 +61,17 @@ def parse_parquet(stream: BinaryIO, options: Options, transposed: bool) -> Table
         return _table_of_frame(frame, options)
     lines = frame.to_csv(index=False, lineterminator="\n").splitlines(keepends=True)
     return read_csv(lines, replace(options, sep=",", header=True), True, "Row")
+
+
+def _check_deltas(file: Any, deltas: list[tuple[Any, Any]]) -> None:
+    """Each text may start with the one before it, and so be as long as its whole chunk."""
+    in_lists = [chunk for leaf, chunk in deltas if leaf.max_repetition_level]
+    check_size(sum(c.num_values * c.total_uncompressed_size for c in in_lists), text=True)
+    size = 0
+    longest = max((chunk.total_uncompressed_size for _, chunk in deltas), default=0)
+    for path in {leaf.path for leaf, _ in deltas}:
+        for batch in file.iter_batches(max(1, ANY_FILE_MAY_TAKE // longest), columns=[path]):
+            check_size(size := size + batch.nbytes, text=True)
 
 
 def _text_bytes(array: Any) -> int:

@@ -41,6 +41,11 @@ class _Sample:
         is_one_of_two = len(row) == 2 == self.width and row[0] and any(r[1] for r in self.full)
         return is_alone and bool(self.width > 2 or is_one_of_two)
 
+    def stands_out(self, i: int) -> bool:
+        """Whether a row starts without a digit, above ids that all have one."""
+        has_digit = [any(map(str.isdecimal, row[0])) for row in (self.rows[i], *self.others(i))]
+        return not has_digit[0] and all(has_digit[1:])
+
     def is_words(self, i: int) -> bool:
         row = self.rows[i]
         cells = [row[j] for j in self.numeric if j < len(row)] or row
@@ -91,6 +96,8 @@ def find_header(
 
     start = next((i for i in sample.plain if not sample.is_title(i) or width == 2), 0)
     header = options.header
+    if header is None and sample.is_title(start) and sample.stands_out(start):
+        raise _doubt(rows[start])
     if header is None and start == first:
         is_known = 2 * len({*rows[start]} & {*options.known_columns}) > width
         header = is_known or _is_header_of_numbers(sample, start, transposed)
@@ -141,7 +148,11 @@ def _is_header_of_numbers(sample: _Sample, at: int, transposed: bool) -> bool:
     )
     if n_signs != 1 or not below:
         return n_signs > 1
-    raise ValueError(
+    raise _doubt(row)
+
+
+def _doubt(row: Row) -> ValueError:
+    return ValueError(
         f"Its first row, {','.join(row[:8])[:80]}, could be a header or data. "
         "Pass header=True or header=False."
     )
