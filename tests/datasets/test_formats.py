@@ -111,8 +111,8 @@ def test_h5ad(form, cells, tmp_path):
         ["t0", "t1"] * 3,
         form is not np.asarray,
     )
-    data = load(tmp_path / "a.h5ad", views=["obsm.X_umap"], labels="obs.type.codes")
-    np.testing.assert_equal((data.views, data.y), ([made.obsm["X_umap"]], [0, 1] * 3))
+    data = load(tmp_path / "a.h5ad", views=["obsm.X_umap"], labels="type")
+    np.testing.assert_equal((data.views, data.y), ([made.obsm["X_umap"]], ["t0", "t1"] * 3))
 
 
 @pytest.mark.parametrize("views", [None, ["rna", "mod.protein.X"]])

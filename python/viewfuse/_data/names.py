@@ -54,12 +54,12 @@ def made_distinct(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def warn_of_spellings(classes: Iterable[object]) -> None:
+def warn_of_spellings(classes: Iterable[object], what: str = "classes") -> None:
     first: dict[str, str] = {}
     names = sorted({str(name) for name in classes if isinstance(name, str)})
     pairs = [(first.setdefault(key(name).rstrip("."), name), name) for name in names]
     if alike := [f"{one!r} and {other!r}" for one, other in pairs if one != other]:
-        warn(f"Some classes differ only in spelling, and stay apart: {'; '.join(alike[:3])}.")
+        warn(f"Some {what} differ only in spelling, and stay apart: {'; '.join(alike[:3])}.")
 
 
 def named_selectors(views: Any) -> list[tuple[str | None, Selector]]:

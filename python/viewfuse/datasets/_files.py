@@ -8,7 +8,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice, tee
 from pathlib import Path
@@ -73,8 +73,7 @@ def parse(given: Path, options: Options, transposed: bool) -> list[Table] | list
     path, sheet = split_path(given)
     with reading(path), _opened(path) as stream:
         head, size = stream.read(1024), _count_bytes(stream)
-        kinds = (_HDF5, _MAT, _ZIP, _PARQUET)
-        kind = next((magic for magic in kinds if re.match(magic, head, re.DOTALL)), None)
+        kind = _first_match((_HDF5, _MAT, _ZIP, _PARQUET), head)
         check_size(size, text=kind is None)
         if kind and not isinstance(stream, io.BufferedReader):  # these parsers jump about
             stream = io.BytesIO(stream.read())
@@ -86,10 +85,9 @@ def parse(given: Path, options: Options, transposed: bool) -> list[Table] | list
             return [formats.parse_parquet(stream, options, transposed)]
         if kind:
             content = _parse_binary(kind, stream, options)
+        elif refused := _first_match(_REFUSED, head):
+            raise ValueError(_REFUSED[refused])
         else:
-            for magic, reason in _REFUSED.items():
-                if re.match(magic, head, re.DOTALL):
-                    raise ValueError(reason)
             with _decoded(stream, options.encoding) as decoded:
                 lines, ahead = tee(decoded)
                 first = list(islice((t for t in map(str.strip, ahead) if t[:1] not in "%#"), 10))
@@ -108,6 +106,10 @@ def parse(given: Path, options: Options, transposed: bool) -> list[Table] | list
         return content
 
 
+def _first_match(magics: Iterable[bytes], head: bytes) -> bytes | None:
+    return next((magic for magic in magics if re.match(magic, head, re.DOTALL)), None)
+
+
 def _parse_binary(kind: bytes, stream: BinaryIO, options: Options) -> list[Table] | Arrays:
     if kind != _HDF5:
         return parse_mat(stream) if kind == _MAT else parse_npz(stream)
@@ -123,11 +125,13 @@ def _parse_binary(kind: bytes, stream: BinaryIO, options: Options) -> list[Table
 
 
 def _is_workbook(stream: BinaryIO) -> bool:
-    """Whether a zip archive is an Excel file, as opposed to an .npz one."""
+    """Whether a zip archive is an Excel file, as opposed to an .npz one, within the limits."""
     with damage("zip"), zipfile.ZipFile(stream) as archive:
-        names = archive.namelist()
-    if "xl/workbook.xml" in names or all(name.endswith(".npy") for name in names):
-        return "xl/workbook.xml" in names
+        names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
+    stream.seek(0)
+    if (is_workbook := "xl/workbook.xml" in names) or all(name.endswith(".npy") for name in names):
+        check_size(size, text=is_workbook)
+        return is_workbook
     raise ValueError(
         f"It is a zip archive of {listing(names, 4)}, not .npz or .xlsx. "
         "Unpack it or, if it is a spreadsheet, save it as CSV."
@@ -137,13 +141,11 @@ def _is_workbook(stream: BinaryIO) -> bool:
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
     with path.open("rb") as file:
-        head = file.peek(8)
-        unpack = next((how for magic, how in _COMPRESSED.items() if re.match(magic, head)), None)
-        if unpack is None:
+        if not (magic := _first_match(_COMPRESSED, file.peek(8))):
             yield file
             return
         try:
-            with unpack(file) as content:
+            with _COMPRESSED[magic](file) as content:
                 yield content
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise ValueError(f"It is compressed, but cut or damaged ({error}).") from error

@@ -63,11 +63,7 @@ def _views_and_labels(arrays: Arrays, options: Options) -> tuple[list[str], str 
         rest = {name: value for name, value in arrays.items() if name not in taken}
         labels = roles.find_labels(rest | {f"X{{{i}}}": arrays[n] for i, n in enumerate(views)})
     elif options.labels is not False:
-        labels, *copies = roles.select_keys(arrays, options.labels)
-        for copy in copies:
-            first, second = (roles.read_labels(name, arrays[name]) for name in (labels, copy))
-            if not np.array_equal(first, second):
-                raise ValueError(f"labels= must pick one array, but {labels} and {copy} differ.")
+        labels = roles.one_of_copies(arrays, roles.select_keys(arrays, options.labels))
     return roles.find_views(arrays, labels) if options.views is None else views, labels
 
 

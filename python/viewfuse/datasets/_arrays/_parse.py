@@ -6,7 +6,6 @@ A value is a numeric array, a sparse one, a 1-D object array of text, or `Unread
 
 import io
 import struct
-import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,18 +66,13 @@ def parse_hdf5(file: Any) -> Arrays:
 
 
 def parse_npz(stream: BinaryIO) -> Arrays:
-    with zipfile.ZipFile(stream) as archive:
-        members = {member.filename: member.file_size for member in archive.infolist()}
-        check_size(sum(members.values()))
-        with damage(".npz"):
-            if broken := archive.testzip():  # NumPy stops short of the checksum
-                raise ValueError(f"{broken} fails its checksum")
-    stream.seek(0)
-    with damage(".npz"):
-        if {"format.npy", "shape.npy", "data.npy"} <= members.keys():
+    with damage(".npz"), np.load(stream, allow_pickle=False) as content:
+        if broken := content.zip.testzip():  # NumPy stops short of the checksum
+            raise ValueError(f"{broken} fails its checksum")
+        if {"format", "shape", "data"} <= set(content):
+            stream.seek(0)
             return _flatten_all({"X": sparse.load_npz(stream)})
-        with np.load(stream, allow_pickle=False) as content:
-            return _flatten_all({name: _without_pickle(content, name) for name in content})
+        return _flatten_all({name: _without_pickle(content, name) for name in content})
 
 
 def is_text(value: Any) -> bool:

@@ -97,7 +97,7 @@ def find_labels(arrays: Arrays) -> str | None:
     sizes = {size for name in matrices for size in arrays[name].shape}
     named = list(filter(names_labels, arrays))
     if usable := [name for name in named if _could_be_labels(arrays[name], sizes)]:
-        return _only(
+        return one_of_copies(
             arrays, [n for n in usable if not any(_are_tags(arrays, n, k) for k in usable)]
         )
     others = [name for name in arrays if not (is_bookkeeping(name) or _names_views(name))]
@@ -108,7 +108,7 @@ def find_labels(arrays: Arrays) -> str | None:
         return unfit[0]  # reading it will say why
     found = [name for name in others if _could_be_labels(arrays[name], sizes, strict=True)]
     if vectors := [name for name in found if is_vector(arrays[name])]:
-        return _only(arrays, vectors)
+        return one_of_copies(arrays, vectors)
     # A 0/1 matrix among other matrices may as well be a view.
     rest = [name for name in matrices if name not in found]
     if rest and (alone := [name for name in found if not _has_sibling(name, rest)]):
@@ -263,7 +263,7 @@ def _could_be_labels(value: Any, sizes: set[int], *, strict: bool = False) -> bo
     return is_binary(value.data if sparse.issparse(value) else value)
 
 
-def _only(arrays: Arrays, names: list[str]) -> str:
+def one_of_copies(arrays: Arrays, names: list[str]) -> str:
     """The first of several copies of the labels, which may be names, numbers or one-hot."""
 
     def plain(name: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Parse ARFF, with the labels that MEKA's relation or Mulan's XML file declares."""
 
 import re
+import warnings
 from array import array
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -107,10 +108,8 @@ def parse_arff(lines: list[str], path: Path, options: Options) -> Table:
     )
     if recoded:
         block = np.column_stack([list(map(to_number, table.written(j))) for j in recoded])
-        order = np.arange(len(names))
-        order[recoded] = len(names) + np.arange(len(recoded))
-        both = sparse.hstack([numbers, block], "csc") if is_sparse else np.hstack([numbers, block])
-        table.numbers = (sparse.csc_array(both) if is_sparse else both)[:, order]
+        with warnings.catch_warnings(action="ignore", category=sparse.SparseEfficiencyWarning):
+            numbers[:, recoded] = block
     return table
 
 

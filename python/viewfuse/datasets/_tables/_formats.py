@@ -2,7 +2,6 @@
 
 import re
 import warnings
-import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -122,8 +121,6 @@ def parse_excel(
     with needs_extra("excel"):
         import openpyxl
 
-    with zipfile.ZipFile(stream) as archive:
-        check_size(sum(member.file_size for member in archive.infolist()), text=True)
     with warnings.catch_warnings(action="ignore"), damage("Excel"):  # it warns of styles
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         sheets = {page.title: page for page in book.worksheets}
@@ -246,12 +243,6 @@ def parse_anndata(file: Any, options: Options) -> list[Table]:
                 ids = read_elem(group["obs"]).index.to_numpy(object)
                 keys = [modality * (path == "X"), key, last]
                 tables.append(_matrix_table(matrix, names, options, keys=keys, row_ids=ids))
-    if isinstance(options.labels, str):  # the column may be given by its key in the file
-        column = options.labels.removeprefix("obs.")
-        if (plain := column.removesuffix(".codes")) != column and plain in observations:
-            codes = observations.pop(plain).astype("category").cat.codes
-            observations[column] = codes.where(codes >= 0)
-        observations = observations.rename(columns={column: options.labels})
     ids = observations.index.to_numpy(object)
     return [_table_of_frame(observations, options, holds="annotations", row_ids=ids), *tables]
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..._common.messages import listing, warn
-from ..._data.names import NoSuchName, Selector, is_id_name, key, view_name
+from ..._data.names import NoSuchName, Selector, is_id_name, key, view_name, warn_of_spellings
 from .._dataset import Dataset, View
 from .._meanings import means_id, means_labels, means_subject, series, words
 from .._options import Options, as_list
@@ -30,6 +30,7 @@ class Roles(NamedTuple):
     group: int | None
     labels: list[int]
     id_like: list[int]  # named as ids or subjects
+    subjects: list[int]  # those of them that repeat, and have no other role
 
 
 def read_table(
@@ -56,20 +57,13 @@ def read_table(
         features, ids = list(taken), []
     for view in views:
         for j, levels in view.levels.items():
-            if len({key(level).rstrip(".") for level in levels}) < len(levels):
-                column = view.table.names[j] if view.table.names else j
-                warn(
-                    f"Some categories of {column!r} differ only in spelling, and stay apart: "
-                    f"{listing(levels)}."
-                )
-    subjects = [
-        j for j in roles.id_like if j not in (roles.id, *roles.labels) and _repeats(table, j)
-    ]
-    if subjects and not options.is_grouped:
+            column = view.table.names[j] if view.table.names else j
+            warn_of_spellings(levels, f"categories of {column!r}")
+    if roles.subjects and not options.is_grouped:
         warn(
-            f"Several rows share each value of {listing(table.names[j] for j in subjects)}. If "
-            "they come from one subject, a random split flatters a model. Name that column with "
-            "group_column=."
+            f"Several rows share each value of {listing(table.names[j] for j in roles.subjects)}. "
+            "If they come from one subject, a random split flatters a model. Name that column "
+            "with group_column=."
         )
     return assemble(table, views, features, roles, options)
 
@@ -97,7 +91,6 @@ def assemble(
     if roles.group is not None:
         groups = table.written(roles.group)
         groups = np.where(np.isin(groups, ["", "?"]), np.nan, groups)
-    repeated = [j for j in roles.id_like if j not in used and is_id_name(table.names[j])]
     return Dataset(
         parts=views,
         y=y,
@@ -105,7 +98,7 @@ def assemble(
         ids=ids,
         groups=groups,
         unused=[*table.left_out, *(name for j, name in enumerate(table.names) if j not in used)],
-        repeated_ids=[table.names[j] for j in repeated if _repeats(table, j)],
+        repeated_ids=[table.names[j] for j in roles.subjects if is_id_name(table.names[j])],
     )
 
 
@@ -122,7 +115,7 @@ def find_roles(table: Table, options: Options, features: Collection[int], *, gue
     group = None if options.group_column is None else table.select(options.group_column)[0]
     labels = [] if options.named_labels is None else select_labels(table, options.named_labels)
     if table.holds == "features":
-        return Roles(None, group, labels, [])
+        return Roles(None, group, labels, [], [])
     stated = {*labels, *(table.declared_labels or ())}
     free = [j for j in range(len(table.names)) if j not in features]
     id_like = [j for j in free if j not in stated and _is_id_like(table, j)]
@@ -145,7 +138,8 @@ def find_roles(table: Table, options: Options, features: Collection[int], *, gue
             "Every row ends in a separator, which may follow the last label or stand for one that "
             "was emptied. Name the label columns with labels=."
         )
-    return Roles(id_at, group, labels, id_like)
+    subjects = [j for j in id_like if j not in (id_at, group, *labels) and _repeats(table, j)]
+    return Roles(id_at, group, labels, id_like, subjects)
 
 
 def _is_id_like(table: Table, j: int) -> bool:
@@ -328,7 +322,7 @@ def _feature_columns(
             f"{name}: the first column, {table.names[0]!r}, is read as a feature but looks like "
             "an id. Settle it with id_column= or views=."
         )
-    subjects = [j for j in left_out if is_id_name(table.names[j]) and _repeats(table, j)]
+    subjects = [j for j in roles.subjects if is_id_name(table.names[j])]
     return features, [] if options.view_sizes or options.is_grouped else subjects
 
 
