@@ -20,9 +20,6 @@ class OneModel(TrustedMultiLabelClassifier):
 
     calibration = None
 
-    def _adopt(self, fitted):
-        self._model = fitted.model
-
 
 def plain_fit(X, Y):
     torch.manual_seed(0)
@@ -73,10 +70,16 @@ def test_one_model_of_many_labels(measure, threads, contender):
 
     def ours():
         model = OneModel(
-            SIZES, max_epochs=EPOCHS, discount=False, n_jobs=threads, device="cpu", random_state=0
+            SIZES,
+            hidden_layer_sizes=UNITS[:1],
+            max_epochs=EPOCHS,
+            discount=False,
+            n_jobs=threads,
+            device="cpu",
+            random_state=0,
         )
         model.fit(X[:ROWS], Y[:ROWS])
-        assert tuple(own.layer_sizes[0] for (own,) in model._model.members) == UNITS
+        assert tuple(own.networks[0].layer_sizes[0] for own in model._fitted.model.members) == UNITS
         return model.predict_proba
 
     def check(predict):

@@ -23,7 +23,8 @@ def fitted():
 def first_layers(model):
     """The products that no implementation can avoid. It scales nothing, and forms no opinion."""
     ends = np.cumsum([0, *model.view_sizes_])
-    networks = [network for (network,) in model._model.members if len(network.layers) > 1]
+    members = model._fitted.model.members
+    networks = [n for member in members for n in member.networks if len(n.layers) > 1]
     parts = [
         (slice(ends[n.views.start], ends[n.views.stop]), n.layers[0].weights) for n in networks
     ]

@@ -72,7 +72,7 @@ def test_peak_of_the_processor(measure):
 @pytest.mark.parametrize("contender", ["viewfuse", "twice the threads", "plain loop's one model"])
 @pytest.mark.parametrize("shape", EACH_SHAPE)
 def test_default_fit(measure, threads, shape, contender):
-    """With its folds, its linear member and its calibration."""
+    """With its folds, all its members and its calibration."""
     views, y, check = problem(*SHAPES[shape])
     n_jobs = threads if contender == "viewfuse" else 2 * threads
 
@@ -141,6 +141,26 @@ def test_search(measure, threads, device, contender):
 
     group = f"TrustedClassifier: a search over 20 models, {device} | Handwritten's shape"
     measure(search, group=group, contender=contender, check=check, rounds=1)
+
+
+def prepare_search(contender, threads):
+    views, y, _ = problem(*SHAPES["Handwritten"])
+    X, sizes = stack_views(views)
+    settings = {"view_sizes": sizes, "max_epochs": 2, "n_jobs": threads, "random_state": 0}
+    TrustedClassifier(**settings).fit(X[:100], y[:100])
+    search = TrustedClassifierCV(learning_rates=RATES, **settings)
+    if contender == "GridSearchCV":
+        search = GridSearchCV(TrustedClassifier(**settings), {"learning_rate": RATES})
+    return lambda: search.fit(X, y).best_score_
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("contender", ["viewfuse", "GridSearchCV"])
+def test_memory_of_a_search(measure_once, threads, contender):
+    cost = cost_in_fresh_process(prepare_search, contender, threads, threads=threads)
+    assert cost.result > 0.7
+    group = "TrustedClassifier: a calibrated search | 20 short fits of Handwritten's shape"
+    measure_once(cost.seconds, group=group, contender=contender, peak_mb=cost.peak_mb)
 
 
 def prepare_growth(rows, threads):

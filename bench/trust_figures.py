@@ -1,98 +1,108 @@
-"""Print how well TrustedClassifier notices corrupted views, for docs/comparisons.md.
+"""How well the default TrustedClassifier notices faulty views and classes that it never saw.
 
-FOLDER holds each set as NAME.npz, with the arrays view0, view1, ... and y.
+    python -m bench.trust_figures FOLDER --page docs/comparison-results.md
+
+FOLDER holds each set as NAME.npz. Every figure is on test rows, pooled over the set's splits.
 """
 
 import argparse
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from bench.comparison.sets import BENCHMARKS, DataSet
+from bench.comparison import page
+from bench.comparison.measure import training_rows
+from bench.comparison.sets import BENCHMARKS, SETS, DataSet
+from bench.experiments.common import markdown_table
 from viewfuse import TrustedClassifier
-from viewfuse.datasets import add_conflict
-from viewfuse.evaluation import fit_on_split
-
-N_RUNS = 3
-
-
-def aurocs(model, views, y, training_views, seed):
-    """Corrupt every row, each in views of its own choosing."""
-    rng, clean = np.random.default_rng(seed), model.predict_opinion(views)
-    is_noisy = rng.random((len(y), len(views))).argsort(axis=1) < len(views) // 2
-    noise = [
-        is_noisy[:, [i]] * known.std(axis=0) * rng.standard_normal(views[i].shape)
-        for i, known in enumerate(training_views)
-    ]
-
-    def noisy(intensity):
-        return [view + intensity * unit for view, unit in zip(views, noise, strict=True)]
-
-    def auroc(score, corrupted):
-        scores = np.concatenate([score(clean), score(model.predict_opinion(corrupted))])
-        return roc_auc_score(np.repeat([0, 1], len(y)), scores)
-
-    swapped = add_conflict(views, y, random_state=seed)[0]
-    return {
-        "AUROC of view u, noise 1": auroc(lambda o: o.view_uncertainty.mean(1), noisy(1)),
-        "AUROC of fused u, noise 2": auroc(lambda o: o.uncertainty, noisy(2)),
-        "AUROC of fused u, noise 10": auroc(lambda o: o.uncertainty, noisy(10)),
-        "AUROC of conflict, swapped": auroc(lambda o: o.conflict, swapped),
-    }
-
+from viewfuse.datasets import drop_views
 
 FAULTS = {
-    "clean": lambda view, known: view,
-    "zero": lambda view, known: 0 * view,
-    "training mean": lambda view, known: 0 * view + known.mean(axis=0),
-    "drift of 2 deviations": lambda view, known: view + 2 * known.std(axis=0),
+    "Noise": lambda view, spread, rng: view + spread * rng.standard_normal(view.shape),
+    "Times 10": lambda view, spread, rng: 10 * view,
+    "Times 1,000": lambda view, spread, rng: 1000 * view,
+    "Zero": lambda view, spread, rng: np.zeros_like(view),
 }
+FEWEST_COLUMNS, MOST_ROWS, N_DRAWS = 3, 500, 3
 
 
-def flagged_shares(model, views, y, training_views, seed):
-    """Give each view in turn each fault, and count how often `check_views` does not call it ok."""
+def judged_rows(data, split, seed):
+    """For each figure, one boolean per test row or faulty view."""
+    model = TrustedClassifier(data.view_sizes, random_state=seed).fit(**training_rows(data, split))
+    views, rng = [view[split.test] for view in data.views], np.random.default_rng(seed)
 
-    def flagged(fault, i):
-        faulty = [*views[:i], fault(views[i], training_views[i]), *views[i + 1 :]]
-        return model.check_views(faulty).iloc[:, i] != "ok"
+    def is_flagged(views):
+        return model.check_views(views).isin(["far", "stuck"]).to_numpy()
 
-    return {
-        f"flagged, {name}": np.mean([flagged(fault, i) for i in range(len(views))])
-        for name, fault in FAULTS.items()
+    found = {"Clean rows flagged": list(is_flagged(views).any(axis=1))}
+    found |= {name: [] for name in FAULTS}
+    for i, view in enumerate(views):
+        spread = np.nanstd(data.views[i][split.train], axis=0)
+        rows = rng.permutation(np.flatnonzero(~np.isnan(view).all(axis=1)))[:MOST_ROWS]
+        for name, fault in FAULTS.items() if (spread > 0).sum() >= FEWEST_COLUMNS else ():
+            faulty = [own[rows] for own in views]
+            faulty[i] = fault(faulty[i], spread, rng)
+            found[name] += list(is_flagged(faulty)[:, i])
+    return found | {
+        "Low typicality": model.typicality(views) <= 0.05,
+        "The same, a view missing": model.typicality(drop_views(views, random_state=seed)[0])
+        <= 0.05,
     }
 
 
-def make_model(name, seed):
-    if name in ("default", "uncalibrated"):
-        return TrustedClassifier(calibration="cv" if name == "default" else None, random_state=seed)
-    return TrustedClassifier.from_preset(name, random_state=seed)
+def shares(data, validation):
+    runs = [judged_rows(data, split, seed) for seed, split in enumerate(data.splits(validation))]
+    return {name: 100 * np.concatenate([run[name] for run in runs]).mean() for name in runs[0]}
 
 
-def figures(data, options):
-    rows, judge = [], flagged_shares if options.check_views else aurocs
-    for seed, split in enumerate(data.splits(options.validation)[:N_RUNS]):
-        model = make_model(options.model, seed)
-        model = fit_on_split(model, data.views, data.y, split, groups=data.groups)
-        known, views = ([view[part] for view in data.views] for part in (split.train, split.test))
-        rows.append(judge(model, views, data.y[split.test], known, seed))
-    return pd.DataFrame(rows).mean()
+def unseen_classes(data, validation):
+    """Each draw leaves a fifth of the classes out of training, and tests on all of them."""
+    found, n_classes = [], data.y.max() + 1
+    for seed, split in enumerate(data.splits(validation)[:N_DRAWS]):
+        is_new = np.isin(
+            data.y, np.random.default_rng(seed).permutation(n_classes)[: -(-n_classes // 5)]
+        )
+        known = split._replace(train=split.train[~is_new[split.train]])
+        model = TrustedClassifier(data.view_sizes, random_state=seed).fit(
+            **training_rows(data, known)
+        )
+        X = data.X[split.test]
+        opinion = model.predict_opinion(X)
+        scores = {
+            "`typicality`": -model.typicality(X),
+            "Top probability": -opinion.probability.max(axis=1),
+            "`uncertainty`": opinion.uncertainty,
+        }
+        found.append({name: roc_auc_score(is_new[split.test], own) for name, own in scores.items()})
+    return pd.DataFrame(found).mean()
+
+
+def table(by_set, title, digits):
+    frame = pd.DataFrame(by_set).T.rename(SETS)
+    frame.loc["*Mean*"] = frame.mean()
+    return markdown_table(frame.map(lambda value: f"{value:.{digits}f}").to_dict("index"), title)
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sets", nargs="+", default=list(BENCHMARKS), help="stems of .npz files")
-    models = ("default", "uncalibrated", "tmdl-oa", "tmc", "ecml")
-    parser.add_argument("--model", choices=models, default="default")
-    parser.add_argument("--check-views", action="store_true", help="judge check_views instead")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--validation", action="store_true", help="leave the test rows unseen")
+    parser.add_argument("--page", type=Path, help="a Markdown file, between whose marks they go")
     options = parser.parse_args(arguments)
-    table = pd.DataFrame(
-        {s: figures(DataSet.read(options.folder / f"{s}.npz"), options) for s in options.sets}
-    )
-    print(table.assign(mean=table.mean(axis=1)).to_string(float_format="{:.3f}".format))
+    sets = {name: DataSet.read(options.folder / f"{name}.npz") for name in options.sets}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of weak fits
+        tables = [table({n: shares(data, options.validation) for n, data in sets.items()}, "%", 1)]
+        if aurocs := {
+            n: unseen_classes(sets[n], options.validation) for n in sets if n in BENCHMARKS
+        }:
+            tables.append(table(aurocs, "AUROC for unseen classes", 3))
+    print(text := "\n\n".join(tables))
+    if options.page:
+        page.write(options.page, "the trust figures", text)
 
 
 if __name__ == "__main__":
