@@ -61,6 +61,7 @@ nav:
       - gpu.md
   - Results:
       - comparisons.md
+      - comparison-results.md
       - experiments.md
       - benchmarks.md
       - benchmark-results.md

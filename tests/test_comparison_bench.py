@@ -117,7 +117,14 @@ def test_the_stack_learns_and_answers_with_views_missing():
 
 
 def test_trust_figures(folder, capsys):
-    for flags, label in [([], "fused u, noise 10"), (["--check-views"], "flagged, zero")]:
-        trust_figures.main([str(folder), "--sets", "reviews", *flags])
-        (line,) = (line for line in capsys.readouterr().out.splitlines() if label in line)
-        assert float(line.split()[-1]) > 0.6
+    trust_figures.main([str(folder), "--sets", "reviews"])
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if "Reviews" in line)
+    clean, *_, wrong_unit, zero, _, _ = map(float, line.strip("| ").split(" | ")[1:])
+    assert clean < 10 < 90 < min(wrong_unit, zero)
+
+
+def test_figures_on_unseen_classes():
+    views, y = make_multiclass(400, (8, 8), 5)
+    views = [view + 6 * np.eye(5, 8)[y] for view in views]
+    data = DataSet(views, y, None, np.arange(400) // 200)
+    assert trust_figures.unseen_classes(data, validation=False)["`typicality`"] > 0.9

@@ -50,3 +50,23 @@ def test_hugging_face_trainer(logits_dtypes, dtype):
 )
 def test_example(name):
     assert main_of(name)() > 0.8
+
+
+@from_trainers
+def test_images_with_captions(tmp_path):
+    """With the real encoders, so it skips where they cannot be downloaded."""
+    from huggingface_hub import hf_hub_download
+    from PIL import Image, ImageDraw
+
+    try:
+        hf_hub_download("facebook/dinov2-small", "config.json")
+    except OSError as error:
+        pytest.skip(str(error))
+    for shape, word in (("ellipse", "round"), ("rectangle", "square")):
+        (tmp_path / shape).mkdir()
+        for size in range(20, 60, 2):
+            image = Image.new("RGBA", (64, 64))
+            getattr(ImageDraw.Draw(image), shape)((2, 2, size, size), fill=(4 * size, 0, 99))
+            image.save(tmp_path / shape / f"{size}.png")
+            (tmp_path / shape / f"{size}.txt").write_text(f"A {word} thing, {size} wide.\nmore")
+    assert min(main_of("images_with_captions")(tmp_path).values()) > 0.8
