@@ -65,6 +65,7 @@ nav:
       - experiments.md
       - benchmarks.md
       - benchmark-results.md
+      - microbenchmarks.md
   - Methods and source:
       - trusted-method.md
       - cisf-method.md

@@ -77,3 +77,7 @@ def test_a_subclass_may_have_parameters_of_its_own(name):
     views, y = make(60, (3, 4), 3)
     found = clone(Seeded(seed=5)).fit(views, y).predict(views)
     assert_array_equal(found, parent(random_state=5, **settings).fit(views, y).predict(views))
+
+
+if __name__ == "__main__":  # python -m tests.test_public_api > tests/public_api.txt
+    print(*python_lines(), *command_lines(), sep="\n")

@@ -1,6 +1,6 @@
 """Write small model files in the present format, with what they predict.
 
-    python tests/model_files/make.py tests/model_files/v2 [NAME ...]
+    python tests/model_files/make.py tests/model_files/v3 [NAME ...]
 
 With names, it writes only those. Files that a release has shipped with are never made again:
 a new format gets a new folder.
@@ -58,6 +58,12 @@ def fitted_models():
         "trusted_labels": viewfuse.TrustedMultiLabelClassifier(
             SIZES, threshold="macro", **small
         ).fit(X, Y),
+        "trusted_panel_frame": TrustedClassifier(**named, panel_size=3, **small).fit(
+            as_frame(X), y
+        ),
+        "trusted_calibrated": TrustedClassifier(SIZES, scaling={"view1": "capped"}, **small)
+        .fit(X[:40], y[:40])
+        .calibrate(X[40:], y[40:]),
         "trusted_preset": TrustedClassifier.from_preset("tmc", view_sizes=SIZES, **small).fit(X, y),
         "trusted_cv": TrustedClassifierCV(SIZES, learning_rates=(0.01, 0.02), cv=2, **small).fit(
             X, y
@@ -79,6 +85,9 @@ def answers(model, rows):
     if hasattr(model, "decision_function"):
         return found | {"decision_function": model.decision_function(rows).tolist()}
     opinion = model.predict_opinion(rows)
+    if model.has_typicality_:
+        found["typicality"] = model.typicality(rows).tolist()
+        found["predict_set"] = model.predict_set(rows).tolist()
     fields = ("probability", "uncertainty", "conflict")
     return found | {"opinion": {name: getattr(opinion, name).tolist() for name in fields}}
 

@@ -106,7 +106,7 @@ class Samples:
     def without_views(self, hidden: np.ndarray) -> "Samples":
         """As if the views where (V,) `hidden` is True were missing from every row."""
         kept = self.on(with_matrices(self.views, self.views.matrices, self.views.present & ~hidden))
-        return kept[kept.present.any(axis=1)]
+        return kept[np.flatnonzero(kept.present.any(axis=1))]
 
     def weighted(self, class_weight: dict | str | None) -> "Samples":
         """Apply class weights, and leave out the rows that can teach nothing."""

@@ -21,7 +21,7 @@ from .folds import Folds
 RANK = 32
 _SPARSE_RANK = 8  # a sparse view's axes would otherwise outweigh its network
 _RIDGE = 0.02  # of the mean variance, added to every direction's
-_FEWEST_ROWS = 10  # fewer cannot tell near from far
+FEWEST_ROWS = 10  # fewer cannot tell near from far
 _SAMPLE_ROWS, _SAMPLE_VALUES = (256, 2048), 2**22
 # With fewer groups, new rows often leave the training range, so each fold needs its own scaler.
 _GROUPS_TO_SHARE_A_SCALER = 500
@@ -115,7 +115,7 @@ def fit_check(
     """
     matrix, has_view = samples.views.matrices[view], samples.present[:, view]
     none = ViewCheck.none(matrix.shape[1], samples.target.n_classes)
-    if has_view.sum() < _FEWEST_ROWS or not scaler.factor.any():
+    if has_view.sum() < FEWEST_ROWS or not scaler.factor.any():
         return none, []
     most_rows = np.clip(_SAMPLE_VALUES / max(scaler.entries_per_row(matrix), 1), *_SAMPLE_ROWS)
     shares_scaler = len(np.unique(samples.groups[has_view])) >= _GROUPS_TO_SHARE_A_SCALER
@@ -134,7 +134,7 @@ def fit_check(
         first, second = zip(*(np.split(values, [len(fitted)]) for values in found), strict=True)
         return check, Placed(fitted, Measures(*first), held_out, Measures(*second))
 
-    usable = [fold for fold in folds if has_view[fold[0]].sum() >= _FEWEST_ROWS // 2]
+    usable = [fold for fold in folds if has_view[fold[0]].sum() >= FEWEST_ROWS // 2]
     placed = [place(*fold, shares_scaler)[1] for fold in usable]
     if not any(len(own.held_out) for own in placed):
         return none, []
@@ -202,7 +202,7 @@ def _fit_axes(features: Matrix, none: ViewCheck) -> ViewCheck:
         features[is_blank] = 0
         variances = np.einsum("ij,ij->j", features, features) / n_rows
         times, rank = features.__matmul__, RANK
-    total, n_varying = float(variances.sum(dtype=np.float64)), np.count_nonzero(variances > 0)
+    total, n_varying = float(variances.sum(dtype=np.float64)), int(np.count_nonzero(variances > 0))
     if not total > 1e-30:
         return replace(none, centre=centre, precision=1.0)
     # Axes that span the training rows would show who took part.

@@ -139,7 +139,9 @@ class Guarantees:
             stored = self.stored if is_whole.all() else None
 
         def with_views_hidden(answers: np.ndarray, scores: StoredScores) -> float:
-            return TopAnswers.of(answers, scores, None).threshold(np.True_, max_error, confidence)
+            return TopAnswers.of(answers, scores, None).threshold(
+                np.ones(len(answers), bool), max_error, confidence
+            )
 
         def passes_gate(top: np.ndarray, is_usable: np.ndarray) -> np.ndarray:
             least = _by_pattern(stored, is_usable, np.zeros(1), with_views_hidden)[:, 0]

@@ -11,7 +11,7 @@ from .job import Job, Progress
 from .networks import Network, Networks
 from .recipes import MOST_LINEAR_OUTPUTS, linear_job, network_views, networks_job
 from .settings import Candidate, NetworkSettings
-from .span import Span, in_few_directions, wide_views
+from .span import Span, wide_views, with_shared_directions
 
 Trainer = Callable[[Sequence[Job]], list[Progress]]
 Validator = Callable[[int, list[Networks]], dict[str, np.ndarray]]  # takes a split's number
@@ -70,11 +70,11 @@ class Descent:
             raise Diverged("The linear model diverged. Scale the features.")
         return self._members(progress)
 
-    def for_release(self, members: Sequence[Networks]) -> list[Networks]:
+    def in_few_directions(self, members: Sequence[Networks]) -> list[Networks]:
         """The final networks, in which a rotated view has far fewer directions than rows."""
         if not self._wide:
             return list(members)
-        return in_few_directions(members, self.splits[-1].features, self._n_rows, self._wide)
+        return with_shared_directions(members, self.splits[-1].features, self._n_rows, self._wide)
 
     def _members(self, progress: Sequence[Progress]) -> list[list[Networks]]:
         pairs = zip(self._spans, progress, strict=True)

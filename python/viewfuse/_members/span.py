@@ -83,7 +83,7 @@ class Span:
         return network.with_first_weights(np.vstack(list(blocks.values())))
 
 
-def in_few_directions(
+def with_shared_directions(
     members: Sequence[Networks], features: Features, n_rows: np.ndarray, views: Sequence[int]
 ) -> list[Networks]:
     """Project all first layers on the leading directions that they share, for each wide view."""

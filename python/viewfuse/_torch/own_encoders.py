@@ -54,7 +54,7 @@ def fit_model(
         )
         held_out = samples[folds.held_out]
         scores = StoredScores(
-            Rule(samples.present.any(axis=0), n_views, 1, n_classes),
+            Rule(samples.present.sum(axis=0) > 0, n_views, 1, n_classes),
             evidence[held_out.rows, None],
             held_out.present.astype(np.float32),
             held_out.codes,

@@ -48,7 +48,6 @@ def _fit(views: list[np.ndarray], y: np.ndarray, *, device: str) -> Callable:
     model = TrustedClassifier(
         hidden_layer_sizes=(plain_training.HIDDEN,),
         calibration=None,
-        scaling="standard",
         n_jobs=torch.get_num_threads(),
         device=device,
         random_state=0,

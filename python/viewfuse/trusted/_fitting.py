@@ -20,8 +20,8 @@ from .._fusion.folds import hold_out, without_copies
 from .._members.descent import Diverged
 from .._members.settings import Candidate
 from ._diagnosis import FEWEST_VIEW_ROWS, warn_of_faults
-from ._fit import Settings, fit_models
-from ._parameters import Parameters, check_parameters, settings_for
+from ._fit import fit_models
+from ._parameters import Parameters, Settings, check_parameters, settings_for
 from ._state import Fitted
 
 

@@ -18,7 +18,6 @@ from .._evidential.options import CHOICES, MAX_VIEWS
 from .._features.scaling import SCALINGS
 from .._members.settings import NetworkParameters, NetworkSettings
 from ._device import check_device
-from ._fit import Settings
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -83,6 +82,21 @@ class Parameters(NetworkParameters):
     random_state: int | np.random.RandomState | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """All that one fit needs of the parameters. It never reads the estimator."""
+
+    networks: NetworkSettings
+    scalings: list[str | None]  # by view
+    estimators: dict[int, Any]  # by view
+    input_columns: np.ndarray  # for each encoded column
+    trees: bool | str
+    discount: bool
+    agreement: bool
+    panel_size: int | None
+    fold_seed: int | None  # None unless the user gave groups
+
+
 def check_parameters(given: Parameters, is_calibrated: bool) -> None:
     """What the constraints cannot say, and what needs no data."""
     sizes = given.hidden_layer_sizes
@@ -129,9 +143,9 @@ def settings_for(
         for v, own in _by_view(given.view_estimators, "view_estimators", names).items()
         if own is not None
     }
-    for view, own in estimators.items():
+    for v, own in estimators.items():
         if not hasattr(own, "get_params") or (isinstance(own, BaseEstimator) and is_regressor(own)):
-            raise TypeError(f"view_estimators needs a classifier for {names[view]!r}, got {own!r}.")
+            raise TypeError(f"view_estimators needs a classifier for {names[v]!r}, got {own!r}.")
     if given.panel_size and "sqrt" in scalings:
         raise ValueError(
             "panel_size cannot be used with scaling='sqrt', whose shares need every column."
