@@ -317,6 +317,13 @@ def test_released_files_open_and_predict_as_they_did(file):
         opinion = model.predict_opinion(rows)
         for name, values in expected["opinion"].items():
             np.testing.assert_allclose(getattr(opinion, name), values, rtol=1e-3, atol=1e-6)
+        assert model.has_typicality_ == ("typicality" in expected)
+        if model.has_typicality_:
+            np.testing.assert_allclose(model.typicality(rows), expected["typicality"], atol=0.03)
+            assert model.predict_set(rows).tolist() == expected["predict_set"]
+        elif model.held_out_scores_:
+            with pytest.raises(ValueError, match="needs a new fit"):
+                model.typicality(rows)
     else:
         np.testing.assert_allclose(scores(model, rows), expected["decision_function"], atol=1e-9)
 

@@ -7,6 +7,7 @@ namespace viewfuse::network {
 namespace {
 
 constexpr float kLeastFamiliarity = 1e-30f;
+constexpr size_t kColumnsPerSpared = 3, kMostSpared = 3;
 constexpr int kFillingSteps = 4;
 constexpr float kSolved = 1e-8f;  // a squared residual that is only round-off
 
@@ -57,6 +58,10 @@ ViewCheck::ViewCheck(const CheckArrays& arrays, const ViewScaling& view, const K
   }
   if (view.is_sparse) return;
   transposed_axes_.emplace(transposed.data(), rank(), width, Weights::Layout::kPanelsOfOutputs);
+  for (int32_t j = 0; j < width && is_robust_ && view.has_ramps(); ++j) {
+    if (view.is_graded(j)) ranked_columns_.push_back(j);
+  }
+  if (ranked_columns_.size() < 2 * kColumnsPerSpared) ranked_columns_.clear();
   if (arrays.idle.empty()) return;
   require(int64_t(arrays.idle.size()) == width, "A check does not fit its view.");
   std::copy_n(arrays.idle.begin(), width, idle_.emplace(whole_panels(width)).data());
@@ -109,12 +114,31 @@ void ViewCheck::measure_dense(const ViewBatch& view, int64_t rows, Measures& out
   for (int64_t i = 0; i < rows; ++i) {
     out.distance[i] =
         kernels_->subtract(features[i], centre_.data(), panels_for(axes_.inputs()), out.centred[i]);
+    if (!ranked_columns_.empty()) spare_a_few(view.judged[i], view.dense[i], out.centred[i]);
     if (!std::isnan(out.distance[i])) continue;
     out.is_too_near[i] = false;
     fill_blanks(out.centred[i], out.work);
   }
   kernels_->multiply(out.centred, rows, axes_.panels(), {}, out.coordinates);
   if (is_robust_) kernels_->multiply(out.coordinates, rows, transposed_axes_->panels(), {}, out.pull);
+}
+
+// A few markers may leave the training range together. So the largest excesses, of one column in
+// three and of three at most, count only as much as the next largest.
+void ViewCheck::spare_a_few(const float* judged, const float* scores, float* centred) const {
+  const size_t spared = std::min(ranked_columns_.size() / kColumnsPerSpared, kMostSpared);
+  std::pair<float, int32_t> largest[kMostSpared + 1] = {};
+  for (const int32_t j : ranked_columns_) {
+    if (!(std::abs(judged[j] - scores[j]) > largest[spared].first)) continue;
+    largest[spared] = {std::abs(judged[j] - scores[j]), j};
+    for (size_t k = spared; k > 0 && largest[k].first > largest[k - 1].first; --k) {
+      std::swap(largest[k], largest[k - 1]);
+    }
+  }
+  for (size_t k = 0; k < spared; ++k) {
+    const auto [size, j] = largest[k];
+    if (size > 0) centred[j] -= std::copysign(size - largest[spared].first, judged[j] - scores[j]);
+  }
 }
 
 // Gives the blank cells the values that make the distance least, by conjugate gradients. What is

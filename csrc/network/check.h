@@ -54,6 +54,7 @@ class ViewCheck {
  private:
   void measure_sparse(const ViewBatch& view, int64_t rows, Measures& out) const;
   void measure_dense(const ViewBatch& view, int64_t rows, Measures& out) const;
+  void spare_a_few(const float* judged, const float* scores, float* centred) const;
   void fill_blanks(float* centred, const RowBuffer& work) const;
 
   const KernelTable* kernels_;
@@ -62,6 +63,7 @@ class ViewCheck {
   Floats centre_;
   std::optional<Floats> idle_;
   Floats variance_;  // of each column, given the others: 1 over P's diagonal
+  std::vector<int32_t> ranked_columns_;  // the graded ones, if there are enough to spare a few
   std::vector<float> radii_;
   float precision_, steepness_, least_distance_, least_live_cells_;
   bool is_robust_;

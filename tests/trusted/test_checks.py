@@ -44,6 +44,15 @@ def test_the_risk_stays_high_as_one_marker_rises(width):
     assert (model.check_views({"lab": rows}) == "ok").all(axis=None)
 
 
+def test_the_risk_stays_high_as_two_of_six_markers_rise():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    X = np.exp(0.7 * rng.normal(size=(400, 6)) + 2 * y[:, None] * (np.arange(6) < 2))
+    model, ill = TrustedClassifier(**QUICK).fit(X, y), X[y == 1]
+    for value in (200, 1e4):
+        ill[:, :2] = value
+        assert np.median(model.predict_proba(ill)[:, 1]) > 0.95
+
+
 def test_a_rare_category_that_settles_the_class_is_used():
     rng = np.random.default_rng(0)
     kind = rng.choice(["a", "b", "c", "rare"], 4000, p=[0.33, 0.33, 0.33, 0.01])
@@ -90,6 +99,14 @@ def test_a_skewed_view_that_is_filled_with_its_mean_is_stuck():
     for filler in (np.mean, np.median):
         filled = np.c_[X[:, :10], np.tile(filler(X[:, 10:], axis=0), (300, 1))]
         assert (model.check_views(filled).view1 == "stuck").all()
+
+
+def test_an_average_age_beside_categories_is_not_stuck():
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    X = np.c_[rng.normal(50 + 9 * y, 9), rng.random((300, 3)) < 0.7]
+    model, ages = TrustedClassifier(**QUICK).fit(X, y), np.linspace(50, 60, 999)
+    rows = np.c_[np.r_[ages, X[:, 0].mean()], np.tile([1, 0, 1], (1000, 1))]
+    assert (model.check_views(rows) == "ok").all(axis=None)
 
 
 def test_a_short_text_is_used():

@@ -122,6 +122,12 @@ def test_group_column_travels_through_a_search_and_a_pipeline():
             fitted.calibrate(features, y_new)
 
 
+def test_a_failed_reading_that_every_subject_has_does_not_join_them():
+    X, y = people(10, 0)
+    X.loc[X.index % 10 == 0, "x0":"x9"] = 0
+    assert TrustedClassifier(group_column="who", **QUICK).fit(X, y).held_out_scores_["rows"] == 100
+
+
 def test_a_repeated_id_needs_groups():
     X, y = people(20, 0)
     with pytest.raises(ValueError, match="group_column='patient_id'"):

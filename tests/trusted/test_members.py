@@ -59,10 +59,21 @@ def test_trees_learn_from_blanks_but_an_absent_column_is_no_blank():
     (X, y), (new, y_new) = telling_blanks(600), telling_blanks(2000)
     model = TrustedClassifier(absent_columns="unknown", **QUICK).fit(X, y)
     assert model.score(new, y_new) > 0.92
-    assert TrustedClassifier(trees=False, **QUICK).fit(X, y).score(new, y_new) < 0.9
+    assert TrustedClassifier(trees=False, **QUICK).fit(X, y).score(new, y_new) < 0.8
     assert model.predict_proba(new.assign(test=np.nan))[:, 1].mean() > 0.8
     without = model.predict_proba(new.drop(columns="test"))[:, 1]
     assert without.mean() == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize("kind", ["flag", "category", "estimator"])
+def test_no_member_takes_an_absent_column_for_a_blank(kind):
+    X, y = telling_blanks(600)
+    X["test"] = (X.test > 0).astype(float).mask(X.test.isna())
+    settings = {"absent_columns": "unknown", "categorical": "test" if kind == "category" else None}
+    if kind == "estimator":
+        settings["view_estimators"] = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1)
+    model = TrustedClassifier(**settings, **QUICK).fit(X, y)
+    assert model.predict_proba(X.drop(columns="test"))[:, 1].mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_explain_credits_the_column_that_the_trees_use():

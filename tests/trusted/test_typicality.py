@@ -102,6 +102,19 @@ def test_calibrate_refuses_training_rows_in_any_form(model, form):
     assert model._fitted is before
 
 
+def test_sets_cover_rows_whose_views_are_incomplete(model):
+    X, y = one_strong_view(3000, 1)
+    rows = hiding(X, np.arange(16) % 8 > 1)
+    assert model.predict_set(rows)[np.arange(len(y)), y].mean() > 0.87
+
+
+def test_calibrate_refuses_the_rows_that_stopped_the_training():
+    rows, new = one_strong_view(300, 0), one_strong_view(200, 1)
+    model = TrustedClassifier(early_stopping=True, **QUICK).fit(*rows, X_val=new[0], y_val=new[1])
+    with pytest.raises(ValueError, match="fitted on many of these rows"):
+        model.calibrate(*new)
+
+
 def test_calibrate_counts_copies_once(small):
     model, (X, y) = small.model().fit(small.X[:100], small.y[:100]), (small.X[100:], small.y[100:])
     assert model.n_calibration_rows_ == 100

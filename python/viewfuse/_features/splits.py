@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._common.threads import run_each
-from .._data.views import Views
+from .._data.views import Matrix, Views, may_have_nan
 from .samples import Samples
 from .scaling import Scaler, counts_as_sparse, fit_scaler
 
@@ -17,6 +17,7 @@ from .scaling import Scaler, counts_as_sparse, fit_scaler
 # own stored values if it is sparse. Otherwise the engine computes them for each batch.
 _SCALED_VALUES = 2**25
 _SCALED_VALUES_OF_SPARSE = 2**22
+_DRAWS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +42,14 @@ class Features:
 
     @cached_property
     def for_training(self) -> "Features":
-        """The same features, with the costly scaling done already."""
+        """The same features, with the costly scaling done already and the blanks drawn."""
         matrices, scalers = list(self.views.matrices), list(self.scalers)
         for view, (matrix, scaler) in enumerate(zip(matrices, scalers, strict=True)):
             most = _SCALED_VALUES_OF_SPARSE if sparse.issparse(matrix) else _SCALED_VALUES
             if scaler.ranks and (scaler.is_sparse or np.prod(matrix.shape) <= most):
                 matrices[view] = scaler.transform(matrix, np.arange(self.views.n_rows))
+                if not scaler.is_sparse and may_have_nan(matrix):
+                    _draw_blanks(matrices[view], matrix, self.views.present[:, view])
                 scalers[view] = Scaler.identity(
                     matrix.shape[1], scaler.is_sparse, scaler.total_variance
                 )
@@ -61,3 +64,21 @@ class Split:
     training: Samples
     held_out: Samples | None = None  # None if it trains on all rows
     validation: Samples | None = None  # of other views, for the history and early stopping
+
+
+def _draw_blanks(scaled: np.ndarray, raw: Matrix, has_view: np.ndarray) -> None:
+    """Fill each blank from a random row, so that a network cannot learn from where blanks are.
+
+    It reads the mean for a column that the input lacks, which must not then pass for a blank.
+    """
+    is_blank, donors = (
+        np.isnan(raw.toarray() if sparse.issparse(raw) else raw),
+        np.flatnonzero(has_view),
+    )
+    rows, columns = np.nonzero(is_blank & has_view[:, None] & ~is_blank.all(axis=0))
+    rng = np.random.default_rng(0)
+    for _ in range(_DRAWS if len(rows) else 0):
+        donor = rng.choice(donors, len(scaled))[rows]  # one per row, which keeps a category whole
+        is_known = ~is_blank[donor, columns]
+        scaled[rows[is_known], columns[is_known]] = scaled[donor[is_known], columns[is_known]]
+        rows, columns = rows[~is_known], columns[~is_known]

@@ -4,7 +4,6 @@ A fault, such as a wrong unit or noise, moves many of a view's columns at once. 
 a rare category or a blank is information.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -26,9 +25,9 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = (256, 2048), 2**22
 # With fewer groups, new rows often leave the training range, so each fold needs its own scaler.
 _GROUPS_TO_SHARE_A_SCALER = 500
 # The share of held-out rows that have any view beyond its radius, before that is widened. Fewer
-# rows place it less surely, and widen it more.
+# independent rows place it less surely, and widen it more.
 _FALSE_ALARMS = 0.02
-_MARGIN, _MARGIN_OF_ONE_ROW = 1.2, 25
+_MARGIN, _MARGIN_OF_ONE_GROUP, _MOST_ADDED = 1.2, 25, 0.5
 _MOST_BEYOND_USUAL = 4.0  # keeps a few faulty training rows from setting the radius
 _LEAST_RADIUS = 1.0
 _FEWEST_COLUMNS_TO_STICK = 3  # fewer are often all zero, or all average, by chance
@@ -119,7 +118,12 @@ def fit_check(
         return none, []
     most_rows = np.clip(_SAMPLE_VALUES / max(scaler.entries_per_row(matrix), 1), *_SAMPLE_ROWS)
     shares_scaler = len(np.unique(samples.groups[has_view])) >= _GROUPS_TO_SHARE_A_SCALER
-    raw = for_engine(Views([matrix]))
+    raw, n_rows = for_engine(Views([matrix])), int(min(0.8 * has_view.sum(), most_rows))
+    # One number for all folds, or their distances would not compare with the final ones. Axes that
+    # span the training rows would show who took part.
+    rank = min(
+        _SPARSE_RANK if scaler.is_sparse else RANK, n_rows // (8 if matrix.shape[1] > n_rows else 4)
+    )
 
     def place(
         fitted: np.ndarray, held_out: np.ndarray, has_scaler: bool
@@ -128,7 +132,7 @@ def fit_check(
         fitted = fitted[spread_out(len(fitted), most_rows)]
         rows = samples.rows[fitted]
         own = scaler if has_scaler else fit_scaler(matrix, rows, scaling, scaler.is_sparse)
-        check = _fit_axes(own.transform(matrix, rows, for_checks=True), none)
+        check = _fit_axes(own.transform(matrix, rows, for_checks=True), rank, none)
         both = samples.rows[np.r_[fitted, held_out]]
         found = check.to_engine().measure(own.to_engine(), raw, both, cpp.INSTRUCTION_SET)
         first, second = zip(*(np.split(values, [len(fitted)]) for values in found), strict=True)
@@ -149,9 +153,10 @@ def fit_check(
         low = _low_end(live, strata)
         fewest = low - 2 * (np.median(live) - low) - max(2, 0.15 * low) if nonzero > 0.9 else 0
         check = replace(check, least_live_cells=float(max(fewest, min(low, 1))))
-        if nonzero > 0.5:
+        n_graded = np.count_nonzero(scaler.factor * (scaler.ranks.is_graded if scaler.ranks else 1))
+        if nonzero > 0.5 and n_graded >= _FEWEST_COLUMNS_TO_STICK:
             check = replace(check, least_distance=max(0.1 * _low_end(distance, strata), 0.0))
-        if nonzero > 0.5 and scaler.ranks:
+        if check.least_distance and scaler.ranks:
             mean = column_means(matrix, samples.rows[has_view])[None]
             check = replace(check, idle=scaler.transform(mean, np.zeros(1), for_checks=True)[0])
     return check, [*placed, own]
@@ -159,7 +164,7 @@ def fit_check(
 
 def _radii(distance: np.ndarray, rows: Samples) -> np.ndarray:
     """A class with over a quarter of its rows beyond the common radius gets its own."""
-    margin = _MARGIN + min(_MARGIN_OF_ONE_ROW / len(rows), 1)
+    margin = _MARGIN + min(_MARGIN_OF_ONE_GROUP / len(np.unique(rows.groups)), _MOST_ADDED)
 
     def radius(own: np.ndarray) -> float:
         usual, high = np.quantile(
@@ -184,14 +189,13 @@ def _low_end(values: np.ndarray, classes: np.ndarray) -> float:
     return float(min(np.quantile(values, _SELDOM, method="lower"), medians.min()))
 
 
-def _fit_axes(features: Matrix, none: ViewCheck) -> ViewCheck:
+def _fit_axes(features: Matrix, rank: int, none: ViewCheck) -> ViewCheck:
     """The inverse covariance is precision * I - axes @ axes.T."""
     n_rows, width = features.shape
-    times: Callable[[np.ndarray], np.ndarray]
     if sparse.issparse(features):  # which is never centred
         centre = features.mean(axis=0).astype(np.float32)
         variances = (features * features).mean(axis=0) - centre**2
-        times, rank = lambda right: features @ right - centre @ right, _SPARSE_RANK
+        shift = centre
     else:
         is_blank = np.isnan(features)
         features[is_blank] = 0
@@ -201,16 +205,15 @@ def _fit_axes(features: Matrix, none: ViewCheck) -> ViewCheck:
         features -= (centre := centre.astype(np.float32))
         features[is_blank] = 0
         variances = np.einsum("ij,ij->j", features, features) / n_rows
-        times, rank = features.__matmul__, RANK
+        shift = np.zeros_like(centre)
     total, n_varying = float(variances.sum(dtype=np.float64)), int(np.count_nonzero(variances > 0))
     if not total > 1e-30:
         return replace(none, centre=centre, precision=1.0)
-    # Axes that span the training rows would show who took part.
-    rank = max(1, min(rank, n_varying, n_rows // (8 if width > n_rows else 4)))
+    rank = max(1, min(rank, n_varying, n_rows // 2))
     basis = np.random.default_rng(0).standard_normal((width, rank), dtype=np.float32)
     for _ in range(2):  # subspace iteration. The scores have a mean of 0, so no centring is needed
-        basis = np.linalg.qr(features.T @ times(basis)).Q
-    scores = times(basis).astype(np.float64)
+        basis = np.linalg.qr(features.T @ (features @ basis - shift @ basis)).Q
+    scores = (features @ basis - shift @ basis).astype(np.float64)
     along, rotation = np.linalg.eigh(scores.T @ scores / n_rows)
     ridge = _RIDGE * total / n_varying
     precision = 1 / (max(total - along.sum(), 0) / max(1, n_varying - rank) + ridge)

@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from .._data.copies import merge_groups
+from .._data.copies import copy_groups, merge_groups
+from .._data.views import Views
 from .._features.samples import Samples, spread_out
 
 # With fewer rows, five folds' members are averaged, which helps most where it costs least. With
@@ -20,6 +21,7 @@ ROWS_TO_REFIT = 1000
 _GROUPS_FOR_FEWER_FOLDS = 30
 _ROWS_FOR_TWO_FOLDS = 20_000  # a row with many labels counts as their number's square root
 _RUNS = 6  # if the folds are fewer than five, so that each spans the file
+_MOST_SUBJECTS_OF_A_COPY = 2
 _FEWEST_TO_SPREAD = 100  # a smaller class needs its exact share in each fold
 _FEWEST_HELD_OUT, _HELD_OUT_VALUES = 2000, 2**20
 
@@ -81,6 +83,21 @@ def hold_out(samples: Samples, fraction: float, seed: int | None) -> tuple[Sampl
             "Raise it, or set early_stopping=False."
         )
     return samples[~is_held[group]], samples[is_held[group]]
+
+
+def copies_among(views: Views, groups: np.ndarray | None) -> np.ndarray:
+    """(N,) codes from 0, which copies share.
+
+    A row that many subjects have, such as a failed reading, is no copy, and must not join them.
+    """
+    copies = copy_groups(views)
+    if groups is None:
+        return copies
+    n_subjects = np.bincount(np.unique(np.c_[copies, groups], axis=0)[:, 0])[copies]
+    own = np.where(
+        n_subjects > _MOST_SUBJECTS_OF_A_COPY, len(copies) + np.arange(len(copies)), copies
+    )
+    return np.unique(own, return_inverse=True)[1]
 
 
 def without_copies(samples: Samples, copies: np.ndarray) -> tuple[Samples, np.ndarray]:

@@ -6,10 +6,12 @@ must also pass the threshold that those rows give with the same views hidden.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._common.cached import PicklesItsFields
 from .._common.messages import listing, warn
 from .._scores import lowest_confidence
 from .._targets import Target
@@ -68,7 +70,7 @@ class TopAnswers(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Guarantees:
+class Guarantees(PicklesItsFields):
     """Files of version 1 lack the true scores, and those of versions 1 and 2 the stored scores."""
 
     true_scores: TrueScores | None
@@ -88,11 +90,16 @@ class Guarantees:
         self,
         target: Target,
         probability: np.ndarray,
+        from_usable: np.ndarray,
         is_usable: np.ndarray,
+        *,
         error: float,
         by_class: bool,
     ) -> np.ndarray:
-        """(N, outputs) bool. A lower threshold only adds classes, so the proof still holds."""
+        """(N, outputs) bool. `from_usable` are the probabilities from the usable views alone.
+
+        Those, and a lower threshold, only add classes, so the proof still holds.
+        """
         if self.true_scores is None:
             raise _no_answers("predict_set")
         if not 0 < error < 1:
@@ -115,7 +122,8 @@ class Guarantees:
             return TrueScores.of(target, answers, scores.codes).thresholds(error, n_outputs)
 
         own = _by_pattern(self.stored, is_usable, pooled, with_views_hidden)
-        return target.outputs(probability) >= np.minimum(pooled, own)
+        is_kept = target.outputs(probability) >= np.minimum(pooled, own)
+        return is_kept | (target.outputs(from_usable) >= own) if self.stored else is_kept
 
     def accepted(
         self,
@@ -147,15 +155,21 @@ class Guarantees:
             least = _by_pattern(stored, is_usable, np.zeros(1), with_views_hidden)[:, 0]
             return is_usable.any(axis=1) & (top >= least)
 
-        is_counted = np.ones(len(answers.probability), bool)
-        if answers.is_usable is not None:
-            is_counted = passes_gate(answers.probability, answers.is_usable)
-        threshold = answers.threshold(is_counted, max_error, confidence)
-        _warn_if_unfounded(
-            answers, is_counted & (answers.probability >= threshold), max_error, confidence
-        )
+        if (key := (max_error, confidence)) not in self._tested:
+            is_counted = np.ones(len(answers.probability), bool)
+            if answers.is_usable is not None:
+                is_counted = passes_gate(answers.probability, answers.is_usable)
+            threshold = answers.threshold(is_counted, max_error, confidence)
+            self._tested[key] = threshold, int((answers.probability[is_counted] >= threshold).sum())
+        threshold, n_accepted = self._tested[key]
+        _warn_if_unfounded(answers, n_accepted, max_error, confidence)
         top = probability[:, 0].max(axis=1).astype(np.float64)
         return passes_gate(top, is_usable) & (top >= threshold)
+
+    @cached_property
+    def _tested(self) -> dict[tuple[float, float | None], tuple[float, int]]:
+        """By error and confidence: the threshold, and how many held-out rows it accepts."""
+        return {}
 
 
 def _by_pattern(
@@ -186,10 +200,10 @@ def _set_threshold(probability: np.ndarray, share: np.ndarray, error: float) -> 
 
 
 def _warn_if_unfounded(
-    answers: TopAnswers, is_accepted: np.ndarray, max_error: float, confidence: float | None
+    answers: TopAnswers, count: int, max_error: float, confidence: float | None
 ) -> None:
-    if not (count := int(is_accepted.sum())):
-        n_rows = len(is_accepted) if confidence is None else answers.is_independent.sum()
+    if not count:
+        n_rows = len(answers.probability) if confidence is None else answers.is_independent.sum()
         how = "" if confidence is None else f" at a confidence of {confidence:g}"
         warn(
             f"No threshold kept the error of the {n_rows} held-out answers within "

@@ -47,6 +47,11 @@ class Fusion(nn.Module):
         self._fusion, self._is_sparse = rule.fusion, [own.is_sparse for own in model.scalers]
         self.is_robust = all(check.is_robust for check in model.checks)
         self.inputs = Inputs(model.scalers)
+        n_graded = [
+            int(s.ranks.is_graded.sum()) if s.ranks and not s.is_sparse else 0
+            for s in model.scalers
+        ]
+        self._n_spared = [min(n // fusion.COLUMNS_PER_SPARED, fusion.MOST_SPARED) for n in n_graded]
         self.discounts: Any = nn.ModuleList(
             _Buffers(own, ["least_familiarity", "is_robust"]) for own in model.checks
         )
@@ -56,8 +61,14 @@ class Fusion(nn.Module):
 
     def scale(self, raw: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         """What the members read, and what the checks do."""
-        features, judged = self.inputs(raw[None], present[None], with_judged=self.is_robust)
-        return features[0], judged[0]
+        features, judged = (own[0] for own in self.inputs(raw[None], present[None], self.is_robust))
+        parts = list(judged.split(self.inputs.widths, dim=1))
+        for view, span in enumerate(spans(self.inputs.widths)):
+            if (n_spared := self._n_spared[view]) > 1:
+                parts[view] = fusion.with_a_few_spared(
+                    parts[view], features[:, span], self.inputs.is_graded(span), n_spared
+                )
+        return features, torch.cat(parts, dim=1)
 
     def forward(
         self, raw: Tensor, judged: Tensor, present: Tensor, evidence: Tensor

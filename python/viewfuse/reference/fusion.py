@@ -9,6 +9,7 @@ from torch import Tensor
 
 LARGEST_FEATURE = 1e12
 LARGEST_EXCESS, WORST_TAKEN_OUT = 2e3, 1 - 1e-5
+COLUMNS_PER_SPARED = MOST_SPARED = 3
 DEAD_CELL = 1e-5
 FILLING_STEPS, SOLVED = 4, 1e-8
 # These keep a sum over classes within float32.
@@ -35,6 +36,15 @@ def excess(x: Tensor, knots: Tensor, tails: Tensor) -> Tensor:
     """How far a value lies beyond the knots: in the unit of the scores, and then by its root."""
     beyond = tails[1] * (x - knots[-1]).clamp(min=0) - tails[0] * (knots[0] - x).clamp(min=0)
     return beyond.sign() * ((1 + 2 * beyond.abs().clamp(max=LARGEST_EXCESS)).sqrt() - 1)
+
+
+def with_a_few_spared(
+    judged: Tensor, scores: Tensor, is_graded: Tensor | bool, n_spared: int
+) -> Tensor:
+    """The graded columns' largest excesses count only as much as the next largest."""
+    beyond = torch.where(torch.eq(judged, judged) & is_graded, judged - scores, 0)
+    most = beyond.abs().topk(n_spared + 1).values[:, -1:]
+    return judged - beyond + beyond.minimum(most).maximum(-most)
 
 
 def distance(x: Tensor, axes: Tensor, precision: Tensor) -> Tensor:

@@ -63,10 +63,10 @@ class BaseTrusted(FittingTrusted):
         -------
         (n_samples, n_classes) of bool, in the order of `classes_`
         """
-        probability, is_usable = self._judge(
-            self._inputs(X), lambda rows: (rows.probability, rows.is_usable)
+        found = self._judge(
+            self._inputs(X), lambda rows: (rows.probability, rows.from_usable(), rows.is_usable)
         )
-        return self._fitted.guarantees.sets(self._target, probability, is_usable, error, by_class)
+        return self._fitted.guarantees.sets(self._target, *found, error=error, by_class=by_class)
 
     def accept(self, X: Any, *, max_error: float, confidence: float | None = 0.9) -> np.ndarray:
         """Which answers are so sure that at most `max_error` of them are wrong, (n_samples,) bool.
@@ -174,9 +174,11 @@ class BaseTrusted(FittingTrusted):
             source._as_inputs(views, X)[rows],
             lambda own: (own.probability, own.evidence, own.familiarity, own.is_usable_and_typical),
         )
-        rule = self._fitted.model.rule
+        rule = source._fitted.model.rule
         scores = StoredScores(rule, evidence, familiarity, codes[rows], np.ones(len(rows), bool))
         guarantees = Guarantees.of(self._target, probability, scores, is_usable)
+        if rule.n_members != self._fitted.model.rule.n_members:  # a twin's rows may allow fewer
+            guarantees = replace(guarantees, stored=None)
         self._fitted = replace(self._fitted, guarantees=guarantees)
         return self
 

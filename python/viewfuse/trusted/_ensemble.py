@@ -97,7 +97,9 @@ class Ensemble:
     def _has_trees(self) -> bool:
         wanted, networks = self._settings.trees, self._settings.networks
         if wanted != "auto":
-            return bool(wanted) and all(len(tree_columns(own.features)) for own in self._trained)
+            return bool(wanted) and all(
+                len(tree_columns(own.features)) and len(own.training) > 1 for own in self._trained
+            )
         is_worth_it = all(are_worth_their_time(own.features, own.training) for own in self._trained)
         return networks.is_calibrated and networks.joined_view and is_worth_it
 

@@ -10,13 +10,13 @@ import numpy as np
 from .._common.checks import require_array
 from .._common.messages import warn
 from .._common.threads import one_blas_thread
-from .._data.copies import TrainingSketch, copy_groups, merge_groups
+from .._data.copies import TrainingSketch, merge_groups
 from .._data.rows import check_same_order, index_of_rows, read_weights
-from .._data.views import Views, root_shares
+from .._data.views import Views, root_shares, spans
 from .._estimator import MultiViewClassifier
 from .._features.panel import restricted
 from .._features.samples import Samples, ViewsWithTables
-from .._fusion.folds import hold_out, without_copies
+from .._fusion.folds import copies_among, hold_out, without_copies
 from .._members.descent import Diverged
 from .._members.settings import Candidate
 from ._diagnosis import FEWEST_VIEW_ROWS, warn_of_faults
@@ -30,10 +30,10 @@ class FittingTrusted(Parameters, MultiViewClassifier):
 
     _fitted: Fitted
     _takes_roots: list[bool]  # by view
-    _takes_tables: bool
+    _views_with_estimators: list[int]
     # What lets `calibrate` refuse rows. A file of version 2 has a digest, and no sketch.
     _was_grouped: bool
-    _sketch: TrainingSketch | None
+    _sketches: list[TrainingSketch]
     _digest: str | None
 
     @property
@@ -60,6 +60,8 @@ class FittingTrusted(Parameters, MultiViewClassifier):
                 validation = Samples.of(
                     self._inputs(X_val), self._target, self._target.encode(y_val, "y_val")
                 )
+                if self.early_stopping:
+                    self._sketches.append(TrainingSketch.of(self._read(X_val)))
                 validation = validation.weighted(getattr(self, "class_weight", None))
             self._run(X, samples, validation, copies, settings, candidate)
         return self
@@ -92,10 +94,10 @@ class FittingTrusted(Parameters, MultiViewClassifier):
             self, self._schema, self._is_calibrated, groups is not None, **self._fixed_settings
         )
         self._takes_roots = [scaling == "sqrt" for scaling in settings.scalings]
-        self._takes_tables = bool(settings.estimators)
-        self._sketch, self._digest = TrainingSketch.of(views), None
+        self._views_with_estimators = list(settings.estimators)
+        self._sketches, self._digest = [TrainingSketch.of(views)], None
         samples = Samples.of(self._as_inputs(views, X), self._target, codes, weight, groups)
-        return samples, copy_groups(views), settings
+        return samples, copies_among(views, groups), settings
 
     def _prepare(
         self, samples: Samples, validation: Samples | None, copies: np.ndarray, settings: Settings
@@ -135,7 +137,10 @@ class FittingTrusted(Parameters, MultiViewClassifier):
         if fitted.panel:
             columns = fitted.panel.columns_by_view(settings.input_columns, samples.views.widths)
             training = training.on(restricted(training.views, columns, keeps_empty=False))
-            self._sketch = TrainingSketch.of(restricted(samples.views, columns, keeps_empty=False))
+            seen = [samples, validation][: len(self._sketches)]
+            self._sketches = [
+                TrainingSketch.of(restricted(own.views, columns, False)) for own in seen if own
+            ]
         if fitted.held_out_scores is not None:
             fitted.held_out_scores["copies"] = int(len(copies) - copies.max() - 1)
         self._adopt(replace(fitted, held_out=None))
@@ -174,9 +179,15 @@ class FittingTrusted(Parameters, MultiViewClassifier):
                 root_shares(m, f"the view {name!r}") if takes else m for m, name, takes in named
             ]
             views = Views(roots, views.mask, views.unknown)
-        if self._takes_tables:
-            return ViewsWithTables(views, self._schema.given_views(X, self.absent_columns))
-        return views
+        if not (estimated := self._views_with_estimators):
+            return views
+        if views.unknown is not None:
+            # A user's estimator would take an unknown column for blanks, so its view is left out.
+            is_unknown = [
+                v in estimated and views.unknown[s].any() for v, s in enumerate(spans(views.widths))
+            ]
+            views = Views(views.matrices, views.present & ~np.array(is_unknown), views.unknown)
+        return ViewsWithTables(views, self._schema.given_views(X, self.absent_columns))
 
     def _groups_of_fresh_rows(self, X: Any, groups: Any, views: Views) -> np.ndarray:
         """Codes that calibration rows share with their group and copies. It refuses unfit rows."""
@@ -187,24 +198,24 @@ class FittingTrusted(Parameters, MultiViewClassifier):
                 "one row per subject. Pass groups, or keep the group column in X."
             )
         is_same = self._digest == views[:: 1 + views.n_rows // 200].fingerprint()
-        if is_same or (self._sketch and self._sketch.overlaps(views)):
+        if is_same or any(sketch.overlaps(views) for sketch in self._sketches):
             raise ValueError(
                 "The model was fitted on many of these rows. It is too sure of them, so its sets "
                 "and bounds would not hold. Calibrate it on new rows."
             )
-        return merge_groups(groups, copy_groups(views))
+        return merge_groups(groups, copies_among(views, groups))
 
     def _fitted_state(self) -> dict[str, Any]:
         return self._fitted.to_state() | {
             "takes_roots": self._takes_roots,
             "was_grouped": self._was_grouped,
-            "sketch": self._sketch and vars(self._sketch),
+            "sketches": list(map(vars, self._sketches)),
             "digest": self._digest,
         }
 
     def _restore_fitted_state(self, state: dict[str, Any]) -> None:
         self._adopt(Fitted.from_state(state))
-        self._takes_roots, self._takes_tables = state["takes_roots"], False
+        self._takes_roots, self._views_with_estimators = state["takes_roots"], []
         require_array(np.array(self._takes_roots), "takes_roots", (len(self.view_names_),), "b")
         self._was_grouped, self._digest = state["was_grouped"], state["digest"]
-        self._sketch = state["sketch"] and TrainingSketch(**state["sketch"])
+        self._sketches = [TrainingSketch(**own) for own in state["sketches"]]

@@ -44,6 +44,11 @@ class Judgement:
             return self.is_usable
         return self.is_usable & (self.typicality() > 0)[:, None]
 
+    def from_usable(self) -> np.ndarray:
+        """The (N, L, K) probabilities from the usable views alone."""
+        familiarity = self.familiarity * self.is_usable
+        return self.fitted.model.rule.fuse(self.evidence, familiarity, ["probability"])[0]
+
     def states(self) -> np.ndarray:
         """(N, V) words."""
         pool = self.fitted.model.rule.pool

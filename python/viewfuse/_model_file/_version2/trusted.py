@@ -13,7 +13,7 @@ def upgrade(content: dict[str, Any]) -> dict[str, Any]:
     """Version 2 had only networks, and kept no member's scores on held-out rows."""
     state, answers = content["state"], content["held_out"]
     true_scores, n_views = state["true_scores"], len(state["model"]["scalers"])
-    added = ("most_blanks", "panel", "from_folds", "from_calibrate", "typicality", "sketch")
+    added = ("most_blanks", "panel", "from_folds", "from_calibrate", "typicality")
     return {
         "parameters": content["parameters"] | {"trees": False},
         "state": state
@@ -24,6 +24,7 @@ def upgrade(content: dict[str, Any]) -> dict[str, Any]:
             "true_scores": true_scores and _renamed(true_scores, index="output"),
             "top_answers": answers and _top_answers(answers),
             "was_grouped": bool(answers) and answers.get("independent") is not None,
+            "sketches": [],
             "digest": state.get("training_sample"),
         },
     }
