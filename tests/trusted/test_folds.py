@@ -75,6 +75,13 @@ def test_copies_count_once(n_labels):
     assert scores["accuracy"] < 0.62
 
 
+@pytest.mark.filterwarnings("ignore:.*gives the label away")
+def test_many_copies_of_a_few_rows_count_once():
+    rng = np.random.default_rng(0)
+    X, rows = rng.standard_normal((20, 10)), rng.permutation(600) % 20
+    assert TrustedClassifier(**QUICK).fit(X[rows], rows % 2).held_out_scores_["rows"] == 20
+
+
 def test_a_search_keeps_copies_together():
     rng = np.random.default_rng(0)
     twice = rng.permutation(300) % 150

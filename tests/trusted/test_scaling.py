@@ -52,7 +52,17 @@ def test_a_sparse_view_stays_sparse_and_keeps_its_signs_beside_a_spike():
     X[0, np.abs(X).sum(axis=0).argmax()] *= 1e6
     scores = scores_of(sparse.csr_array(X), is_sparse=True)
     assert_array_equal(np.sign(scores.toarray()), np.sign(X))
-    assert 0.3 < np.abs(scores.data).min() <= np.abs(scores.data).max() <= 1.0001
+    assert 0.3 < np.median(np.abs(scores.data)) <= np.abs(scores.data).max() <= 3
+
+
+@pytest.mark.filterwarnings("ignore:.*postcode")
+def test_a_category_of_many_levels_does_not_spoil_the_numbers_beside_it():
+    rng, y = np.random.default_rng(0), np.arange(5000) % 2
+    X = pd.DataFrame({"age": rng.normal(50 + 20 * y, 8), "lab": rng.normal(1.5 * y - 1)})
+    X["postcode"] = rng.integers(1500, size=5000).astype(str)
+    model = TrustedClassifier(categorical="postcode", **QUICK).fit(X[:4000], y[:4000])
+    assert model._fitted.model.scalers[0].is_sparse
+    assert model.score(X[4000:], y[4000:]) > 0.9
 
 
 def test_scaling_each_batch_gives_what_scaling_once_does(small, monkeypatch):

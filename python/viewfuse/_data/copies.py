@@ -86,16 +86,18 @@ def _copy_groups(views: Views, parts: np.ndarray) -> np.ndarray:
     _, first, kind, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    # A row that occurs more often than there are different rows is a cell of a small table.
-    is_copied = (sizes > 1) & (sizes <= len(first))
+    is_copied = sizes > 1
     if is_copied.any():
         # Where chance repeats a row, it also makes near misses, which differ in just one part.
         near_misses = sum(_count_equal(hashes[first] - part) > 1 for part in parts[first].T)
         is_copied &= near_misses < 2
     # Nor is it a copy if columns drawn one by one from these rows would often give it.
-    surprise, enough = np.zeros(len(first)), np.log(len(first) / _CHANCE_REPEATS)
+    # One that occurs more often than there are different rows may be a cell of a small table, whose
+    # columns depend on each other, so it needs far more surprise.
+    enough = np.log(len(first) / _CHANCE_REPEATS) * np.where(sizes > len(first), 4, 1)
+    surprise = np.zeros(len(first))
     blocks = _surprises(views, first)
-    while (surprise[is_copied] <= enough).any() and (more := next(blocks, None)) is not None:
+    while (surprise <= enough)[is_copied].any() and (more := next(blocks, None)) is not None:
         surprise += more
     is_copied &= surprise > enough
     return _in_order(np.where(is_copied[kind], first[kind], rows)) if is_copied.any() else rows

@@ -13,13 +13,14 @@ from .._data.views import Matrix
 from .samples import row_blocks
 
 _MOST_KNOTS = 24
+_GRADED_SHARE = 0.9
 _SPARSE_SHARES = np.array([0, 0.25, 0.5, 0.75, 0.95])
 
 
 class Knots(NamedTuple):
     values: np.ndarray  # (knots, width) float64, in the column's own unit
     scores: np.ndarray  # (knots, width)
-    is_graded: np.ndarray  # (width,): False for a flag, whose only values are 0 and 1
+    is_graded: np.ndarray  # (width,): in a dense view, False for a flag of 0 and 1
 
 
 def dense_knots(matrix: Matrix, rows: np.ndarray) -> Knots:
@@ -44,16 +45,21 @@ def dense_knots(matrix: Matrix, rows: np.ndarray) -> Knots:
 
 
 def sparse_knots(matrix: Matrix, rows: np.ndarray) -> Knots:
-    """For the sizes of the values. Zero stays zero, and the others score from about 1/3 to 1."""
+    """For the sizes of the values. Zero stays zero, and the others score from about 1/3 to 1.
+
+    A column that is hardly ever zero is graded, such as an age beside a category of many levels.
+    Its sizes are all that it has to tell, so they score from 0 to 3.
+    """
     cells = sparse.coo_array(matrix[rows])
     is_counted = np.abs(cells.data) > 0
     sizes, columns = np.abs(cells.data[is_counted]), cells.col[is_counted]
     counts = np.bincount(columns, minlength=matrix.shape[1])
     ordered = np.append(sizes[np.lexsort((sizes, columns))], 0)
     values, ranks, _ = _quantiles(ordered, counts.cumsum() - counts, counts, _SPARSE_SHARES)
-    scores = (1 + 2 * ranks) / (1 + 2 * ranks[-1])
+    is_graded = counts > _GRADED_SHARE * len(rows)
+    scores = np.where(is_graded, 3 * ranks, (1 + 2 * ranks) / (1 + 2 * ranks[-1]))
     values, scores = (np.pad(own * (counts > 0), [(1, 0), (0, 0)]) for own in (values, scores))
-    return Knots(values, scores, counts > 0)
+    return Knots(values, scores, is_graded)
 
 
 def _quantiles(

@@ -142,7 +142,7 @@ def _rank_scaler(matrix: Matrix, rows: np.ndarray) -> Scaler:
 
 def _sparse_rank_scaler(matrix: Matrix, rows: np.ndarray) -> Scaler:
     knots = sparse_knots(matrix, rows)
-    factor = _inverse(knots.values[-1], knots.is_graded)
+    factor = _inverse(knots.values[-1], knots.values[-1] > 0)
     scaler, found = _with_knots(matrix, rows, np.zeros_like(factor), factor, knots, is_sparse=True)
     variance = float(np.square(found.deviation).sum())
     return replace(scaler, fill=found.mean.astype(np.float32), total_variance=variance)

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from .._data.copies import copy_groups, merge_groups
+from .._data.copies import copy_groups
 from .._data.views import Views
 from .._features.samples import Samples, spread_out
 
@@ -41,7 +41,7 @@ class Folds:
         if len(stratum) < 2:
             what = "one sample" if len(samples) == 1 else "one group"
             raise ValueError(
-                f"Calibration holds some rows out, which it cannot do with only {what}."
+                f"Calibration holds some rows out, which it cannot do with only {what} to train on."
             )
         n_folds = n_runs = 5
         if len(samples) >= ROWS_TO_REFIT and len(stratum) >= _GROUPS_FOR_FEWER_FOLDS:
@@ -103,15 +103,14 @@ def copies_among(views: Views, groups: np.ndarray | None) -> np.ndarray:
 def without_copies(samples: Samples, copies: np.ndarray) -> tuple[Samples, np.ndarray]:
     """One row, with their summed weight, for copies that also have the same target.
 
-    Other copies share a group. `copies` has a code for each sample. Also returns the position
-    that stands for each sample.
+    `copies` has a code for each sample. Also returns the position that stands for each sample.
     """
     if len(np.unique(copies)) == len(samples):
         return samples, np.arange(len(samples))
     _, first, kind = np.unique(
         np.c_[copies, samples.codes], axis=0, return_index=True, return_inverse=True
     )
-    merged = replace(samples, groups=merge_groups(samples.groups, copies))[np.sort(first)]
+    merged = samples[np.sort(first)]
     place = np.argsort(np.argsort(first))[kind.ravel()]
     return replace(merged, weight=np.bincount(place, samples.weight)), place
 

@@ -15,7 +15,7 @@ from .._targets import Target
 from .trees import Trees
 
 _MOST_ROUNDS, _ROUNDS_PER_TURN, _PATIENCE = 300, 5, 10
-_SMALL = 800  # rows
+_SMALL, _LARGE = 800, 4000  # rows
 # A round costs one tree per output, and a tree a pass over the columns that it may use.
 _MOST_COLUMNS_PER_ROUND = 400
 _FEWEST_ROWS = 30
@@ -30,14 +30,18 @@ def are_worth_their_time(features: Features, samples: Samples) -> bool:
 
 
 def tree_columns(features: Features) -> np.ndarray:
-    """Those of the views that are not sparse, among all columns."""
-    is_dense = [not scaler.is_sparse for scaler in features.scalers]
-    return np.flatnonzero(np.repeat(is_dense, features.views.widths))
+    """Among all columns. Of a sparse view, only those that are hardly ever zero."""
+    is_read = [
+        np.full(len(own.fill), not own.is_sparse)
+        | (own.ranks is not None and own.ranks.is_graded > 0)
+        for own in features.scalers
+    ]
+    return np.flatnonzero(np.concatenate(is_read))
 
 
 def fit_trees(splits: Sequence[Split], seed: int, n_jobs: int | None) -> list[Trees]:
-    is_small = len(splits[-1].training) < _SMALL
-    boosters = run_each(lambda split: _Booster(split, is_small, seed), splits, n_jobs)
+    n_rows = len(splits[-1].training)
+    boosters = run_each(lambda split: _Booster(split, n_rows, seed), splits, n_jobs)
     folds = [own for own, split in zip(boosters, splits, strict=True) if split.held_out]
     losses = np.zeros(0)
     while len(losses) < _MOST_ROUNDS and (
@@ -55,13 +59,15 @@ def _column_share(width: int) -> float:
     return min(3 / max(width, 1) ** 0.5, 0.7)
 
 
-def _settings(n_outputs: int, width: int, is_small: bool, seed: int) -> dict[str, Any]:
+def _settings(n_outputs: int, width: int, n_rows: int, seed: int) -> dict[str, Any]:
+    is_small = n_rows < _SMALL
     return {
         "objective": "none",
         "metric": "none",
         "num_class": n_outputs,
-        "learning_rate": 0.15,
-        "num_leaves": 6 if is_small else 15,
+        # Small steps pay only where no folds are averaged, and are cheap with one tree per round.
+        "learning_rate": 0.07 if n_outputs == 1 and not is_small else 0.15,
+        "num_leaves": 6 if is_small else 8 if n_rows < _LARGE else 15,
         "min_data_in_leaf": 5 if is_small else 20,
         "feature_fraction": _column_share(width),
         "bagging_fraction": 0.8,
@@ -87,10 +93,10 @@ def _screened(split: Split) -> np.ndarray:
     truth = (truth * rows.weight[:, None] / (truth.std(axis=0) + 1e-9)).astype(np.float32)
     scaled, strength = features.for_training, []
     for matrix, scaler in zip(scaled.views.matrices, scaled.scalers, strict=True):
-        if not scaler.is_sparse:
-            x = scaler.transform(matrix, rows.rows)
-            strength.append(np.abs(truth.T @ x).max(axis=0) / (x.std(axis=0) + 1e-9))
-    return columns[np.sort(np.argsort(-np.concatenate(strength), kind="stable")[:most])]
+        x = scaler.transform(matrix, rows.rows)
+        variance = (x * x).mean(axis=0) - x.mean(axis=0) ** 2
+        strength.append(np.abs(x.T @ truth).max(axis=1) / np.sqrt(variance.clip(min=1e-12)))
+    return columns[np.sort(np.argsort(-np.concatenate(strength)[columns], kind="stable")[:most])]
 
 
 def _table(rows: Samples, columns: np.ndarray) -> Any:
@@ -147,14 +153,12 @@ class _Loss:
 
 
 class _Booster:
-    def __init__(self, split: Split, is_small: bool, seed: int) -> None:
+    def __init__(self, split: Split, n_rows: int, seed: int) -> None:
         import lightgbm
 
         self._split, self._columns, prior = split, _screened(split), split.training.prior()
         self._loss = _Loss(split.training, prior)
-        settings = _settings(
-            len(_outputs(split.training.target)), len(self._columns), is_small, seed
-        )
+        settings = _settings(len(_outputs(split.training.target)), len(self._columns), n_rows, seed)
         training = lightgbm.Dataset(_table(split.training, self._columns), params=settings)
         self._booster = lightgbm.Booster(settings, training)
         self._can_split = any(map(training.feature_num_bin, range(training.num_feature())))

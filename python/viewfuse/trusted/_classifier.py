@@ -37,7 +37,7 @@ class TrustedClassifier(Candidate, OneClassPerRow):
         gives `held_out_scores_`, sets, error bounds, `typicality`, `check_views` and `explain`.
         None trains one set of networks, with no other member, and fuses them by a fixed rule.
     trees : bool or "auto"
-        Add boosted trees on all views that are not sparse. "auto" does so with `joined_view`,
+        Add boosted trees, which read all but the sparse columns. "auto" does so with `joined_view`,
         unless the classes and columns are so many that the trees would take most of the time.
     view_estimators : classifier, or dict of them by view name, optional
         scikit-learn classifiers to use in place of the views' networks. Each gets its view's
