@@ -22,7 +22,7 @@ from .._limits import check_size, damage
 Arrays: TypeAlias = dict[str, Any]
 
 MAX_CELL_LENGTH = 64  # a longer cell holds one item per sample, not one per view
-_HEADER_BYTES = 128
+_HEADER_BYTES, _CHUNK_BYTES = 128, 2**15
 _NAMES, _MATRIX, _COMPRESSED, _ONE_INT32 = 1, 14, 15, 0x40005  # the types of a .mat's elements
 _CHAR_CLASS = 4  # cells, structs and objects come before it, and numbers after
 _BYTES_PER_NODE = 2**15  # the time that an HDF5 node takes, as if it were data
@@ -107,23 +107,27 @@ def _byte_order(stream: BinaryIO) -> str:
 
 def _inflated(stream: BinaryIO) -> BinaryIO:
     """The same MATLAB file without compression."""
-    plain = io.BytesIO()
-    stream.seek(0)
-    plain.write(stream.read(_HEADER_BYTES))
-    tag = struct.Struct(_byte_order(stream) + "II")
+    tag, variables = struct.Struct(_byte_order(stream) + "II"), []
     while head := stream.read(tag.size):
-        kind, size = tag.unpack(head)
-        check_size(plain.tell() + size)
-        if len(body := stream.read(size)) < size:
-            raise EOFError("it ends within a variable")
-        if kind == _COMPRESSED:
-            kind, size = tag.unpack(zlib.decompressobj().decompress(body[:1024], tag.size))
-            check_size(plain.tell() + size)
-            unpacker = zlib.decompressobj()
-            body = memoryview(unpacker.decompress(body, 2 * tag.size + size))[tag.size :]
-            if not unpacker.eof and len(body) != size:  # some programs leave the checksum out
-                raise ValueError("a variable is not of the size that it declares")
-        plain.writelines([tag.pack(kind, len(body)), body])
+        variables.append(tag.unpack(head))
+        stream.seek(variables[-1][1], io.SEEK_CUR)
+    if all(kind != _COMPRESSED for kind, _ in variables):
+        return stream
+    stream.seek(0)
+    (plain := io.BytesIO()).write(stream.read(_HEADER_BYTES))
+    for kind, size in variables:
+        head, body, start = stream.read(tag.size), stream.read(size), plain.tell()
+        if kind != _COMPRESSED:
+            plain.write(head + body)
+            continue
+        size = tag.unpack(zlib.decompressobj().decompress(body[:1024], tag.size))[1]
+        check_size(end := start + tag.size + size)
+        unpacker = zlib.decompressobj()
+        for at in range(0, len(body), _CHUNK_BYTES):
+            if plain.tell() <= end:
+                plain.write(unpacker.decompress(body[at : at + _CHUNK_BYTES]))
+        if plain.tell() != end:
+            raise ValueError("a variable is not of the size that it declares")
     return plain
 
 

@@ -47,7 +47,7 @@ def parse_parquet(stream: BinaryIO, options: Options, transposed: bool) -> Table
         deltas = [(leaf, chunk) for leaf, chunk in chunks if _DELTAS.intersection(chunk.encodings)]
         texts -= {leaf.path for leaf, _ in deltas}  # pyarrow makes no dictionaries of these
         file = parquet.ParquetFile(stream, read_dictionary=texts, page_checksum_verification=True)
-        _check_deltas(file, deltas)
+        _check_shared_starts(file, [d for d in deltas if "DELTA_BYTE_ARRAY" in d[1].encodings])
         content = file.read()
         check_size(sum(_text_bytes(part) for c in content.columns for part in c.chunks), text=True)
         frame = content.to_pandas(integer_object_nulls=True)
@@ -62,7 +62,7 @@ def parse_parquet(stream: BinaryIO, options: Options, transposed: bool) -> Table
     return read_csv(lines, replace(options, sep=",", header=True), True, "Row")
 
 
-def _check_deltas(file: Any, deltas: list[tuple[Any, Any]]) -> None:
+def _check_shared_starts(file: Any, deltas: list[tuple[Any, Any]]) -> None:
     """Each text may start with the one before it, and so be as long as its whole chunk."""
     in_lists = [chunk for leaf, chunk in deltas if leaf.max_repetition_level]
     check_size(sum(c.num_values * c.total_uncompressed_size for c in in_lists), text=True)
