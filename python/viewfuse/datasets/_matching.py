@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from ._options import Options, as_list
 from ._sources import Source, open_sources, share_views
 from ._tables._roles import assemble, find_roles, select_labels, words_of
 from ._tables._table import Table
+
+# A file's views, and for each of their columns, the known names that it stands for.
+Owned: TypeAlias = dict[str, dict[int, list[str]]]
 
 
 def load_matching(
@@ -120,53 +123,64 @@ def _apply_usual(
     source.tell(id_column=ids or source.options.id_column)
 
 
-def _pair_by_columns(
-    sources: list[Source], columns: Mapping[str, Sequence[str]]
-) -> list[dict[str, dict[int, list[str]]]]:
-    """For each table: its views, and for each of their columns, the names that it stands for."""
-    tables = {i: s.table for i, s in enumerate(sources) if s.table and s.options.views != []}
-    tables = {i: table for i, table in tables.items() if table.has_header}
-    free = {i: _columns_by_name(table, columns) for i, table in tables.items()}
-    owned: list[dict[str, dict[int, list[str]]]] = [{} for _ in sources]
-    namesakes = _namesakes(list(columns), [source.name for source in sources])
-    users = Counter(name for names in columns.values() for name in set(names))
+def _pair(
+    wanted: Mapping[str, Sequence[str]], offered: list[dict[str, list[int]]], files: Sequence[str]
+) -> list[Owned]:
+    """Give each view to the file that is named after it, or else to the one that has most of it.
+
+    `offered` has each file's columns by name, and loses those that are taken.
+    """
+    owned: list[Owned] = [{} for _ in files]
+    namesakes = _namesakes(list(wanted), files)
+    users = Counter(name for names in wanted.values() for name in set(names))
 
     def shares(view: str) -> dict[int, float]:
-        found = {i: np.mean([bool(f.get(name)) for name in columns[view]]) for i, f in free.items()}
-        return {i: float(share) for i, share in found.items() if share}
+        found = (np.mean([bool(free.get(name)) for name in wanted[view]]) for free in offered)
+        return {i: float(share) for i, share in enumerate(found) if share}
 
     def precedence(view: str) -> tuple[bool, float, int]:
         found = shares(view)
-        return (
-            namesakes.get(view) not in found,
-            -max(found.values(), default=0),
-            -len(columns[view]),
-        )
+        return namesakes.get(view) not in found, -max(found.values(), default=0), -len(wanted[view])
 
-    by_columns_alone: set[frozenset[str]] = set()  # of the views that no file is named after
-    for view in sorted(columns, key=precedence):
+    unnamed: set[frozenset[str]] = set()  # the columns of the views that no file is named after
+    for view in sorted(wanted, key=precedence):
         found = shares(view)
         best = [i for i in found if found[i] == max(found.values())]
         if namesakes.get(view) in found:
             best = [namesakes[view]]
-        elif len(best) > 1 or (not best and frozenset(columns[view]) in by_columns_alone):
-            raise _unsettled([name for name in columns if {*columns[name]} == {*columns[view]}])
+        elif len(best) > 1 or (not best and frozenset(wanted[view]) in unnamed):
+            alike = listing(name for name in wanted if {*wanted[name]} == {*wanted[view]})
+            raise ValueError(
+                f"It is unclear which file holds which of the model's views {alike}, since the "
+                "columns fit more than one. Put each view's name in the name of its file."
+            )
         elif best:
-            by_columns_alone.add(frozenset(columns[view]))
+            unnamed.add(frozenset(wanted[view]))
         for i in best:
             taken = owned[i][view] = {}
-            for name, count in Counter(columns[view]).items():
-                places = free[i].get(name, [])
+            for name, count in Counter(wanted[view]).items():
+                places = offered[i].get(name, [])
                 count = count if users[name] > 1 else len(places)
                 for j in places[:count]:
                     taken.setdefault(j, []).append(name)
                 del places[:count]
+    return owned
+
+
+def _pair_by_columns(sources: list[Source], columns: Mapping[str, Sequence[str]]) -> list[Owned]:
+    tables = {i: s.table for i, s in enumerate(sources) if s.table and s.options.views != []}
+    tables = {i: table for i, table in tables.items() if table.has_header}
+    files = [source.name for source in sources]
+    offered = [
+        _columns_by_name(tables[i], columns) if i in tables else {} for i in range(len(files))
+    ]
+    owned, namesakes = _pair(columns, offered, files), _namesakes(list(columns), files)
     in_vain = [view for view, i in namesakes.items() if i in tables and not owned[i]]
     if in_vain := in_vain if any(owned) else list(columns):
-        wanted = [name for view in in_vain for name in columns[view]]
-        turned = any(0 in t.text and {*t.written(0)} & {*wanted} for t in tables.values())
-        advice = " A file has them in its rows: name it with transpose=." * turned
-        raise ValueError(f"Found none of the model's columns {listing(wanted)}.{advice}")
+        raise ValueError(
+            f"Found none of the model's columns {listing(n for v in in_vain for n in columns[v])}. "
+            "If a file has them in its rows, name it with transpose=."
+        )
     return owned
 
 
@@ -184,11 +198,7 @@ def _columns_by_name(table: Table, columns: Mapping[str, Sequence[str]]) -> dict
 
 
 def _read_by_name(
-    source: Source,
-    owned: dict[str, dict[int, list[str]]],
-    usual: Mapping[str, Any],
-    with_labels: bool,
-    n_sources: int,
+    source: Source, owned: Owned, usual: Mapping[str, Any], with_labels: bool, n_sources: int
 ) -> Dataset:
     table, features = source.content, {j for found in owned.values() for j in found}
     assert isinstance(table, Table)
@@ -258,23 +268,17 @@ def _pair_by_widths(data: Dataset, widths: Mapping[str, int], *, are_files: bool
     found = [part.table.shape[1] for part in parts]
     if sum(found) != sum(sizes) == sum(data.view_sizes):  # the model was fitted on indicators
         parts, found = [View(p.name, Columns(p.matrix())) for p in parts], list(data.view_sizes)
-    pairs = {
-        v: i for v, i in _namesakes(list(widths), data.view_names).items() if found[i] == widths[v]
-    }
-    left = [name for name in widths if name not in pairs]
-    free = [i for i in range(len(parts)) if i not in pairs.values()]
+    namesakes = _namesakes(list(widths), data.view_names)
+    are_named = sum(found[i] == widths[view] for view, i in namesakes.items()) == len(parts)
     # A lone table of another width is more likely a mistake than one of the views.
-    if free and not (are_files and all(found[i] in map(widths.get, left) for i in free)):
-        parts = cut_views(replace(data, parts=parts), sizes).parts
-        pairs, free = {name: i for i, name in enumerate(widths)}, []
-    for i in free:
-        fitting = [name for name in left if widths[name] == found[i]]
-        if len(fitting) > 1 or fitting[0] in pairs:
-            raise _unsettled(fitting)
-        pairs[fitting[0]] = i
+    if are_named or (are_files and Counter(found) <= Counter(sizes)):
+        wanted = {view: [str(width)] for view, width in widths.items()}
+        owned = _pair(wanted, [{str(width): [0]} for width in found], data.view_names)
+        names = [view for views in owned for view in views]
+    else:
+        parts, names = cut_views(replace(data, parts=parts), sizes).parts, list(widths)
     named = [
-        replace(parts[i], name=n, table=replace(parts[i].table, names=None))
-        for n, i in pairs.items()
+        View(n, replace(p.table, names=None), p.levels) for n, p in zip(names, parts, strict=True)
     ]
     return replace(data, parts=named)
 
@@ -292,10 +296,3 @@ def _namesakes(views: Sequence[str], files: Sequence[str]) -> dict[str, int]:
     ]
     per_view, per_file = Counter(view for view, _ in pairs), Counter(i for _, i in pairs)
     return {view: i for view, i in pairs if per_view[view] == per_file[i] == 1}
-
-
-def _unsettled(views: list[str]) -> ValueError:
-    return ValueError(
-        f"It is unclear which file holds which of the model's views {listing(views)}, since the "
-        "columns fit more than one. Put each view's name in the name of its file."
-    )
