@@ -98,9 +98,10 @@ void bind_features(py::module_& module) {
       .def(py::init([](FloatArray centre, FloatArray axes, FloatArray radii, float precision,
                        float steepness, float least_distance, float least_live_cells, bool robust,
                        std::optional<FloatArray> idle) {
-             return CheckArrays{copy_of(centre), copy_of(axes),  copy_of(radii),   precision,
-                                steepness,       least_distance, least_live_cells, robust,
-                                idle ? copy_of(*idle) : std::vector<float>()};
+             return CheckArrays{
+                 copy_of(centre),  copy_of(axes), copy_of(radii),
+                 precision,        steepness,     least_distance,
+                 least_live_cells, robust,        idle ? copy_of(*idle) : std::vector<float>()};
            }),
            "centre"_a, "axes"_a, "radii"_a, "precision"_a, "steepness"_a, "least_distance"_a,
            "least_live_cells"_a, "is_robust"_a, "idle"_a)

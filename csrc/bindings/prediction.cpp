@@ -17,8 +17,13 @@ std::unique_ptr<Scorer> make_scorer(std::vector<ViewScaling> scaling,
                                     Contiguous<uint8_t> view_was_trained, const py::list& members,
                                     std::vector<CheckArrays> checks, int64_t labels,
                                     int64_t classes, int activation, std::string instruction_set) {
-  ScorerArrays arrays{std::move(scaling), copy_of(view_was_trained), {}, std::move(checks), labels,
-                      classes, evidential::Activation(activation)};
+  ScorerArrays arrays{std::move(scaling),
+                      copy_of(view_was_trained),
+                      {},
+                      std::move(checks),
+                      labels,
+                      classes,
+                      evidential::Activation(activation)};
   for (const py::handle member : members) {
     if (py::isinstance<TreeArrays>(member)) {
       arrays.members.emplace_back(member.cast<TreeArrays>());
@@ -36,7 +41,7 @@ std::unique_ptr<Scorer> make_scorer(std::vector<ViewScaling> scaling,
 
 struct Output {
   const char* name;
-  float* Answers::*field;
+  float* Answers::* field;
   // n for rows, l for labels, s for both, v for views, m for members, k for classes, r for rank.
   const char* axes;
 };

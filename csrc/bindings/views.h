@@ -37,7 +37,8 @@ class BorrowedNetwork {
     for (const auto& [weights, biases] : layers_) {
       network::require(weights.ndim() == 2 && biases.size() == weights.shape(1),
                        "A layer needs a matrix of weights, and one bias per output.");
-      arrays.layers.push_back({weights.shape(0), weights.shape(1), const_cast<float*>(weights.data()),
+      arrays.layers.push_back({weights.shape(0), weights.shape(1),
+                               const_cast<float*>(weights.data()),
                                const_cast<float*>(biases.data())});
     }
   }
@@ -51,7 +52,8 @@ class BorrowedNetwork {
 // Keeps alive the arrays that `raw` points into.
 class BorrowedViews {
  public:
-  // `present` is None, or a (rows, views) boolean array, and `unknown` one with an entry per column.
+  // `present` is None, or a (rows, views) boolean array, and `unknown` one with an entry per
+  // column.
   BorrowedViews(const py::sequence& matrices, const py::object& present,
                 const py::object& unknown) {
     int64_t width = 0;

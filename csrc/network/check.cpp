@@ -77,11 +77,13 @@ void ViewCheck::measure(const ViewBatch& view, int64_t rows, Measures& out) cons
                                              precision_, panels_for(axes_.inputs()));
     } else {
       float* along = out.coordinates[i];
-      distance = precision_ * distance - kernels_->subtract(along, nullptr, panels_for(rank()), along);
+      distance =
+          precision_ * distance - kernels_->subtract(along, nullptr, panels_for(rank()), along);
     }
     if (!out.is_too_near[i] || distance < least_distance_) continue;
     const auto from_idle = [&] {
-      return kernels_->subtract(view.judged[i], idle_->data(), panels_for(axes_.inputs()), out.work[0]);
+      return kernels_->subtract(view.judged[i], idle_->data(), panels_for(axes_.inputs()),
+                                out.work[0]);
     };
     out.is_too_near[i] = idle_ && precision_ * from_idle() < least_distance_;
   }
@@ -120,7 +122,8 @@ void ViewCheck::measure_dense(const ViewBatch& view, int64_t rows, Measures& out
     fill_blanks(out.centred[i], out.work);
   }
   kernels_->multiply(out.centred, rows, axes_.panels(), {}, out.coordinates);
-  if (is_robust_) kernels_->multiply(out.coordinates, rows, transposed_axes_->panels(), {}, out.pull);
+  if (is_robust_)
+    kernels_->multiply(out.coordinates, rows, transposed_axes_->panels(), {}, out.pull);
 }
 
 // A few markers may leave the training range together. So the largest excesses, of one column in
@@ -166,7 +169,8 @@ void ViewCheck::fill_blanks(float* x, const RowBuffer& work) const {
   for (int step = 0; step < kFillingSteps && left > kSolved; ++step) {
     multiply_by_p(direction);
     const float length = left / std::max(dot(direction, product), 1e-30f);
-    for (const int64_t j : blanks) x[j] += length * direction[j], residual[j] -= length * product[j];
+    for (const int64_t j : blanks)
+      x[j] += length * direction[j], residual[j] -= length * product[j];
     const float before = std::exchange(left, dot(residual, residual));
     for (const int64_t j : blanks) direction[j] = residual[j] + left / before * direction[j];
   }

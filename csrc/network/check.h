@@ -27,8 +27,8 @@ struct Measures {
 
   std::vector<float> distance;
   std::vector<uint8_t> is_too_near;  // to the centre or the raw mean, with no cell blank
-  RowBuffer coordinates;         // x axes
-  RowBuffer centred, pull, work;  // for `measure` alone
+  RowBuffer coordinates;             // x axes
+  RowBuffer centred, pull, work;     // for `measure` alone
 };
 
 class ViewCheck {
@@ -45,7 +45,8 @@ class ViewCheck {
 
   template <class CountLiveCells>
   bool is_stuck(const Measures& measures, int64_t i, CountLiveCells count_live_cells) const {
-    return measures.is_too_near[i] || (least_live_cells_ > 0 && count_live_cells() < least_live_cells_);
+    return measures.is_too_near[i] ||
+           (least_live_cells_ > 0 && count_live_cells() < least_live_cells_);
   }
 
   int64_t rank() const { return axes_.outputs(); }
@@ -62,7 +63,7 @@ class ViewCheck {
   std::optional<Weights> transposed_axes_;
   Floats centre_;
   std::optional<Floats> idle_;
-  Floats variance_;  // of each column, given the others: 1 over P's diagonal
+  Floats variance_;                      // of each column, given the others: 1 over P's diagonal
   std::vector<int32_t> ranked_columns_;  // the graded ones, if there are enough to spare a few
   std::vector<float> radii_;
   float precision_, steepness_, least_distance_, least_live_cells_;

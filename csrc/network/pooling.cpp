@@ -142,9 +142,9 @@ void Pool::fuse(int64_t label, const float* log_alpha, const float* familiarity,
     familiar_[v] = familiarity[v];
     for (int64_t j = v * K; j < (v + 1) * K; ++j) log_odds_[j] = familiarity[v] * likelihood_[j];
   }
-  const float joint_weight = familiar_[V] * soundness_.judge(log_odds_.data(), present_.data(),
-                                                             &arrays_.log_prior[label * K], prior_,
-                                                             arrays_.outlier_odds);
+  const float joint_weight =
+      familiar_[V] * soundness_.judge(log_odds_.data(), present_.data(),
+                                      &arrays_.log_prior[label * K], prior_, arrays_.outlier_odds);
   for (int64_t v = 0; v < V; ++v) weight_[v] = familiarity[v] * soundness_.of_view[v];
 
   float* fused = &log_odds_[V * K];

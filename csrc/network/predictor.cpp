@@ -30,7 +30,8 @@ void predict(const Scorer& scorer, const Fusion* fusion, const RawViews& raw, co
     scores.compute(raw, given, first, rows);
     copy(scores.evidence, out.member_evidence), copy(scores.familiarity, out.familiarity);
     copy(scores.distance, out.distance), copy(scores.coordinates, out.coordinates);
-    if (fusion) opinions->write(scores.evidence.data(), scores.familiarity.data(), first, rows, out);
+    if (fusion)
+      opinions->write(scores.evidence.data(), scores.familiarity.data(), first, rows, out);
   }
 }
 

@@ -68,7 +68,8 @@ void Trees::add_scores(const RawViews& raw, int64_t first, int64_t rows, float* 
           here = next;
         }
       }
-      for (int64_t w = 0; w < count; ++w) scores[i * stride + outputs_[t + w]] += nodes_[at[w]].value;
+      for (int64_t w = 0; w < count; ++w)
+        scores[i * stride + outputs_[t + w]] += nodes_[at[w]].value;
     }
   }
 }

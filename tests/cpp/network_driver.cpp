@@ -193,10 +193,14 @@ Model model_of(const Data& data, const Shape& shape, Parameters& parameters, int
   if (variant == 1) model.rule.agreement = {{0.1f, 0, -0.1f}, 0.5f, 0.6f, 2};
   if (variant == 2) {
     const int64_t outputs = shape.labels * kClasses;
-    model.rule.pool = {all(outputs, -std::log(3.0f)),       all(kMembers, 2),
-                       all(outputs * kMembers, 0.1f),       all(kViews * kViews, 0.3f),
-                       all(kViews, 1),                      {0.5f, 0.2f},
-                       all(shape.labels * (kViews + 1), 3), 0.5f};
+    model.rule.pool = {all(outputs, -std::log(3.0f)),
+                       all(kMembers, 2),
+                       all(outputs * kMembers, 0.1f),
+                       all(kViews * kViews, 0.3f),
+                       all(kViews, 1),
+                       {0.5f, 0.2f},
+                       all(shape.labels * (kViews + 1), 3),
+                       0.5f};
   }
   return model;
 }
@@ -225,7 +229,8 @@ std::vector<float> answer(const Data& data, const Model& model, const std::strin
   std::vector<std::thread> team;
   for (int t = 0; t < threads; ++t) {
     const int64_t first = t, end = t + 1 < threads ? t + 1 : kRows;  // single rows, then the rest
-    team.emplace_back([&, first, end] { predict(scorer, &fusion, data.raw, given.data(), first, end, answers); });
+    team.emplace_back(
+        [&, first, end] { predict(scorer, &fusion, data.raw, given.data(), first, end, answers); });
   }
   for (std::thread& thread : team) thread.join();
   OpinionFields again;
@@ -253,10 +258,10 @@ void check_builds_and_threads(const Data& data, const Shape& shape) {
     if (!bfloat16_kernels_for(build)) continue;
     Parameters rounded(shape), rounded_and_shared(shape);
     expect(largest_gap(train(data, shape, build, 1, rounded, true), losses) < 1e-2,
-            "bfloat16 trains nearly as float32");
+           "bfloat16 trains nearly as float32");
     train(data, shape, build, 3, rounded_and_shared, true);
     expect(rounded.flattened() == rounded_and_shared.flattened(),
-            "bfloat16 trains alike with three threads");
+           "bfloat16 trains alike with three threads");
   }
   for (int variant = 0; variant < kFusionVariants; ++variant) {
     const Model model = model_of(data, shape, portable, variant);
@@ -329,8 +334,9 @@ void check_refusals(const Data& data) {
   const Shape shape{{4}, true, false, 1};
   Parameters parameters(shape);
   ScorerArrays model = model_of(data, shape, parameters, 0).scorer;
-  expect_refusal("a row past the end",
-                  [&] { predict(Scorer(model, "portable"), nullptr, data.raw, nullptr, kRows, kRows + 1, {}); });
+  expect_refusal("a row past the end", [&] {
+    predict(Scorer(model, "portable"), nullptr, data.raw, nullptr, kRows, kRows + 1, {});
+  });
   expect_refusal("an unknown build", [&] { Scorer(model, "abacus"); });
   ScorerArrays circular = model;
   std::get<TreeArrays>(circular.members.back()).children[3] = 0;
