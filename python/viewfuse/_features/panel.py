@@ -17,7 +17,7 @@ from .splits import Features
 N_HALVES = 40
 _SCREENED, _SCREENED_PER_COLUMN = 300, 4
 _PENALTIES = np.geomspace(0.9, 0.03, 12)  # as shares of the least that lets no column in
-_L1_RATIO = 0.5
+_L1_RATIO = 0.2
 _MOST_ROWS, _MOST_TARGETS = 4000, 32
 
 

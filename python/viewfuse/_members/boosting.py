@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._common.threads import run_each
-from .._data.views import Views, side_by_side, spans
+from .._data.views import side_by_side, spans, spread_rows
 from .._features.samples import Samples
 from .._features.splits import Features, Split
 from .._targets import Target
@@ -100,15 +100,14 @@ def _screened(split: Split) -> np.ndarray:
 
 
 def _table(rows: Samples, columns: np.ndarray) -> Any:
-    """Some raw columns, with NaN for a blank."""
-    pairs = zip(rows.views.matrices, spans(rows.views.widths), strict=True)
-    chosen = [
-        (m, columns[(span.start <= columns) & (columns < span.stop)] - span.start)
-        for m, span in pairs
-    ]
-    mask = None if rows.views.mask is None else rows.views.mask[rows.rows]
-    views = Views([matrix[rows.rows][:, own] for matrix, own in chosen], mask)
-    table = side_by_side([own for own in views.with_nan_rows() if own.shape[1]])
+    """Some raw columns, with NaN for a blank and in a missing view, however that is stored."""
+    parts = []
+    for view, span in enumerate(spans(rows.views.widths)):
+        if len(own := columns[(span.start <= columns) & (columns < span.stop)] - span.start):
+            present = np.flatnonzero(rows.present[:, view])
+            part = rows.views.matrices[view][rows.rows[present]][:, own]
+            parts.append(spread_rows(part, present, len(rows)))
+    table = side_by_side(parts)
     return sparse.csr_matrix(table) if sparse.issparse(table) else table
 
 
