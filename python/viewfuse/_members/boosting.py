@@ -18,7 +18,7 @@ _MOST_ROUNDS, _ROUNDS_PER_TURN, _PATIENCE = 300, 5, 10
 _SMALL, _LARGE = 800, 4000  # rows
 # A round costs one tree per output, and a tree a pass over the columns that it may use.
 _MOST_COLUMNS_PER_ROUND = 400
-_FEWEST_ROWS = 30
+_FEWEST_ROWS, _ROWS_PER_TREE = 30, 40_000
 _FEWEST_SCREENED = 256
 _NAN_IS_MISSING, _DEFAULT_IS_LEFT = 8, 2  # bits of LightGBM's decision_type
 
@@ -65,15 +65,16 @@ def _settings(n_outputs: int, width: int, n_rows: int, seed: int) -> dict[str, A
         "objective": "none",
         "metric": "none",
         "num_class": n_outputs,
-        # Small steps pay only where no folds are averaged, and are cheap with one tree per round.
-        "learning_rate": 0.07 if n_outputs == 1 and not is_small else 0.15,
+        # Small steps pay only where the rows are few and yet no folds are averaged.
+        "learning_rate": 0.07 if n_outputs == 1 and _SMALL <= n_rows < _LARGE else 0.15,
         "num_leaves": 6 if is_small else 8 if n_rows < _LARGE else 15,
         "min_data_in_leaf": 5 if is_small else 20,
         "feature_fraction": _column_share(width),
-        "bagging_fraction": 0.8,
+        "bagging_fraction": float(np.clip(_ROWS_PER_TREE / n_rows, 0.2, 0.8)),
         "bagging_freq": 1,
         "lambda_l2": 1.0,
         "max_bin": 31 if is_small else 63,
+        "bin_construct_sample_cnt": 20_000,
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,
