@@ -95,6 +95,7 @@ class PretendGpu:
             "is_available": lambda: True,
             "device_count": lambda: 1,
             "current_device": lambda: 0,
+            "mem_get_info": lambda device: (2**34, 2**34),
             "device": nullcontext,
             "stream": nullcontext,
             "Stream": lambda device, priority: self.new_streams.append(priority) or stream,

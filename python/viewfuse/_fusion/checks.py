@@ -28,7 +28,7 @@ _GROUPS_TO_SHARE_A_SCALER = 500
 # independent rows place it less surely, and widen it more.
 _FALSE_ALARMS = 0.02
 _MARGIN, _MARGIN_OF_ONE_GROUP, _MOST_ADDED = 1.2, 25, 0.5
-_MOST_BEYOND_USUAL = 4.0  # keeps a few faulty training rows from setting the radius
+_MOST_BEYOND_USUAL = 2.5  # keeps a few faulty training rows from setting the radius
 _LEAST_RADIUS = 1.0
 _FEWEST_COLUMNS_TO_STICK = 3  # fewer are often all zero, or all average, by chance
 _SELDOM = 0.004

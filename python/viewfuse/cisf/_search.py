@@ -178,7 +178,8 @@ class CISFClassifierCV(BaseCISF):
 
     def _with(self, model: Model, settings: Settings) -> Self:
         """One candidate as a fitted estimator, for a scorer to question."""
-        fitted = copy(self).set_params(**vars(settings))
+        fitted = copy(self)
+        vars(fitted).update(vars(settings))  # a subclass may not list them as its parameters
         fitted._model = model
         return fitted
 

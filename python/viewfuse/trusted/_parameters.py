@@ -155,9 +155,8 @@ def settings_for(
             f"panel_size={given.panel_size}, but the views have only {n_columns} columns."
         )
     seed = int(check_random_state(given.random_state).randint(2**31 - 2**10))
-    shared = {
-        f.name: getattr(given, f.name) for f in fields(NetworkSettings) if hasattr(given, f.name)
-    }
+    declared = {field.name for field in fields(given)}
+    shared = {f.name: getattr(given, f.name) for f in fields(NetworkSettings) if f.name in declared}
     networks = NetworkSettings(
         **shared | fixed,
         seed=seed,
