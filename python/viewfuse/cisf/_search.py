@@ -179,7 +179,7 @@ class CISFClassifierCV(BaseCISF):
     def _with(self, model: Model, settings: Settings) -> Self:
         """One candidate as a fitted estimator, for a scorer to question."""
         fitted = copy(self)
-        vars(fitted).update(vars(settings))  # a subclass may not list them as its parameters
+        fitted.__dict__.update(vars(settings))  # a subclass may not list them as its parameters
         fitted._model = model
         return fitted
 
