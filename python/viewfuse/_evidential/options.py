@@ -56,7 +56,7 @@ def check_choice(name: str, value: object) -> None:
 
 def weight_columns(weights: Sequence[Any], views: int) -> int:
     """The width of the weights' gradient: a column for each term, then one for each view."""
-    return TERM_COUNT + views * (len(weights) > TERM_COUNT)
+    return TERM_COUNT + (views if len(weights) > TERM_COUNT else 0)
 
 
 def check_shapes(
