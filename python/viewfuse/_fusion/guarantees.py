@@ -182,7 +182,7 @@ def _by_pattern(
     found = np.tile(default, (len(is_usable), 1))
     for shown, rows in patterns(is_usable):
         if stored is not None and (shown != stored.rule.view_was_trained).any():
-            alike, answers = stored.answers(shown)
+            alike, answers = stored.answers(shown, "probability")
             found[rows] = thresholds(answers, stored[alike])
     return found
 

@@ -40,24 +40,24 @@ class StoredScores(PicklesItsFields):
         evidence, familiarity = self.evidence[:, :, members], self.familiarity[:, views]
         return replace(self, rule=rule, evidence=evidence, familiarity=familiarity)
 
-    def answers(self, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of some rows, and their (n, L, K) probabilities from the (V,) shown views.
+    def answers(self, shown: np.ndarray, field: str) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of some rows, and that field of their opinions from the (V,) shown views.
 
         They are the rows that have all those views, or every row if few do.
         """
-        return self._answers(shown.tobytes())
+        return self._answers(shown.tobytes(), field)
 
     @cached_property
-    def _answers(self) -> Callable[[bytes], tuple[np.ndarray, np.ndarray]]:
+    def _answers(self) -> Callable[[bytes, str], tuple[np.ndarray, np.ndarray]]:
         rule, evidence, familiarity = self.rule, self.evidence, self.familiarity
 
-        @lru_cache(64)
-        def answers(pattern: bytes) -> tuple[np.ndarray, np.ndarray]:
+        @lru_cache(128)
+        def answers(pattern: bytes, field: str) -> tuple[np.ndarray, np.ndarray]:
             shown = np.frombuffer(pattern, bool)
             rows = np.flatnonzero((familiarity[:, shown] > 0).all(axis=1))
             if len(rows) < _FEWEST_ALIKE:
                 rows = np.arange(len(evidence))
-            return rows, rule.fuse(evidence[rows], familiarity[rows] * shown, ["probability"])[0]
+            return rows, rule.fuse(evidence[rows], familiarity[rows] * shown, [field])[0]
 
         return answers
 

@@ -1,7 +1,7 @@
 """How typical a row is: the share of held-out rows, with the same views, that are stranger.
 
 Strangeness adds three signs, each standardised on the held-out rows: the distance from the nearest
-class's centre, the distance that the view checks measure, and the answer's entropy.
+class's centre, the distance that the view checks measure, and the answer's uncertainty.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from .._common.cached import PicklesItsFields
 from .._features.samples import Samples
@@ -22,6 +21,7 @@ _MOST_CENTRES = 128
 _FEWEST_ROWS = 3  # the centre of fewer would be close to a training row
 _SHRINKAGE = 0.2
 _WEIGHTS = np.array([1.0, 0.4, 1.0])
+_LEAST_GAP = 0.1  # so that views which tell no classes apart still count
 _FAULT = 3.0  # the strangeness that a stuck or incomplete view adds
 
 
@@ -85,7 +85,7 @@ class Typicality(PicklesItsFields):
     def of(
         self,
         stored: StoredScores,
-        probability: np.ndarray,
+        uncertainty: np.ndarray,
         distance: np.ndarray,
         coordinates: np.ndarray,
         is_present: np.ndarray,
@@ -103,9 +103,9 @@ class Typicality(PicklesItsFields):
         to_centres = np.where(is_faulty[..., None], usual_to_centre[:, None], to_centres)
         typicality, n_faults = np.zeros(len(distance)), is_faulty.sum(axis=1)
         for shown, rows in patterns(is_present):
-            alike, answers = stored.answers(shown)
+            alike, answers = stored.answers(shown, "uncertainty")
             known = self._signs(self.to_centres[alike], self.distance[alike], answers, shown)
-            signs = self._signs(to_centres[rows], distance[rows], probability[rows], shown)
+            signs = self._signs(to_centres[rows], distance[rows], uncertainty[rows], shown)
             weights = _WEIGHTS / (known.std(axis=0) + 1e-3)
             ordered = np.sort((known * weights).sum(axis=1))
             strangeness = (signs * weights).sum(axis=1) + _FAULT * n_faults[rows]
@@ -119,19 +119,34 @@ class Typicality(PicklesItsFields):
         count = (self.distance > 0).sum(axis=0).clip(min=1)
         return self.distance.sum(axis=0) / count, self.to_centres.min(axis=2).sum(axis=0) / count
 
+    @cached_property
+    def _view_weights(self) -> np.ndarray:
+        """(V,): how much nearer rows are to their own centre than to others, over its variance.
+
+        These are the weights of a linear discriminant, so a view that tells the classes apart
+        counts for more.
+        """
+        nearest = self.to_centres.sum(axis=1).argmin(axis=1)
+        own = self.to_centres[np.arange(len(nearest)), :, nearest].astype(np.float64)
+        is_present = self.distance > 0
+        count = is_present.sum(axis=0).clip(min=1)
+        variance = (np.square(own - own.sum(axis=0) / count) * is_present).sum(axis=0) / count
+        gap = (self.to_centres.mean(axis=2) - own).sum(axis=0) / count
+        return (gap.clip(min=0) + _LEAST_GAP) / (variance + 1)
+
     def _signs(
         self,
         to_centres: np.ndarray,
         distance: np.ndarray,
-        probability: np.ndarray,
+        uncertainty: np.ndarray,
         shown: np.ndarray,
     ) -> np.ndarray:
         """(N, 3)."""
-        from_class = to_centres[:, shown].sum(axis=1, dtype=np.float64).min(axis=1)
+        weights = self._view_weights[shown] / self._view_weights[shown].sum()
+        from_class = (to_centres[:, shown] * weights[:, None]).sum(axis=1).min(axis=1)
         from_data = (distance / (self._usual[0] + 0.1))[:, shown].sum(axis=1, dtype=np.float64)
-        entropy = special.entr(probability).sum(axis=2).mean(axis=1, dtype=np.float64)
         return np.c_[
             np.log1p(from_class.clip(min=0)),
             np.log(0.1 + from_data.clip(min=0)),
-            np.log(entropy + 1e-3),
+            np.log(uncertainty.mean(axis=1, dtype=np.float64) + 1e-12),
         ]

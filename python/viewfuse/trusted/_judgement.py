@@ -14,7 +14,14 @@ from ._state import Fitted
 
 # Of views that contradict each other, those are named whose agreement is within this of the least.
 _AS_DOUBTFUL = 3
-_OUTPUTS = ("probability", "member_evidence", "familiarity", "distance", "coordinates")
+_OUTPUTS = (
+    "probability",
+    "uncertainty",
+    "member_evidence",
+    "familiarity",
+    "distance",
+    "coordinates",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +30,7 @@ class Judgement:
 
     fitted: Fitted
     probability: np.ndarray  # (N, L, K)
+    uncertainty: np.ndarray  # (N, L)
     evidence: np.ndarray  # (N, L, M, K)
     familiarity: np.ndarray  # (N, V), as are the next three
     is_missing: np.ndarray
@@ -70,7 +78,7 @@ class Judgement:
         assert typicality is not None
         assert stored is not None
         is_faulty = ((self.familiarity == 0) | self.is_incomplete) & ~self.is_missing
-        measures = self.probability, self.distance, self.coordinates
+        measures = self.uncertainty, self.distance, self.coordinates
         found = typicality.of(stored, *measures, ~self.is_missing, is_faulty)
         return found * self.is_usable.any(axis=1)
 
@@ -99,6 +107,7 @@ def judge(
         judgement = Judgement(
             fitted=fitted,
             probability=found["probability"].reshape(own.n_rows, rule.n_labels, -1),
+            uncertainty=found["uncertainty"].reshape(own.n_rows, rule.n_labels),
             evidence=found["member_evidence"],
             familiarity=found["familiarity"],
             is_missing=is_missing,
