@@ -138,6 +138,26 @@ def test_the_views_are_given_back_in_their_own_form(frame):
     assert_array_equal(schema.given_views(sparse.csr_array(X))[0].toarray(), X[:, [4, 0]])
 
 
+@pytest.mark.parametrize("as_views", [False, True], ids=["frame", "dict"])
+def test_names_may_differ_in_case_spaces_and_underscores(as_views, frame):
+    schema, fitted = fit_schema(frame, views=VIEWS)
+    X = frame.iloc[:, ::-1].rename(columns={"age": " AGE", "g1": "G_1"})
+    X = dict.fromkeys(VIEWS, X) if as_views else X
+    assert_array_equal(joined(schema.transform(X, "the model")), joined(fitted))
+    assert schema.absent_names(X) == {}
+    pd.testing.assert_frame_equal(schema.given_views(X)[1], frame[["g0", "g1", "g2"]])
+
+
+def test_a_spelling_that_fits_two_columns_matches_neither(frame):
+    frame = frame.rename(columns={"g0": "g_1"})
+    schema, _ = fit_schema(frame, views=VIEWS)
+    assert schema.absent_names(frame.drop(columns="g1")) == {"rna": ["g1"]}
+    X = frame.drop(columns="g1").rename(columns={"g_1": "G1"})
+    assert schema.absent_names(X) == {"rna": ["g_1", "g1"]}
+    with pytest.raises(ValueError, match="Several columns"):
+        schema.transform(frame.rename(columns={"g2": "G2"}).assign(g_2=0), "the model")
+
+
 def test_a_restricted_schema_reads_only_its_columns(frame):
     whole, views = fit_schema(frame, views=VIEWS | {"other": "who"})
     schema = Schema.from_state(whole.restricted([5, 2, 3]).to_state())

@@ -12,6 +12,7 @@ __all__ = [
     "TrustedClassifier",
     "TrustedClassifierCV",
     "TrustedMultiLabelClassifier",
+    "is_model_file",
     "load",
     "save",
     "stack_views",
@@ -25,6 +26,7 @@ _HOMES = {
     "TrustedClassifier": "trusted",
     "TrustedClassifierCV": "trusted",
     "TrustedMultiLabelClassifier": "trusted",
+    "is_model_file": "_model_file",
     "load": "_model_file",
     "save": "_model_file",
     "stack_views": "_data.columns",
@@ -46,7 +48,7 @@ if TYPE_CHECKING:
     from . import datasets, evaluation, jax, linalg, metrics, nn, numpy, onnx, ops, plot  # noqa: F401
     from ._data.columns import stack_views
     from ._evidential.opinion import Opinion
-    from ._model_file import load, save
+    from ._model_file import is_model_file, load, save
     from .cisf import CISFClassifier, CISFClassifierCV
     from .trusted import TrustedClassifier, TrustedClassifierCV, TrustedMultiLabelClassifier
 else:

@@ -65,6 +65,11 @@ class MultiViewClassifier(ClassifierMixin, BaseEstimator):
         """A digest of X as this model reads it: the same for the same rows in the same order."""
         return self._read(X).fingerprint()
 
+    def find_absent_columns(self, X: Any) -> dict[str, list[str]]:
+        """The names of the columns that X lacks, for each view of which it has some but not all."""
+        check_is_fitted(self)
+        return self._schema.absent_names(X)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_schema")
 

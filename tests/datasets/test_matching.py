@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
+from viewfuse._data.fitting import fit_schema
 from viewfuse.datasets import load, load_matching
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*holds the labels")
@@ -83,14 +84,17 @@ def test_one_table_or_several_serve_the_same_model(frame, write):
 
 
 def test_a_model_may_know_a_category_by_its_indicators(write):
-    def read(text):
-        columns = {"weather": ["sky=a", "sky=b", "sky=c", "wind=yes"]}
-        return load_matching(write(text), columns=columns, with_labels=False).frames["weather"]
+    columns = {"weather": ["sky=01", "sky=02", "sky=03", "wind=yes"]}
+    schema, _ = fit_schema({"weather": pd.DataFrame(np.eye(4), columns=columns["weather"])})
 
-    found = read("Wind,Sky\nno,c\nyes,a\nyes,\nno,c\n").astype(float)
+    def read(text):
+        frames = load_matching(write(text), columns=columns, with_labels=False).frames
+        return schema.transform(frames, "the model").matrices[0]
+
+    found = read("Wind,Sky\nno,03\nyes,01\nyes,\nno,03\n")
     np.testing.assert_array_equal(found[:3], [[0, 0, 1, 0], [1, 0, 0, 1], [np.nan] * 3 + [1]])
-    with pytest.raises(ValueError, match="'sky' holds 'z'"):
-        read("wind,sky\nno,z\nyes,a\n")
+    with pytest.raises(ValueError, match="'sky' holds '04'"):
+        read("wind,sky\nno,04\nyes,01\n")
 
 
 def test_labels_keep_the_models_order_and_stay_a_matrix(write):

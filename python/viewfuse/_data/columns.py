@@ -109,6 +109,15 @@ class Columns:
         numbers = _columns_at(self.numbers, positions)
         return Columns(numbers, None, cells, self.present, None, self.given, places)
 
+    def renamed(self, names: list[str]) -> "Columns":
+        """The caller's frame gets the names too, in a copy."""
+        given = self.given
+        if hasattr(given, "iloc"):
+            given = given.set_axis(names, axis=1)
+        elif _is_a(given, "DataFrame"):
+            given = given.rename(dict(zip(given.columns, names, strict=True)))
+        return replace(self, names=names, given=given)
+
     def blanked(self, is_blank: np.ndarray) -> "Columns":
         """With NaN in some of the absent columns."""
         return replace(self, numbers=_with_nan(self.numbers, is_blank))

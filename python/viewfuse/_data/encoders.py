@@ -16,6 +16,7 @@ from scipy import sparse
 from .._common.checks import require, require_array, require_texts
 from .._common.messages import listing, warn
 from .columns import distinct_cells
+from .names import key
 from .views import Matrix
 
 _MAX_WORDS = 20_000
@@ -180,6 +181,19 @@ def as_numbers(cells: np.ndarray, column: str) -> np.ndarray:
             "fit with the column in categorical=."
         )
     return np.array([*numbers, np.nan])[codes]
+
+
+def as_indicator(cells: np.ndarray, level: str, levels: set[str], column: str) -> np.ndarray:
+    """0, 1 or NaN, for a version 1 model. It has one of `levels` for a category of two values."""
+    codes, values = _distinct(cells, column)
+    texts = list(map(_as_text, values))
+    unseen = set(texts) - levels
+    if len(unseen) > (len(levels) == 1) or {*map(key, unseen)} & {*map(key, levels)}:
+        raise ValueError(
+            f"The column {column} holds {listing(sorted(unseen))}, but the model knows it by "
+            f"{listing(sorted(levels))}."
+        )
+    return np.array([*(text == level for text in texts), np.nan])[codes]
 
 
 def holds_categories(cells: np.ndarray, column: str) -> bool:

@@ -1,8 +1,9 @@
 """Which input columns make each view, and how a later X is matched to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from .._common.checks import require, require_array, require_texts
 from .._common.messages import listing
 from .columns import ABSENT, Columns, check_same_samples
-from .names import positions_by_name
+from .encoders import as_indicator
+from .names import find_known, is_indicator_of, positions_by_name
 from .views import is_view_dict, is_view_list
 
 ABSENT_COLUMNS = ("error", "unknown", "zero")
@@ -95,6 +97,14 @@ class Layout:
         require(np.bincount(np.concatenate([v.positions for v in self.views])).max() == 1, "views")
         require(all(view.source in (view.name, *self.sources) for view in self.views), "source")
 
+    def absent_names(self, X: Any) -> dict[str, list[str]]:
+        """By view, for those that X holds in part."""
+        return {
+            view.name: list(compress(self.names_in(view) or (), table.is_absent))
+            for view, table in zip(self.views, Matcher(self, "unknown").tables(X), strict=True)
+            if table is not None and table.is_absent.any()
+        }
+
     def groups_in(self, X: Any) -> np.ndarray | None:
         """The (N,) values of `group_column`. None if there is no such column, or X lacks it."""
         return None if self.group is None else self.column_in(X, self.group)
@@ -138,7 +148,7 @@ class Matcher:
             if all(table is None for table in tables):
                 raise ValueError(f"X holds none of the views {listing(self.layout.view_names)}.")
             return tables
-        table = Columns.of(X)
+        table = in_known_names(Columns.of(X), self.layout.names)
         if table.names and self.layout.has_names and table.names != self.layout.names:
             return self._by_name(table)
         return self._by_position(table)
@@ -227,6 +237,9 @@ class Matcher:
             return None
         names = self.layout.names_in(view)
         if names and table.names and names != table.names:
+            source = self.layout.sources.get(view.source, view.positions).tolist()
+            table = in_known_names(table, [self.layout.names[j] for j in source])
+        if names and table.names and names != table.names:
             if view.name != view.source and names[0] not in table.names:
                 self.warn(f"X has no text column {names[0]!r}, so its view counts as missing.")
                 return None
@@ -283,6 +296,26 @@ class Matcher:
                     f"fit had {listing(fitted)}. Reorder them. Only columns whose names are "
                     "strings are matched by name."
                 )
+
+
+def in_known_names(table: Columns, known: Sequence[str | None]) -> Columns:
+    """With the model's spelling of each name, and the indicators that a version 1 model needs."""
+    if not table.names or table.names == known:
+        return table
+    stands_for: dict[int, list[str]] = {}
+    for name, positions in find_known(filter(None, known), table.names).items():
+        for j in positions:
+            stands_for.setdefault(j, []).append(name)
+    pairs = [(j, new) for j, old in enumerate(table.names) for new in stands_for.get(j, [old])]
+    names, indicators = [name for _, name in pairs], {}
+    for at, (j, name) in enumerate(pairs):
+        if is_indicator_of(name, table.names[j]):
+            level, levels = name.partition("=")[2], {n.partition("=")[2] for n in stands_for[j]}
+            indicators[at] = as_indicator(table.column(j), level, levels, repr(table.names[j]))
+    if not indicators:
+        return table if names == table.names else table.renamed(names)
+    wider = table.pick([j for j, _ in pairs])
+    return replace(wider, names=names, cells=wider.cells | indicators, given=None, places=None)
 
 
 def read_views(X: Mapping[Any, Any]) -> dict[str, Columns]:

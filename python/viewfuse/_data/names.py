@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -41,6 +41,29 @@ def positions_by_name(names: Iterable[Any]) -> dict[Any, list[int]]:
     for position, name in enumerate(names):
         positions[name].append(position)
     return dict(positions)
+
+
+def find_known(known: Iterable[str], names: Sequence[str]) -> dict[str, list[int]]:
+    """The positions among `names` of each column that a model knows, which may be none.
+
+    A name that is not there matches by its `key`, unless that would fit two known names. An
+    indicator of a version 1 model, such as ``sky=sunny``, matches the column ``sky``.
+    """
+    exact = positions_by_name(names)
+    found = {name: exact.get(name, []) for name in known}
+    if absent := [name for name, at in found.items() if not at]:
+        loose = positions_by_name(None if name in found else key(name) for name in names)
+        spellings = Counter(map(key, absent))
+        for name in absent:
+            alike = loose.get(key(name), []) if spellings[key(name)] == 1 else []
+            indicated = loose.get(key(name.partition("=")[0]), []) if "=" in name else []
+            found[name] = list(alike or indicated)
+    return found
+
+
+def is_indicator_of(known: str, name: str) -> bool:
+    """For a pair that `find_known` has matched."""
+    return "=" in known and key(known) != key(name)
 
 
 def made_distinct(names: Iterable[str]) -> list[str]:

@@ -34,7 +34,8 @@ class PastLimit(ValueError):
 
 
 def is_model_file(path: str | PathLike[str]) -> bool:
-    """Go by the first member's name, 30 bytes in, which a file that is cut short still has."""
+    """Whether a file begins as a saved model does. Only `load` finds out whether it is whole."""
+    # The name of a zip archive's first member starts 30 bytes in.
     with open(path, "rb") as file:
         head = file.read(30 + len(_DOCUMENT))
     return head.startswith(b"PK\x03\x04") and head[30:] == _DOCUMENT.encode()

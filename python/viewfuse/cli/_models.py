@@ -54,11 +54,10 @@ def describe_model(model: Any) -> Report:
 
 def describe_absent_columns(model: Any, X: dict[str, Any]) -> Report:
     """The columns that new rows lack in the views that they have."""
-    lines = []
-    for view, wanted in model.view_columns_.items():
-        given = set(getattr(X.get(view), "columns", getattr(X.get(view), "names", None) or ()))
-        if given and (absent := [name for name in wanted or () if name not in given]):
-            lines.append({"view": view, "count": len(absent), "of": len(wanted), "names": absent})
+    lines = [
+        {"view": view, "count": len(names), "of": len(model.view_columns_[view]), "names": names}
+        for view, names in model.find_absent_columns(X).items()
+    ]
     return {"absent_columns": lines} if lines else {}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model_file import is_model_file
+from .. import is_model_file
 from ..datasets import Dataset, files_of, load, load_matching
 from ._answers import is_multilabel
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._common.messages import listing, warn
 from .._data.columns import Columns
-from .._data.names import key, positions_by_name
+from .._data.names import find_known, is_indicator_of
 from ._dataset import Dataset, View, cut_views
 from ._join import join, name_parts, order_labels
 from ._limits import reading
@@ -37,7 +37,7 @@ def load_matching(
 
     Files are paired with views by their columns or else by their widths, and by their own names
     where several fit. A view that no file holds is left out, with a warning. A frame holds those of
-    its view's columns that the file has, and the estimator checks and orders them.
+    its view's columns that the file has, under the file's names, and the estimator matches them.
 
     Parameters
     ----------
@@ -171,9 +171,8 @@ def _pair_by_columns(sources: list[Source], columns: Mapping[str, Sequence[str]]
     tables = {i: s.table for i, s in enumerate(sources) if s.table and s.options.views != []}
     tables = {i: table for i, table in tables.items() if table.has_header}
     files = [source.name for source in sources]
-    offered = [
-        _columns_by_name(tables[i], columns) if i in tables else {} for i in range(len(files))
-    ]
+    known = [name for names in columns.values() for name in names]
+    offered = [find_known(known, tables[i].names) if i in tables else {} for i in range(len(files))]
     owned, namesakes = _pair(columns, offered, files), _namesakes(list(columns), files)
     in_vain = [view for view, i in namesakes.items() if i in tables and not owned[i]]
     if in_vain := in_vain if any(owned) else list(columns):
@@ -182,19 +181,6 @@ def _pair_by_columns(sources: list[Source], columns: Mapping[str, Sequence[str]]
             "If a file has them in its rows, name it with transpose=."
         )
     return owned
-
-
-def _columns_by_name(table: Table, columns: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
-    """A model from a version 1 file knows a nominal column by indicators such as ``sky=sunny``."""
-    wanted = {name for names in columns.values() for name in names}
-    found = positions_by_name(table.names)
-    if absent := wanted - found.keys():
-        loose = positions_by_name(None if name in wanted else key(name) for name in table.names)
-        spellings = Counter(map(key, absent))
-        for name in absent:
-            alike = loose.get(key(name), []) * (spellings[key(name)] == 1)
-            found[name] = alike or list(loose.get(key(name.partition("=")[0]), []) * ("=" in name))
-    return found
 
 
 def _read_by_name(
@@ -216,25 +202,10 @@ def _read_by_name(
 
 
 def _view(table: Table, name: str, found: dict[int, list[str]], kept: set[int]) -> View:
-    """The columns under the names that they are known by."""
-    pairs = [(j, known) for j in found for known in found[j]]
-    if len({known for _, known in pairs}) < len(pairs):  # only their order tells namesakes apart
-        pairs.sort()
-    indicated = {j for j, known in pairs if "=" in known and key(known) != key(table.names[j])}
-    view = table.view(name, [j for j, _ in pairs], kept | indicated)
-    for at, (j, known) in enumerate(pairs):
-        if j in indicated:
-            values, cells = {n.partition("=")[2] for n in found[j]}, view.table.cells[at]
-            unseen = {cell for cell in cells if cell == cell} - values
-            if len(unseen) > (len(values) == 1) or {*map(key, unseen)} & {*map(key, values)}:
-                raise ValueError(  # one indicator stands for two values
-                    f"The column {table.names[j]!r} holds {listing(sorted(unseen))}, but the "
-                    f"model knows it by {listing(sorted(values))}."
-                )
-            is_on = np.where(cells == cells, cells == known.partition("=")[2], np.nan)
-            view.table.cells[at] = is_on.astype(object)
-            view.levels.pop(at, None)
-    return replace(view, table=replace(view.table, names=[known for _, known in pairs]))
+    """In the model's order, unless columns share a name and only the file's order parts them."""
+    has_namesakes = len({known[0] for known in found.values()}) < len(found)
+    indicated = {j for j, known in found.items() if is_indicator_of(known[0], table.names[j])}
+    return table.view(name, sorted(found) if has_namesakes else list(found), kept | indicated)
 
 
 def _settle_by_width(

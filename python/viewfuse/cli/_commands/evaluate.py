@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ... import is_model_file
 from ..._common.messages import warn
-from ..._model_file import is_model_file
 from ...evaluation import find_groups, score
 from .._answers import (
     Answers,

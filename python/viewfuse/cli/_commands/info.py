@@ -3,8 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from ... import load
-from ..._model_file import is_model_file
+from ... import is_model_file, load
 from .._answers import is_multilabel
 from .._data import count_left_out, describe
 from .._models import describe_model
