@@ -135,6 +135,24 @@ def test_groups_from_the_table_of_labels_or_from_arrays(omics, write, tmp_path):
     assert load(tmp_path / "a.npz", group_column="site").groups.tolist() == ["7"] * 6 + ["9"] * 6
 
 
+@pytest.mark.parametrize("name", ["name", "Sample Name", "sample_name"])
+def test_names_that_are_numbers_are_ids(name, write):
+    numbers = pd.Index(range(101, 185, 7), name=name)
+    files = (
+        write(table.set_axis(numbers).to_csv(), f"{i}.csv") for i, table in enumerate([RNA, CLINIC])
+    )
+    data = load(*files)
+    assert (data.feature_names, data.ids.tolist()) == ([[*RNA]], list(map(str, numbers)))
+
+
+@pytest.mark.parametrize(("title", "sep"), [("Labels", ";"), ("Class labels, final", ",")])
+def test_a_title_does_not_make_a_class_of_each_row(title, sep, write):
+    view = write(pd.concat([RNA, RNA + 1]).to_csv(index=False), "rna.csv")
+    labels = write(f"{title}\n" + "".join(f"s{i}{sep}{'ab'[i % 2]}\n" for i in range(24)))
+    with pytest.raises(ValueError, match=r"No value of .* repeats.*title.*labels="):
+        load(view, labels)
+
+
 @pytest.mark.parametrize("corner", ["gene", "", False])
 @pytest.mark.parametrize("id_column", [None, 0, "sample"])
 def test_features_in_rows(corner, id_column, write):

@@ -20,6 +20,7 @@ from ._label_cells import flags_beside, read_labels
 from ._table import MOST_LEVELS, Table
 
 _COUNTING_ROWS = 5  # fewer cannot show that a column counts the rows
+_FEW_CLASSES = 20  # a short file may have one row of each
 _ID_WARNING_ROWS = 50  # with fewer, whole measurements often have no repeat
 
 
@@ -144,16 +145,15 @@ def find_roles(table: Table, options: Options, features: Collection[int], *, gue
 
 def _is_id_like(table: Table, j: int) -> bool:
     """Named as an id or a subject, or nominal with a value for nearly every row."""
-    if j in table.nominal and len(table.distinct(j)) > max(20, 0.9 * len(table)):
+    if j in table.nominal and len(table.distinct(j)) > max(_FEW_CLASSES, 0.9 * len(table)):
         return True
     name = table.names[j]
     if not table.has_header or (j and not name):
         return False
     if means_id(name) and table.is_unique(j):
         return True
-    if not (
-        means_id(name) or means_subject(name) or (key(name) == "sample" and table.is_unique(j))
-    ):
+    names_rows = key(name) in ("sample", "name", "samplename") and table.is_unique(j)
+    if not (means_id(name) or means_subject(name) or names_rows):
         return False
     if not table.is_numeric(j):
         return means_id(name) or len(table.distinct(j)) > 2
@@ -212,6 +212,11 @@ def stated_labels(table: Table, free: list[int]) -> list[int]:
     is_amid_flags = 0 < at < len(free) - 1 and all(map(table.is_binary, free[at - 1 : at + 2]))
     if len(named) > 1 or is_amid_flags or (table.is_numeric(j) and not table.is_whole(j)):
         raise _doubt(table, named)
+    if len(table) > _FEW_CLASSES and j not in table.lists and table.is_unique(j):
+        raise ValueError(
+            f"No value of {names[j]!r} repeats, so it may hold ids, or be a title above the table. "
+            "If it does hold the labels, name it with labels=."
+        )
     return named
 
 
