@@ -181,7 +181,7 @@ def test_bad_labels_are_named(fitted):
         "but holds -1": lambda: quick().fit(X, 2 * Y - 1),
         "blank means unknown": lambda: quick().fit(X, Y * np.nan),
         "has 5 labels, but fit had 6": lambda: model.calibrate(X, Y[:, :5]),
-        "has the labels 'rare'": lambda: model.score(X, pd.DataFrame(Y, columns=NAMES[::-1])),
+        "has the labels 'a'": lambda: model.score(X, pd.DataFrame(Y, columns=list("abcdef"))),
         "use predict_set": lambda: model.accept(X, max_error=0.1),
     }.items():
         with pytest.raises(ValueError, match=cause):

@@ -115,6 +115,12 @@ def test_the_engine_runs_without_the_gil(small, monkeypatch):
     assert {name for name, was_let_in in counts if was_let_in} == {"train", "fill"}
 
 
+def test_trees_print_nothing_from_any_thread(capfd):
+    X = np.random.default_rng(0).random((300, 8))
+    TrustedClassifier((4, 4), trees=True, max_epochs=2, n_jobs=2).fit(X, X[:, 0] > 0.5)
+    assert capfd.readouterr() == ("", "")
+
+
 ENDLESS = """
 import signal, threading, numpy as np, viewfuse
 from viewfuse import _core

@@ -1,6 +1,7 @@
 """Learn boosted trees with LightGBM. The folds' boosters stop together, on their held-out rows."""
 
 import re
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ _MOST_COLUMNS_PER_ROUND = 400
 _FEWEST_ROWS, _ROWS_PER_TREE = 30, 40_000
 _FEWEST_SCREENED = 256
 _NAN_IS_MISSING, _DEFAULT_IS_LEFT = 8, 2  # bits of LightGBM's decision_type
+_this_thread = threading.local()
 
 
 def are_worth_their_time(features: Features, samples: Samples) -> bool:
@@ -82,6 +84,15 @@ def _settings(n_outputs: int, width: int, n_rows: int, seed: int) -> dict[str, A
         "seed": seed,
         "verbose": -1,
     }
+
+
+def _silence_this_thread() -> None:
+    """LightGBM keeps a log level for each thread, and sets it only when it reads settings."""
+    import lightgbm
+
+    if not hasattr(_this_thread, "is_silent"):
+        lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1, "num_threads": 1}).construct()
+        _this_thread.is_silent = True
 
 
 def _screened(split: Split) -> np.ndarray:
@@ -169,6 +180,7 @@ class _Booster:
 
     def advance(self, n_rounds: int) -> list[float]:
         """Returns the held-out loss after each round, if there are such rows."""
+        _silence_this_thread()
         losses = []
         for _ in range(n_rounds):
             if self._can_split:

@@ -107,16 +107,16 @@ class Job:
         rng, n_batches = np.random.default_rng(recipe.seed + 2), recipe.n_batches
         shares = (training.weight * (n_batches / training.weight.sum())).astype(np.float32)
         rate = min(self.learning_rate, float(np.finfo(np.float32).max))
-        progress = np.arange(recipe.n_epochs * n_batches) / (recipe.n_epochs * n_batches)
-        rates = rate * (1 + np.cos(np.pi * progress * recipe.cosine_decay)) / 2
-        for epoch, own in enumerate(rates.astype(np.float32).reshape(-1, n_batches)):
+        for epoch in range(recipe.n_epochs):
+            progress = (epoch * n_batches + np.arange(n_batches)) / (recipe.n_epochs * n_batches)
+            rates = rate * (1 + np.cos(np.pi * progress * recipe.cosine_decay)) / 2
             order = rng.permutation(len(training))
             yield Epoch(
                 rows=training.rows[order],
                 codes=training.codes[order],
                 shares=shares[order],
                 draws=(rng.random(len(order)) * _DRAWS).astype(np.int64),
-                learning_rates=own,
+                learning_rates=rates.astype(np.float32),
                 kl_weight=recipe.kl_weight * min(1, (epoch + 1) / max(1, recipe.kl_warmup_epochs)),
             )
 
