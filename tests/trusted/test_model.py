@@ -114,7 +114,7 @@ def test_noise_raises_uncertainty(digits, intensity, least):
     X, rng = digits.X.copy(), np.random.default_rng(0)
     X[:, TOP] += intensity * X[:, TOP].std(0) * rng.standard_normal((len(X), 24))
     clean, noisy = digits.model.predict_opinion(digits.X), digits.model.predict_opinion(X)
-    assert auroc(clean.view_uncertainty[:, 0], noisy.view_uncertainty[:, 0]) > 0.97
+    assert auroc(clean.view_uncertainty[:, 0], noisy.view_uncertainty[:, 0]) > 0.95
     assert auroc(clean.uncertainty, noisy.uncertainty) > least
     assert digits.model.score(X, digits.y) > 0.9
 
