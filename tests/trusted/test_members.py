@@ -21,6 +21,7 @@ from viewfuse._members import boosting
 from viewfuse._members.recipes import linear_job
 from viewfuse._members.span import Span
 from viewfuse._members.trees import Trees
+from viewfuse.trusted import _ensemble
 
 QUICK = {"hidden_layer_sizes": (16,), "random_state": 0}
 
@@ -206,3 +207,20 @@ def test_explicit_sizes_are_obeyed():
     first = model.fit(*wide(120))._fitted.model.members[0].networks[0]
     assert (first.layer_sizes, model.n_epochs_) == ((70, 5, 2), 30)
     assert np.linalg.matrix_rank(first.layers[0].weights) == 70
+
+
+@pytest.mark.parametrize(
+    ("given", "units", "n_batches"),
+    [({}, 128, 4), ({"batch_size": 128}, 128, 2), ({"max_epochs": 3}, 256, 2)],
+)
+def test_many_classes_on_few_rows_take_small_steps(monkeypatch, given, units, n_batches):
+    jobs, train = [], _ensemble.train
+    monkeypatch.setattr(
+        _ensemble, "train", lambda own, **how: jobs.extend(own) or train(own, **how)
+    )
+    rng, y = np.random.default_rng(0), np.arange(320) % 40
+    X = rng.normal(size=(40, 12))[y] + rng.normal(scale=0.1, size=(320, 12))
+    model = TrustedClassifier((6, 6), trees=False, random_state=0, **given).fit(X, y)
+    assert {job.recipe.n_batches for job in jobs} == {n_batches}
+    assert {job.networks[0].layer_sizes for job in jobs} == {(units, 40), (40,)}
+    assert model.score(X, y) > 0.9

@@ -20,10 +20,20 @@ _FEWEST_UNITS = 16
 # Halfway up the range of the "exp" activation, so that the linear member is a softmax regression.
 _LINEAR_BIAS = 5.0
 MOST_LINEAR_OUTPUTS = 256  # with more, it would cost as much as all the networks
-_UNITS_FOR_FEW_OUTPUTS, _UNITS, _FEW_OUTPUTS = 128, 256, 8
+_UNITS, _FEW_OUTPUTS = 256, 8
 # A calibrated fit takes at least so many steps for so many classes, and on many rows fewer epochs.
 _CLASSES, _FEWEST_STEPS = (2, 4, 32, 64), (120, 200, 200, 400)
 _FEWEST_EPOCHS, _MOST_EPOCHS, _ENOUGH_STEPS = 8, 20, 1000
+_BATCH_ROWS, _MANY_CLASSES = 128, 32
+
+
+def sized_for(settings: NetworkSettings, rows: Samples) -> NetworkSettings:
+    """Many classes on few rows need many steps, but gain nothing from large ones."""
+    is_small = len(rows) * _MOST_EPOCHS < _FEWEST_STEPS[-1] * _BATCH_ROWS
+    counts_steps = settings.is_calibrated and settings.max_epochs is None
+    return replace(
+        settings, is_light=counts_steps and is_small and rows.target.n_classes > _MANY_CLASSES
+    )
 
 
 def network_views(
@@ -42,7 +52,10 @@ def networks_job(
     views: Sequence[range],
     seed: int,
 ) -> Job:
-    n_batches = math.ceil(len(rows) / settings.batch_size)
+    batch_size = settings.batch_size
+    if isinstance(batch_size, str):
+        batch_size = _BATCH_ROWS // 2 if settings.is_light else _BATCH_ROWS
+    n_batches = math.ceil(len(rows) / batch_size)
     loss = LossOptions(
         activation=settings.activation,
         fusion=settings.fusion,
@@ -153,7 +166,8 @@ def _label_offsets(rows: Samples) -> tuple[np.ndarray, np.ndarray]:
 
 def _hidden_sizes(settings: NetworkSettings, width: int, rows: Samples) -> list[int]:
     if isinstance(settings.hidden_layer_sizes, str):
-        hidden = [_UNITS if rows.n_outputs > _FEW_OUTPUTS else _UNITS_FOR_FEW_OUTPUTS]
+        is_large = rows.n_outputs > _FEW_OUTPUTS and not settings.is_light
+        hidden = [_UNITS if is_large else _UNITS // 2]
     else:
         hidden = [int(size) for size in settings.hidden_layer_sizes]
     if hidden and settings.compact_wide_views and width > _WIDE:

@@ -15,7 +15,7 @@ class NetworkParameters:
     compact_wide_views: bool = True
     joined_view: bool = True
     weight_decay: float | str = "auto"
-    batch_size: int = 128
+    batch_size: int | str = "auto"
     max_epochs: int | None = None
     early_stopping: bool = False
     n_iter_no_change: int = 10
@@ -52,5 +52,6 @@ class NetworkSettings(NetworkParameters, LossParameters):
     seed: int = 0
     is_calibrated: bool = False
     allows_bfloat16: bool = False  # its 8 bits suit only features that are centred and bounded
+    is_light: bool = False  # halves the "auto" units and batches
     least_feature_dropout: float = 0.0
     auto_decay_factor: float = 1.0

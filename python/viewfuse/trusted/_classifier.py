@@ -83,8 +83,9 @@ class TrustedClassifier(Candidate, OneClassPerRow):
     weight_decay : float or "auto"
         The L2 penalty, as in `torch.optim.Adam`. "auto" is about 1 / n_samples. With
         `layer_norm`, the biases and the output layer take none.
-    batch_size : int
-        The most rows in a batch. An epoch's batches are of equal size, to within one row.
+    batch_size : int or "auto"
+        The most rows in a batch. An epoch's batches are of equal size, to within one row. "auto"
+        is 128, or 64 for a small table with many classes.
     max_epochs : int, optional
         By default 20: fewer on many rows, and more if that would make under 120 steps (up to 400
         for many classes). Without calibration, 30 epochs or 400 steps.

@@ -19,6 +19,7 @@ from .._members.estimators import Estimator
 from .._members.job import Progress
 from .._members.member import Member
 from .._members.networks import Networks
+from .._members.recipes import sized_for
 from .._members.settings import Candidate
 from .._members.trees import Trees
 from .._model import Model
@@ -39,7 +40,8 @@ class Ensemble:
     """It first fits the members that no candidate changes: a user's estimators, and the trees."""
 
     def __init__(self, splits: Splits, settings: Settings) -> None:
-        self._splits, self._settings, networks = splits, settings, settings.networks
+        self._splits, self._settings = splits, settings
+        networks = sized_for(settings.networks, splits.whole.training)
         every = [*splits.by_fold, splits.whole]
         is_small = len(splits.whole.training) < ROWS_TO_REFIT
         self._is_averaged = bool(splits.by_fold) and is_small and splits.panel is None

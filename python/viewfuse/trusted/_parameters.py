@@ -49,7 +49,7 @@ CONSTRAINTS: dict[str, list] = {
     "average_opinions": ["boolean"],
     "learning_rate_schedule": [StrOptions({"cosine", "constant"})],
     "weight_decay": [NOT_NEGATIVE, StrOptions({"auto"})],
-    "batch_size": [_COUNT],
+    "batch_size": [_COUNT, StrOptions({"auto"})],
     "max_epochs": [_COUNT, None],
     "class_weight": [dict, StrOptions({"balanced"}), None],
     "early_stopping": ["boolean"],
