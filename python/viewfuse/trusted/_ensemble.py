@@ -102,8 +102,9 @@ class Ensemble:
             return bool(wanted) and all(
                 len(tree_columns(own.features)) and len(own.training) > 1 for own in self._trained
             )
-        is_worth_it = all(are_worth_their_time(own.features, own.training) for own in self._trained)
-        return networks.is_calibrated and networks.joined_view and is_worth_it
+        if not (networks.is_calibrated and networks.joined_view):
+            return False
+        return all(are_worth_their_time(own.features, own.training) for own in self._trained)
 
     def _model(self, split: Split, members: Sequence[Member]) -> Model:
         """`members` starts with one for each view, in any order."""

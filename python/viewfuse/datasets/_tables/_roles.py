@@ -99,7 +99,7 @@ def assemble(
         ids=ids,
         groups=groups,
         unused=[*table.left_out, *(name for j, name in enumerate(table.names) if j not in used)],
-        repeated_ids=[table.names[j] for j in roles.subjects if is_id_name(table.names[j])],
+        repeated_ids=[table.names[j] for j in _repeated_ids(table, roles)],
     )
 
 
@@ -163,6 +163,11 @@ def _is_id_like(table: Table, j: int) -> bool:
 
 def _repeats(table: Table, j: int) -> bool:
     return 2 < len(table.distinct(j)) < np.sum(pd.notna(table.cells(j)))
+
+
+def _repeated_ids(table: Table, roles: Roles) -> list[int]:
+    """The subjects' columns that the estimators know as ids, and refuse without groups."""
+    return [j for j in roles.subjects if is_id_name(table.names[j])]
 
 
 def _find_id(table: Table, options: Options, free: list[int], id_like: list[int]) -> int | None:
@@ -327,8 +332,7 @@ def _feature_columns(
             f"{name}: the first column, {table.names[0]!r}, is read as a feature but looks like "
             "an id. Settle it with id_column= or views=."
         )
-    subjects = [j for j in roles.subjects if is_id_name(table.names[j])]
-    return features, [] if options.view_sizes or options.is_grouped else subjects
+    return features, [] if options.view_sizes or options.is_grouped else _repeated_ids(table, roles)
 
 
 def _categories(table: Table, texts: Collection[int]) -> set[int]:
