@@ -17,16 +17,19 @@ Fusion::Fusion(FusionRule given, std::string instruction_set)
     : rule(std::move(given)),
       instruction_set_(std::move(instruction_set)),
       kernels_(kernels_for(instruction_set_)) {
-  require(0 < rule.views() && rule.views() <= rule.members && rule.labels > 0 && rule.classes > 0,
+  require(0 < rule.views() && 0 < rule.members_per_view &&
+              rule.members_per_view <= rule.members / rule.views() && rule.labels > 0 &&
+              rule.classes > 0,
           "A model needs labels, classes, and a member for each view.");
   const size_t V = rule.views(), M = rule.members, L = rule.labels, K = rule.classes;
   require(!rule.agreement || rule.agreement->log_prior.size() == K,
           "The agreement needs a prior for each class.");
   if (!rule.pool) return;
   const PoolArrays& pool = *rule.pool;
+  const size_t joint = M - rule.first_joint();
   require(pool.log_prior.size() == L * K && pool.scale.size() == M &&
-              pool.bias.size() == L * M * K && pool.overlap.size() == V * V &&
-              pool.joint_overlap.size() == V && pool.joint_exponent.size() == M - V &&
+              pool.bias.size() == L * (V + joint) * K && pool.overlap.size() == V * V &&
+              pool.joint_overlap.size() == V && pool.joint_exponent.size() == joint &&
               pool.log_strength.size() == L * (V + 1),
           "The calibration does not fit the members.");
   prior_ = pool.log_prior;
@@ -83,7 +86,7 @@ void Opinions::read(const float* evidence, int64_t rows) {
     }
     for (int64_t s = i * rule_.labels; s < (i + 1) * rule_.labels; ++s) {
       for (int64_t m = 0; m < M; ++m) {
-        mask_[s * M + m] = (m < V ? familiarity[m] : least) > 0;
+        mask_[s * M + m] = (m < rule_.first_joint() ? familiarity[m % V] : least) > 0;
         if (!mask_[s * M + m]) std::fill_n(&evidence_[(s * M + m) * K], K, 0.0f);
       }
       std::copy_n(&mask_[s * M], V, &present_[s * V]);
@@ -125,6 +128,7 @@ void Opinions::fuse_calibrated(bool with_views) {
 }
 
 void Opinions::fuse_uncalibrated(bool with_views) {
+  require(rule_.members_per_view == 1, "Only a pool can fuse a view's members.");
   for (int64_t s = 0; s < samples_; ++s) {
     const int64_t row = s / rule_.labels;
     for (int64_t m = 0; m < M; ++m) {

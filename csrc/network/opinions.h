@@ -20,16 +20,18 @@ struct OpinionFields {
   float* pairwise_conflict = nullptr;  // (V, V)
 };
 
-// Each view has a member, and any after those are joint: they read all views. They are fused by
-// `pool` if there is one, or else by `agreement`, or else by `fusion`.
+// The members come in `members_per_view` sets of one per view, and any after those are joint. They
+// are fused by `pool` if there is one, or else by `agreement`, or else by `fusion`.
 struct FusionRule {
   std::vector<uint8_t> view_was_trained;
   int64_t members = 0, labels = 1, classes = 0;
   evidential::Fusion fusion = evidential::Fusion::kSum;
   std::optional<AgreementArrays> agreement;
   std::optional<PoolArrays> pool;
+  int64_t members_per_view = 1;
 
   int64_t views() const { return int64_t(view_was_trained.size()); }
+  int64_t first_joint() const { return members_per_view * views(); }
 };
 
 class Fusion {

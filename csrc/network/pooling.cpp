@@ -116,11 +116,11 @@ Pool::Pool(const PoolArrays& arrays, const float* prior, int64_t classes,
     : arrays_(arrays),
       kernels_(kernels),
       views_(int64_t(arrays.joint_overlap.size())),
-      members_(int64_t(arrays.scale.size())),
+      voices_(views_ + int64_t(arrays.joint_exponent.size())),
       classes_(classes),
       priors_(prior),
       soundness_(views_, classes, kernels),
-      likelihood_(members_ * classes),
+      likelihood_(voices_ * classes),
       weight_(views_),
       log_odds_((views_ + 1) * classes),
       familiar_(views_ + 1),
@@ -131,10 +131,12 @@ void Pool::fuse(int64_t label, const float* log_alpha, const float* familiarity,
   const int64_t V = views_, K = classes_;
   prior_ = priors_ + label * K;
   log_strength_ = &arrays_.log_strength[label * (V + 1)];
-  const float* bias = &arrays_.bias[label * members_ * K];
-  for (int64_t m = 0; m < members_; ++m) {
+  std::copy_n(&arrays_.bias[label * voices_ * K], voices_ * K, likelihood_.begin());
+  const int64_t members = int64_t(arrays_.scale.size()), first_joint = members - (voices_ - V);
+  for (int64_t m = 0; m < members; ++m) {
     const float scale = arrays_.scale[m];
-    for (int64_t j = m * K; j < (m + 1) * K; ++j) likelihood_[j] = scale * log_alpha[j] + bias[j];
+    float* own = &likelihood_[(m < first_joint ? m % V : V + m - first_joint) * K];
+    for (int64_t k = 0; k < K; ++k) own[k] += scale * log_alpha[m * K + k];
   }
   familiar_[V] = least_familiarity;
   for (int64_t v = 0; v < V; ++v) {
@@ -149,7 +151,7 @@ void Pool::fuse(int64_t label, const float* log_alpha, const float* familiarity,
 
   float* fused = &log_odds_[V * K];
   std::fill_n(fused, K, 0.0f);
-  for (int64_t m = 0; m < members_; ++m) {
+  for (int64_t m = 0; m < voices_; ++m) {
     float exponent;
     if (m < V) {
       const float redundancy =

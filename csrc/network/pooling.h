@@ -71,7 +71,7 @@ class Pool {
  private:
   const PoolArrays& arrays_;
   const KernelTable& kernels_;
-  const int64_t views_, members_, classes_;
+  const int64_t views_, voices_, classes_;  // a voice is a view's members, or one joint member
   const float *const priors_, *prior_ = nullptr,
                               *log_strength_ = nullptr;  // the last two of one label
   Soundness soundness_;

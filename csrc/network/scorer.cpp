@@ -25,7 +25,8 @@ Scorer::Scorer(const ScorerArrays& arrays, std::string instruction_set)
     if (const auto* networks = std::get_if<std::vector<NetworkArrays>>(&member)) {
       add_networks(*networks);
     } else if (const auto* trees = std::get_if<TreeArrays>(&member)) {
-      members_.push_back({0, views(), {}, Trees(*trees, scaling_, labels_ * classes_)});
+      members_.push_back(
+          {trees->first_view, trees->end_view, {}, Trees(*trees, scaling_, labels_ * classes_)});
     } else {
       const int64_t view = std::get<GivenMember>(member).view;
       require(0 <= view && view < views(), "A member's view does not exist.");
@@ -152,8 +153,7 @@ void Scores::run_networks(const std::vector<Network>& networks) {
 
 // The evidence whose log(1 + evidence) is each score less the lowest.
 void Scores::run_trees(const Trees& trees, const RawViews& raw) {
-  std::fill(own_.begin(), own_.end(), 0.0f);
-  trees.add_scores(raw, row_numbers_[0], rows_, own_.data(), L * K);
+  trees.write_scores(raw, row_numbers_[0], rows_, own_.data());
   for (int64_t s = 0; s < rows_ * L; ++s) {
     float* scores = &own_[s * K];
     const float lowest = *std::min_element(scores, scores + K);

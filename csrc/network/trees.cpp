@@ -1,75 +1,106 @@
 #include "network/trees.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace viewfuse::network {
+namespace {
+
+constexpr const char* kUnsound = "The trees do not fit the model.";
+
+// Two rows. Float cannot hold every raw value, and all processors have vectors of this size.
+using Pair = double __attribute__((vector_size(16)));
+using Mask = decltype(Pair{} < Pair{});
+
+}  // namespace
 
 Trees::Trees(const TreeArrays& arrays, const std::vector<ViewScaling>& views, int64_t outputs)
-    : roots_(arrays.roots), outputs_(arrays.outputs) {
-  constexpr const char* kUnsound = "The trees do not fit the model.";
-  const size_t count = arrays.values.size();
-  require(outputs_.size() == roots_.size() && arrays.columns.size() == count &&
-              arrays.thresholds.size() == count && arrays.children.size() == 3 * count,
+    : offsets_(arrays.offsets), forks_(arrays.parents.size()), ends_(outputs) {
+  const size_t count = forks_.size();
+  require(int64_t(offsets_.size()) == outputs && arrays.outputs.size() == count &&
+              arrays.columns.size() == count && arrays.thresholds.size() == count &&
+              arrays.blank_sides.size() == count && arrays.steps.size() == 2 * count,
           kUnsound);
-  for (size_t t = 0; t < roots_.size(); ++t) {
-    require(size_t(roots_[t]) < count && 0 <= outputs_[t] && outputs_[t] < outputs, kUnsound);
+  require(0 <= arrays.first_view && arrays.first_view < arrays.end_view &&
+              arrays.end_view <= int64_t(views.size()),
+          kUnsound);
+  std::vector<int64_t> keys(count), places(count);
+  for (size_t f = 0; f < count; ++f) {
+    const int64_t output = arrays.outputs[f], parent = arrays.parents[f];
+    require(0 <= output && output < outputs && arrays.columns[f] >= 0 &&
+                std::abs(arrays.blank_sides[f]) <= 1 && -1 <= parent && parent < 2 * int64_t(f) &&
+                (parent < 0 || arrays.outputs[parent / 2] == output),
+            kUnsound);
+    keys[f] = 3 * int64_t(arrays.columns[f]) + arrays.blank_sides[f] + 1;
+    places[f] = int64_t(ends_[output]++);
+    while (parent >= 0 && int64_t(ring_) <= 2 * (places[f] - places[parent / 2])) ring_ *= 2;
   }
-  std::vector<int32_t> used = arrays.columns;
+  std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
+
+  std::vector<int64_t> used = keys;
   std::sort(used.begin(), used.end());
   used.erase(std::unique(used.begin(), used.end()), used.end());
-  for (const int32_t among_all : used) {
-    int64_t view = 0, column = among_all;
-    while (view < int64_t(views.size()) && column >= views[view].width()) {
-      column -= views[view++].width();
-    }
-    require(column >= 0 && view < int64_t(views.size()), kUnsound);
-    cells_.push_back({view, column, among_all});
+  for (const int64_t key : used) {
+    constexpr double kBlanks[] = {-INFINITY, NAN, INFINITY};
+    int64_t view = 0, column = key / 3;
+    while (view < arrays.end_view && column >= views[view].width()) column -= views[view++].width();
+    require(arrays.first_view <= view && view < arrays.end_view, kUnsound);
+    cells_.push_back({view, column, key / 3, kBlanks[key % 3]});
   }
-  for (size_t n = 0; n < count; ++n) {
-    const int32_t* next = &arrays.children[3 * n];
-    // No step leads back, so every walk ends.
-    for (int side = 0; side < 3; ++side) {
-      require(n <= size_t(next[side]) && size_t(next[side]) < count, kUnsound);
-    }
-    const auto cell = std::lower_bound(used.begin(), used.end(), arrays.columns[n]) - used.begin();
-    nodes_.push_back(
-        {arrays.thresholds[n], int32_t(cell), {next[0], next[1], next[2]}, arrays.values[n]});
+  for (size_t f = 0; f < count; ++f) {
+    const int32_t output = arrays.outputs[f], parent = arrays.parents[f];
+    places[f] += output ? int64_t(ends_[output - 1]) : 0;
+    forks_[places[f]] = {arrays.thresholds[f],
+                         int32_t(std::lower_bound(used.begin(), used.end(), keys[f]) - used.begin()),
+                         int32_t(parent < 0 ? ring_ : (2 * places[parent / 2] + parent % 2) % ring_),
+                         {arrays.steps[2 * f], arrays.steps[2 * f + 1]}};
   }
 }
 
-void Trees::add_scores(const RawViews& raw, int64_t first, int64_t rows, float* scores,
-                       int64_t stride) const {
-  const size_t width = cells_.size();
-  std::vector<double> values(rows * width);
-  std::vector<uint8_t> is_unknown(width);
-  for (size_t c = 0; c < width; ++c) {
-    const Cell& cell = cells_[c];
-    is_unknown[c] = raw.unknown && raw.unknown[cell.among_all];
-    for (int64_t i = 0; i < rows; ++i) {
-      values[i * width + c] = read_cell(raw.views[cell.view], first + i, cell.column);
+void Trees::write_scores(const RawViews& raw, int64_t first, int64_t rows, float* scores) const {
+  rows > 4 ? write_in_groups<4>(raw, first, rows, scores)
+           : write_in_groups<1>(raw, first, rows, scores);
+}
+
+// Every row meets every fork. That is quicker than walking down each tree, which waits at each step.
+template <int kPairs>
+void Trees::write_in_groups(const RawViews& raw, int64_t first, int64_t rows, float* scores) const {
+  std::vector<Pair> values(cells_.size() * kPairs);
+  std::vector<Mask> branches((ring_ + 1) * kPairs, ~Mask{});
+  const Fork* forks = forks_.data();
+  const Pair* cells = values.data();
+  Mask* taken = branches.data();
+  const size_t outputs = ends_.size(), last = ring_ - 1;
+  for (int64_t start = 0; start < rows; start += 2 * kPairs) {
+    const int64_t count = std::min<int64_t>(2 * kPairs, rows - start);
+    for (size_t c = 0; c < cells_.size(); ++c) {
+      const Cell& cell = cells_[c];
+      const bool is_unknown = raw.unknown && raw.unknown[cell.among_all];
+      for (int64_t i = 0; i < count; ++i) {
+        const double x = read_cell(raw.views[cell.view], first + start + i, cell.column);
+        values[c * kPairs + i / 2][i % 2] = is_unknown ? NAN : std::isnan(x) ? cell.blank : x;
+      }
     }
-  }
-  // Several walks advance together, so that none waits for its own loads or guesses a branch.
-  constexpr int64_t kWalks = 8;
-  const int64_t trees = int64_t(roots_.size());
-  for (int64_t t = 0; t < trees; t += kWalks) {
-    const int64_t count = std::min(kWalks, trees - t);
-    for (int64_t i = 0; i < rows; ++i) {
-      int32_t at[kWalks];
-      for (int64_t w = 0; w < kWalks; ++w) at[w] = roots_[t + std::min(w, count - 1)];
-      for (bool has_moved = true; has_moved;) {
-        has_moved = false;
-        for (int32_t& here : at) {
-          const Node& node = nodes_[here];
-          const double x = values[i * width + node.cell];
-          const int32_t child = node.children[(x > node.threshold) + 2 * std::isnan(x)];
-          const int32_t next = is_unknown[node.cell] ? here : child;
-          has_moved |= next != here;
-          here = next;
+    for (size_t output = 0, f = 0; output < outputs; ++output) {
+      Pair sums[kPairs] = {};
+      for (const size_t end = ends_[output]; f < end; ++f) {
+        const Fork fork = forks[f];
+        const Pair threshold{fork.threshold, fork.threshold};
+        const Mask lower = Mask(Pair{fork.steps[0], fork.steps[0]});
+        const Mask upper = Mask(Pair{fork.steps[1], fork.steps[1]});
+        Mask* own = taken + (2 * f & last) * kPairs;
+        for (int p = 0; p < kPairs; ++p) {
+          const Pair x = cells[fork.cell * kPairs + p];
+          const Mask is_reached = taken[fork.parent * kPairs + p];
+          const Mask under = is_reached & (x <= threshold), over = is_reached & (x > threshold);
+          own[p] = under, own[kPairs + p] = over;
+          sums[p] += Pair((under & lower) | (over & upper));
         }
       }
-      for (int64_t w = 0; w < count; ++w)
-        scores[i * stride + outputs_[t + w]] += nodes_[at[w]].value;
+      for (int64_t i = 0; i < count; ++i) {
+        scores[(start + i) * outputs + output] = offsets_[output] + float(sums[i / 2][i % 2]);
+      }
     }
   }
 }

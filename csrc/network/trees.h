@@ -1,4 +1,4 @@
-// Boosted trees, which read the raw values of all views.
+// Boosted trees, which read the views' raw values.
 #pragma once
 
 #include <vector>
@@ -7,14 +7,14 @@
 
 namespace viewfuse::network {
 
-// A row moves from a root until its next node is the one that it is at, and adds that node's value
-// to the tree's output. It also stops at a column that the input lacked.
+// The fields of viewfuse._members.trees.Trees, which explains them.
 struct TreeArrays {
-  std::vector<int32_t> roots, outputs;  // of each tree
-  std::vector<int32_t> columns;         // of each node, among the views side by side
+  int64_t first_view = 0, end_view = 0;
+  std::vector<float> offsets;
+  std::vector<int32_t> parents, outputs, columns;
   std::vector<double> thresholds;
-  std::vector<int32_t> children;  // (nodes, 3): at or under the threshold, over it, and blank
-  std::vector<float> values;
+  std::vector<int8_t> blank_sides;
+  std::vector<float> steps;
 };
 
 class Trees {
@@ -22,23 +22,31 @@ class Trees {
   // Throws std::invalid_argument if the arrays do not fit each other, the views or the outputs.
   Trees(const TreeArrays& arrays, const std::vector<ViewScaling>& views, int64_t outputs);
 
-  // Adds to the scores of so many rows from `first`. Row i's start at scores + i * stride.
-  void add_scores(const RawViews& raw, int64_t first, int64_t rows, float* scores,
-                  int64_t stride) const;
+  // Writes the (rows, outputs) scores of so many rows from `first`.
+  void write_scores(const RawViews& raw, int64_t first, int64_t rows, float* scores) const;
 
  private:
+  // A column as some forks read it. A blank is infinite, or NaN if it takes neither branch.
   struct Cell {
     int64_t view, column, among_all;
+    double blank;
   };
-  struct Node {
+  struct Fork {
     double threshold;
-    int32_t cell, children[3];
-    float value;
+    int32_t cell, parent;  // the parent's place in the ring of branches
+    float steps[2];
   };
 
-  std::vector<int32_t> roots_, outputs_;
-  std::vector<Cell> cells_;  // those that some node reads
-  std::vector<Node> nodes_;
+  template <int kPairs>
+  void write_in_groups(const RawViews& raw, int64_t first, int64_t rows, float* scores) const;
+
+  std::vector<float> offsets_;
+  std::vector<Cell> cells_;
+  std::vector<Fork> forks_;   // output after output
+  std::vector<size_t> ends_;  // of each output's forks
+  // A parent is never far back, so a ring of this many branches keeps all that are still needed.
+  // One more place, after them, leads to the roots.
+  size_t ring_ = 2;
 };
 
 }  // namespace viewfuse::network

@@ -52,7 +52,7 @@ class Network:
     ) -> None: ...
 
 class Trees:
-    def __init__(self, **arrays: np.ndarray) -> None: ...
+    def __init__(self, first_view: int, end_view: int, /, **arrays: np.ndarray) -> None: ...
 
 class Recipe:
     def __init__(self, **fields: Any) -> None: ...
@@ -98,6 +98,7 @@ class Fusion:
         self,
         view_was_trained: np.ndarray,
         members: int,
+        members_per_view: int,
         labels: int,
         classes: int,
         fusion: int,

@@ -34,6 +34,15 @@ class Model(PicklesItsFields):
     activation: Activation  # of the networks
     rule: Rule
 
+    @cached_property
+    def all_members(self) -> list[Member]:
+        """As the rule counts them: with the parts of the joint ones, which no file need hold."""
+        own, joint = self.members[: len(self.scalers)], self.members[len(self.scalers) :]
+        if self.rule.members_per_view == 1:
+            return self.members
+        widths = [len(scaler.fill) for scaler in self.scalers]
+        return [*own, *(part for m in joint if m.has_parts for part in m.parts(widths)), *joint]
+
     def predict(
         self, views: Views, names: Sequence[str], n_jobs: int | None = 1
     ) -> dict[str, np.ndarray]:
@@ -50,7 +59,7 @@ class Model(PicklesItsFields):
         if n_rows <= _FEW_ROWS:
             prediction.fill(0, n_rows)
         else:
-            products = 1 + sum(own.products_per_row(self.scalers, views) for own in self.members)
+            products = 1 + sum(m.products_per_row(self.scalers, views) for m in self.all_members)
             size = _FEW_ROWS * int(np.clip(CALL_PRODUCTS / products / _FEW_ROWS, 1, 32))
             blocks = [(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
             run_each(lambda block: prediction.fill(*block), blocks, n_jobs)
@@ -61,7 +70,7 @@ class Model(PicklesItsFields):
         return _core.Scorer(
             [scaler.to_engine() for scaler in self.scalers],
             self.rule.view_was_trained,
-            [member.to_engine() for member in self.members],
+            [member.to_engine() for member in self.all_members],
             [check.to_engine() for check in self.checks],
             self.rule.n_labels,
             self.rule.n_classes,

@@ -179,12 +179,15 @@ Model model_of(const Data& data, const Shape& shape, Parameters& parameters, int
   for (const NetworkArrays& network : parameters.networks)
     model.scorer.members.emplace_back(std::vector<NetworkArrays>{network, network});
   model.scorer.members[1] = GivenMember{1};
-  model.scorer.members.emplace_back(TreeArrays{{0, 1},
-                                               {0, 2},
-                                               {0, 17, kWidth - 1, 0, 0},
-                                               {1, 0, 0.5, 0, 0},
-                                               {1, 2, 0, 3, 4, 2, 3, 4, 4, 3, 3, 3, 4, 4, 4},
-                                               {0, 0.1f, 0.2f, -1, 1}});
+  model.scorer.members.emplace_back(TreeArrays{0,
+                                               kViews,
+                                               all(shape.labels * kClasses, 0.1f),
+                                               {-1, -1, 1, 2},
+                                               {2, 0, 2, 0},
+                                               {0, 17, kWidth - 1, 0},
+                                               {1, 0, 0.5, 0},
+                                               {0, 1, -1, 0},
+                                               {0, 0.1f, 0.2f, -1, 1, 0.3f, 0.5f, -0.5f}});
   for (const int64_t width : kWidths) {
     model.scorer.checks.push_back({drawn(width), drawn(width * 3), all(kClasses, 0.25f * width), 2,
                                    4, 0, variant == 2 ? 4.0f : 0.0f, variant > 0});
@@ -339,7 +342,7 @@ void check_refusals(const Data& data) {
   });
   expect_refusal("an unknown build", [&] { Scorer(model, "abacus"); });
   ScorerArrays circular = model;
-  std::get<TreeArrays>(circular.members.back()).children[3] = 0;
+  std::get<TreeArrays>(circular.members.back()).parents[2] = 4;
   expect_refusal("a tree that leads back", [&] { Scorer(circular, "portable"); });
   std::get<0>(model.members[0])[0].layers[0].inputs += 1;
   expect_refusal("a layer of the wrong width", [&] { Scorer(model, "portable"); });

@@ -154,20 +154,20 @@ def test_a_view_in_the_wrong_unit_leaves_the_answer_to_the_class_frequencies():
 def test_the_fit_of_the_pool_has_the_right_gradients_and_the_engines_formula(small, monkeypatch):
     errors, minimise = [], pool._minimise
 
-    def checked(losses, precision, curvature):
+    def checked(losses, precision, curvature, **bounds):
         x = np.random.default_rng(0).normal(0.1, 0.1, len(precision))
         forward = approx_fprime(x, lambda x: losses(x)[0].sum(), 0.01)
         backward = approx_fprime(-x, lambda x: losses(-x)[0].sum(), 0.01)
         numeric = (forward - backward) / 2
         errors.append(np.linalg.norm(losses(x)[1] - numeric) / np.linalg.norm(numeric))
-        return minimise(losses, precision, curvature)
+        return minimise(losses, precision, curvature, **bounds)
 
     monkeypatch.setattr(pool, "_minimise", checked)
     monkeypatch.setattr(calibration, "_ROWS_TO_TRUST_THE_POOL", 0)
     X = small.X.copy()
     X[::5, :6] = np.nan
     estimator = small.model().fit(X, small.y)
-    assert len(errors) == 2  # the members, and their exponents
+    assert len(errors) == 2  # the voices, and their exponents
     assert max(errors) < 0.01
 
     X[1::5, 6:10] *= 5

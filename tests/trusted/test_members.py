@@ -16,6 +16,7 @@ from sklearn.svm import LinearSVC
 
 import viewfuse
 from viewfuse import TrustedClassifier, TrustedMultiLabelClassifier
+from viewfuse._data.views import spans
 from viewfuse._features.splits import Features, Split
 from viewfuse._members import boosting
 from viewfuse._members.recipes import linear_job
@@ -30,8 +31,14 @@ def has_trees(model):
     return isinstance(model._fitted.model.members[-1], Trees)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_arrays_answer_as_lightgbm_does(small, monkeypatch, n_classes):
+def member_scores(model, X):
+    evidence = model._fitted.model.predict(model._inputs(X), ["member_evidence"])["member_evidence"]
+    return np.log1p(evidence[:, 0])
+
+
+@pytest.fixture
+def boosters(monkeypatch):
+    """LightGBM's own models, each with the number of rounds that was kept."""
     boosters, convert = [], boosting._Booster.trees
 
     def watched(self, n_rounds):
@@ -39,13 +46,61 @@ def test_the_arrays_answer_as_lightgbm_does(small, monkeypatch, n_classes):
         return convert(self, n_rounds)
 
     monkeypatch.setattr(boosting._Booster, "trees", watched)
+    return boosters
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_arrays_answer_as_lightgbm_does(small, boosters, n_classes):
     X = small.X.round(1)
     X[::3, 0], X[1::4, 7] = np.nan, np.nan
     model = small.model(discount=False).fit(X, small.y % n_classes)
     scores = np.mean([own.predict(X, 0, n, raw_score=True) for own, n in boosters], axis=0)
     scores = np.c_[0 * scores, scores] if n_classes == 2 else scores
-    evidence = model._fitted.model.predict(model._inputs(X), ["member_evidence"])["member_evidence"]
-    assert_allclose(np.log1p(evidence[:, 0, -1]), scores - scores.min(axis=1)[:, None], atol=1e-4)
+    scores -= scores.min(axis=1, keepdims=True)
+    for n_rows in (1, 3, 13, len(X)):
+        assert_allclose(member_scores(model, X[:n_rows])[:, -1], scores[:n_rows], atol=1e-4)
+
+
+def value_by_hand(node, x, view):
+    """Of a tree as LightGBM dumps it, from one view's columns alone."""
+    if "leaf_value" in node:
+        return node["leaf_value"]
+    children = node["left_child"], node["right_child"]
+    values = [value_by_hand(child, x, view) for child in children]
+    if node["split_feature"] not in view:
+        counts = [child.get("leaf_count") or child["internal_count"] for child in children]
+        return np.average(values, weights=counts)
+    cell = float(x[node["split_feature"]])
+    goes_left = node["default_left"] if np.isnan(cell) else cell <= node["threshold"]
+    return values[not goes_left]
+
+
+def test_a_views_part_of_the_trees_averages_over_the_other_views(small, boosters):
+    X = small.X.round(1)
+    X[::3, 0], X[1::4, 7] = np.nan, np.nan
+    estimator = small.model(discount=False).fit(X, small.y % 2)
+    trees = [t["tree_structure"] for b, n in boosters for t in b.dump_model(n)["tree_info"]]
+    scores = member_scores(estimator, X[:9])
+    for view, span in enumerate(spans(small.sizes)):
+        columns = range(span.start, span.stop)
+        expected = [
+            sum(value_by_hand(t, x, columns) - value_by_hand(t, x, ()) for t in trees) / 5
+            for x in X[:9]
+        ]
+        found = scores[:, 2 * len(small.sizes) + view]
+        assert np.ptp(expected) > 0.05
+        assert_allclose(found[:, 1] - found[:, 0], expected, atol=1e-4)
+
+
+def test_what_the_trees_know_of_a_view_still_counts_when_another_is_missing():
+    (X, y), (new, y_new) = telling_blanks(600), telling_blanks(2000)
+    model = TrustedClassifier(views={"lab": ["test", "d"], "other": [*"abc"]}, **QUICK).fit(X, y)
+    lab = {"lab": new[["test", "d"]]}
+    assert model.score(lab, y_new) > 0.92
+    assert 0.87 < model.predict_set(lab)[np.arange(2000), y_new].mean() < 0.99
+    why = model.explain(lab, label=1)
+    assert why.features.abs().mean().idxmax() == "test"
+    assert_allclose(why.views.lab, why.log_odds - why.base_log_odds, atol=1e-4)
 
 
 def telling_blanks(n_rows):

@@ -47,6 +47,7 @@ def calibrated(
         rows.weight * (independent_rows(rows) / rows.weight.sum()),
         base_rate=prior,
         view_was_trained=scores.rule.view_was_trained,
+        members_per_view=scores.rule.members_per_view,
         agreement=agreement,
     )
     return replace(scores, rule=replace(scores.rule, agreement=None, pool=pool))

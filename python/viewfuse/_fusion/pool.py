@@ -1,10 +1,11 @@
 """The calibrated fusion: how it is learnt from held-out evidence, and what it then computes.
 
-Each member m (a view's own, or a joint one that reads all views) has a calibrated log likelihood
+There are S voices. A view's voice is all the members that read it alone, and a joint member, which
+reads all views, is a voice by itself. Each has a calibrated log likelihood
 
-    l_m = scale_m * log(alpha_m) + bias_m
+    l_s = sum_(its members m) scale_m * log(alpha_m) + bias_s
 
-and the answer is  log p = log(base rate) + sum_m exponent_m * l_m + constant.  A view's exponent is
+and the answer is  log p = log(base rate) + sum_s exponent_s * l_s + constant.  A view's exponent is
 
     weight_v / (1 + sum_u overlap[v, u] * weight_u + joint_overlap[v] * joint_weight)
 
@@ -31,6 +32,8 @@ _LOG_OVERLAP, _LOG_JOINT_OVERLAP = -1.0, 0.5
 _PRECISION_OF_SHARED, _PRECISION_OF_OWN, _PRECISION_OF_BIAS = 0.25, 4.0, 5.0
 _PRECISION_OF_SCALE, _PRECISION_OF_JOINT = 0.5, 0.4
 _FEWEST_ROWS = 5
+# A part that hardly varies in the folds may vary more in the final model, so it is not magnified.
+_LEAST_SPREAD_OF_PART = 0.5
 # Chance alone gives a member about this much information, in nats over all rows.
 LUCK = 3.0
 _MOST_VALUES = 2**21  # of the second stage's arrays
@@ -62,8 +65,8 @@ class Evidence(NamedTuple):
 class Terms(NamedTuple):
     """The parts of the answers, for explanations and for finding conflicts."""
 
-    terms: np.ndarray  # (M, K, L, N): exponent_m * l_m
-    exponents: np.ndarray  # (M, L, N)
+    terms: np.ndarray  # (S, K, L, N): exponent_s * l_s
+    exponents: np.ndarray  # (S, L, N)
     agreement: np.ndarray  # (V, L, N): under 1 where the other views contradict a view
     log_probability: np.ndarray  # (K, L, N)
 
@@ -74,7 +77,7 @@ class Pool:
 
     log_prior: np.ndarray  # (L, K), of the base rates
     view_was_trained: np.ndarray  # (V,) bool. The joint members need only these views
-    scale: np.ndarray  # (V + J,)
+    scale: np.ndarray  # (M,)
     bias: np.ndarray  # (L, V + J, K)
     overlap: np.ndarray  # (V, V)
     joint_overlap: np.ndarray  # (V,)
@@ -86,7 +89,14 @@ class Pool:
     least_agreement: np.ndarray  # (V,): a view with less is said to be in conflict
 
     @classmethod
-    def blank(cls, n_labels: int, n_views: int, n_members: int, n_classes: int) -> Self:
+    def blank(
+        cls,
+        n_labels: int,
+        n_views: int,
+        n_classes: int,
+        members_per_view: int = 1,
+        n_joint: int = 0,
+    ) -> Self:
         """Zeros of the right shapes."""
 
         def zeros(*shape: int) -> np.ndarray:
@@ -95,15 +105,21 @@ class Pool:
         return cls(
             log_prior=zeros(n_labels, n_classes),
             view_was_trained=np.ones(n_views, bool),
-            scale=zeros(n_members),
-            bias=zeros(n_labels, n_members, n_classes),
+            scale=zeros(members_per_view * n_views + n_joint),
+            bias=zeros(n_labels, n_views + n_joint, n_classes),
             overlap=zeros(n_views, n_views),
             joint_overlap=zeros(n_views),
-            joint_exponent=zeros(n_members - n_views),
+            joint_exponent=zeros(n_joint),
             outlier_odds=0.0,
             log_strength=zeros(n_labels, n_views + 1),
             least_agreement=zeros(n_views),
         )
+
+    @property
+    def voices(self) -> np.ndarray:
+        """(M,): that of each member."""
+        n_views, n_joint = len(self.overlap), len(self.joint_exponent)
+        return np.r_[np.arange(len(self.scale) - n_joint) % n_views, n_views : n_views + n_joint]
 
     def to_engine(self) -> _core.Pool:
         return _core.Pool(
@@ -132,7 +148,7 @@ class Pool:
         return evidence.familiarity[self.view_was_trained].min(0)
 
     def _likelihood(self, evidence: Evidence) -> np.ndarray:
-        scaled = self.scale[:, None, None, None] * evidence.log_alpha
+        scaled = _by_voice(self.voices, self.scale, evidence.log_alpha)
         return scaled + self.bias.transpose(1, 2, 0)[..., None]
 
     def _weights(self, likelihood: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, ...]:
@@ -155,7 +171,7 @@ class Pool:
     def _exponents(
         self, weight: np.ndarray, joint_weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """And the denominators of the views'. Any axes may follow that of the members."""
+        """And the denominators of the views'. Any axes may follow that of the voices."""
         by_view, joint = weight.reshape(len(weight), -1), joint_weight.ravel()
         redundancy = 1 + self.overlap @ by_view + self.joint_overlap[:, None] * joint
         exponents = np.concatenate([by_view / redundancy, self.joint_exponent[:, None] * joint])
@@ -164,7 +180,7 @@ class Pool:
 
 class _Targets(NamedTuple):
     probability: np.ndarray  # (K, L, N): one-hot, smoothed towards the base rates
-    weight: np.ndarray  # (L, N), or one such array per member: 0 for an unknown label
+    weight: np.ndarray  # (L, N), or one such array per voice: 0 for an unknown label
 
     def loss(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From (..., K, L, N) logits to the (...) summed log loss, and its gradient by them."""
@@ -189,6 +205,7 @@ def fit_pool(
     *,
     base_rate: np.ndarray,
     view_was_trained: np.ndarray,
+    members_per_view: int,
     agreement: bool,
 ) -> Pool:
     """Learn from evidence on rows that the members were not trained on.
@@ -207,18 +224,19 @@ def fit_pool(
         probability=((1 - smoothing) * is_class + smoothing * np.exp(prior)).astype(np.float32),
         weight=(weight * (target.T >= 0)).astype(np.float32),
     )
-    usable = [
-        *evidence.present,
-        *[evidence.present[view_was_trained].all(0)] * (n_members - n_views),
-    ]
-    by_member = targets._replace(weight=targets.weight * np.array(usable)[:, None])
-    scale, bias, information, per_row = _fit_members(evidence.log_alpha, by_member, prior)
+    n_joint = n_members - members_per_view * n_views
+    pool = Pool.blank(n_labels, n_views, n_classes, members_per_view, n_joint)
+    usable = [*evidence.present, *[evidence.present[view_was_trained].all(0)] * n_joint]
+    by_voice = targets._replace(weight=targets.weight * np.array(usable)[:, None])
+    scale, bias, information, per_row = _fit_voices(
+        evidence.log_alpha, pool.voices, by_voice, prior
+    )
     label_shares = targets.weight.sum(1) / max(targets.weight.sum(), 1e-30)
     strength = np.log1p(np.outer(label_shares, [*information[:n_views], information.max()])).clip(
         max=15
     )
     pool = replace(
-        Pool.blank(n_labels, n_views, n_members, n_classes),
+        pool,
         log_prior=prior[..., 0].T.copy(),
         view_was_trained=view_was_trained,
         scale=scale.astype(np.float32),
@@ -233,51 +251,63 @@ def fit_pool(
     return _fit_overlaps(pool, evidence.take(chosen), targets, per_row)
 
 
-def _fit_members(
-    log_alpha: np.ndarray, targets: _Targets, prior: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Calibrate each member as if it stood alone.
+def _by_voice(voices: np.ndarray, scale: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """From the members' (M, ...) values to each voice's sum of them, scaled."""
+    mixing = (voices == np.arange(voices.max() + 1)[:, None]) * scale
+    return (mixing @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
-    Returns its scale, its (K, L) bias, and by how many nats it lowers the log loss beyond luck: in
-    all, and per row.
+
+def _fit_voices(
+    log_alpha: np.ndarray, voices: np.ndarray, targets: _Targets, prior: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Calibrate each voice as if it stood alone.
+
+    Returns the members' scales, and each voice's (K, L) bias and by how many nats it lowers the log
+    loss beyond luck: in all, and per row.
     """
-    n_members, n_classes, n_labels, _ = log_alpha.shape
-    weight = targets.weight[:, None]
-    by_label, is_counted = weight.sum(3, keepdims=True), weight > 0
-    mean = (log_alpha * weight).sum(3, keepdims=True) / by_label.clip(min=1e-30)
+    (n_members, n_classes, n_labels, _), n_voices = log_alpha.shape, len(targets.weight)
+    weight, by_label = targets.weight[voices, None], targets.weight.sum(2)[:, None, :, None]
+    is_counted = weight > 0
+    mean = (log_alpha * weight).sum(3, keepdims=True) / by_label[voices].clip(min=1e-30)
     scores = (log_alpha - mean) * is_counted
     scores -= scores.mean(1, keepdims=True)
     count = n_classes * is_counted.sum((1, 2, 3))
     spread = np.sqrt(np.einsum("mkln,mkln->m", scores, scores) / count.clip(min=1))
     can_learn = (is_counted.any(2).sum((1, 2)) >= _FEWEST_ROWS) & (spread > 1e-6)
-    gain = (can_learn / spread.clip(min=1e-6)).astype(np.float32)[:, None, None, None]
-    scores *= gain
+    is_part = np.arange(n_members) != np.unique(voices, return_index=True)[1][voices]
+    least_spread = np.where(is_part, _LEAST_SPREAD_OF_PART, 1e-6)
+    gain = (can_learn / spread.clip(min=least_spread)).astype(np.float32)
+    scores *= gain[:, None, None, None]
     imbalance, total = prior - prior.mean(0), by_label.sum((1, 2, 3))
-    precision = np.r_[_PRECISION_OF_SCALE, 1, np.full(n_classes * n_labels, _PRECISION_OF_BIAS)]
+    of_offsets = np.r_[1, np.full(n_classes * n_labels, _PRECISION_OF_BIAS)]
+    precision = np.r_[np.full(n_members, _PRECISION_OF_SCALE), np.tile(of_offsets, n_voices)]
 
     def parts(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Slopes and offsets. Scores that vary more need a larger shift against rare classes."""
-        x = x.reshape(n_members, -1, 1, 1)
-        return x[:, :1], x[:, 1:2] * imbalance + x[:, 2:].reshape(n_members, *prior.shape)
+        own = x[n_members:].reshape(n_voices, -1, 1, 1)
+        return x[:n_members], own[:, :1] * imbalance + own[:, 1:].reshape(n_voices, *prior.shape)
 
     def losses(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slope, offsets = parts(x)
-        values, by_logits = targets.loss(slope * scores + (prior + offsets))
-        by_bias = by_logits.sum(3).reshape(n_members, -1)
-        by_slope = np.einsum("mkln,mkln->m", by_logits, scores)
-        return values, np.column_stack([by_slope, by_bias @ imbalance.ravel(), by_bias]).ravel()
+        values, by_logits = targets.loss(_by_voice(voices, slope, scores) + (prior + offsets))
+        by_bias = by_logits.sum(3).reshape(n_voices, -1)
+        by_pair = by_logits.reshape(n_voices, -1) @ scores.reshape(n_members, -1).T
+        by_offsets = np.column_stack([by_bias @ imbalance.ravel(), by_bias])
+        return values, np.concatenate([by_pair[voices, np.arange(n_members)], by_offsets.ravel()])
 
     # Each step is about as long as its parameter is uncertain.
-    shares = (np.exp(prior) * by_label).reshape(n_members, -1)
-    curvature = precision + np.column_stack([total, total, shares]) / 8
-    x = _minimise(losses, np.tile(precision, n_members), curvature.ravel())
-    penalty = np.square(x).reshape(n_members, -1) @ precision / 2
+    shares = (np.exp(prior) * by_label).reshape(n_voices, -1)
+    curvature = precision + np.r_[total[voices], np.column_stack([total, shares]).ravel()] / 8
+    x = _minimise(losses, precision, curvature, n_positive=n_members)
+    owners = np.r_[voices, np.arange(n_voices).repeat(len(of_offsets))]
+    penalty = np.bincount(owners, precision * np.square(x)) / 2
     lowered = losses(np.zeros_like(x))[0] - losses(x)[0] - penalty - LUCK
     slope, offsets = parts(x)
-    is_used = (slope > 0) & (gain > 0)
-    information, scale = lowered.clip(min=0) * is_used.ravel(), slope * gain * is_used
-    bias = (offsets * is_used - scale * mean)[..., 0]
-    return scale.ravel(), bias, information, information / total.clip(min=1e-30)
+    scale = slope * gain
+    is_used = np.bincount(voices, scale) > 0
+    information = lowered.clip(min=0) * is_used
+    bias = (offsets * is_used[:, None, None, None] - _by_voice(voices, scale, mean))[..., 0]
+    return scale, bias, information, information / total.clip(min=1e-30)
 
 
 def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.ndarray) -> Pool:
@@ -291,10 +321,10 @@ def _fit_overlaps(pool: Pool, evidence: Evidence, targets: _Targets, worth: np.n
         pool._weights(likelihood, evidence._replace(familiarity=evidence.familiarity * own))
         for own in shown[: len(shares)]
     ]
-    # The patterns make one more axis, after the members'.
+    # The patterns make one more axis, after the voices'.
     weight, joint_weight = (np.stack([own[i] for own in by_pattern], axis=1 - i) for i in (0, 1))
     targets = targets._replace(weight=shares[:, None, None] * targets.weight)
-    # A member repeats another as far as it knows more, so one that knows nothing does no harm.
+    # A voice repeats another as far as it knows more, so one that knows nothing does no harm.
     level = np.log(worth / max(worth.max(), 1e-9) + 1e-3).astype(np.float32) / 2
     views, joint = level[:n_views], level[n_views:]
     best_joint, is_other = joint.max(initial=-np.inf), 1 - np.eye(n_views, dtype=np.float32)
@@ -341,9 +371,13 @@ def _minimise(
     losses: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     precision: np.ndarray,
     curvature: np.ndarray,
+    n_positive: int = 0,
 ) -> np.ndarray:
-    """Of the losses plus a Gaussian penalty. `curvature` guesses each parameter's, for speed."""
-    from scipy.optimize import minimize
+    """Of the losses plus a Gaussian penalty, with the first few parameters at 0 or more.
+
+    `curvature` guesses each parameter's, for speed.
+    """
+    from scipy.optimize import Bounds, minimize
 
     unit = curvature**-0.5
 
@@ -352,8 +386,11 @@ def _minimise(
         values, gradient = losses(x.clip(-20, 20).astype(np.float32))
         return values.sum() + precision @ x**2 / 2, (gradient + precision * x) * unit
 
+    bounds = Bounds(np.where(np.arange(len(unit)) < n_positive, 0, -np.inf)) if n_positive else None
     options = {"maxiter": 50, "ftol": 1e-6, "gtol": 0.05}
-    found = minimize(penalised, np.zeros(len(unit)), jac=True, method="L-BFGS-B", options=options)
+    found = minimize(
+        penalised, np.zeros(len(unit)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
     return (found.x * unit).clip(-20, 20).astype(np.float32)
 
 

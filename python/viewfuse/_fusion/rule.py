@@ -43,7 +43,7 @@ class Agreement:
 
 @dataclass(frozen=True, eq=False)
 class Rule(PicklesItsFields):
-    """Each view has a member, and any after those are joint: they read all views.
+    """The members come in `members_per_view` sets of one per view. Any after those are joint.
 
     They are fused by `pool` if there is one, or else by `agreement`, or else by `fusion`.
     """
@@ -55,12 +55,14 @@ class Rule(PicklesItsFields):
     fusion: Fusion = "sum"
     agreement: Agreement | None = None
     pool: Pool | None = None
+    members_per_view: int = 1  # only a pool can fuse more
 
     @cached_property
     def engine(self) -> _core.Fusion:
         return _core.Fusion(
             self.view_was_trained,
             self.n_members,
+            self.members_per_view,
             self.n_labels,
             self.n_classes,
             CHOICES["fusion"].index(self.fusion),

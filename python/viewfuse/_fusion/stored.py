@@ -34,7 +34,9 @@ class StoredScores(PicklesItsFields):
 
     def of_views(self, views: np.ndarray) -> Self:
         """With the members of these views alone, and the joint ones. Its rule is not calibrated."""
-        members = np.r_[views, self.familiarity.shape[1] : self.rule.n_members]
+        n_views, n_sets = self.familiarity.shape[1], self.rule.members_per_view
+        own = np.add.outer(n_views * np.arange(n_sets), views).ravel()
+        members = np.r_[own, n_views * n_sets : self.rule.n_members]
         trained = self.rule.view_was_trained[views]
         rule = replace(self.rule, view_was_trained=trained, n_members=len(members), pool=None)
         evidence, familiarity = self.evidence[:, :, members], self.familiarity[:, views]

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -192,30 +193,42 @@ class _Booster:
     def trees(self, n_rounds: int) -> Trees:
         """LightGBM's text format numbers a tree's forks from 0, and its leaves from -1 down."""
         text = self._booster.model_to_string(num_iteration=n_rounds).partition("end of trees")[0]
+        n_forks = np.array(re.findall("\nnum_leaves=(.*)", text), int) - 1
 
         def read(key: str, dtype: type) -> np.ndarray:
-            return np.array(" ".join(re.findall(f"\n{key}=(.*)", text)).split(), dtype)
+            """A tree without forks adds nothing."""
+            lines = compress(re.findall(f"\n{key}=(.*)", text), n_forks)
+            return np.array(" ".join(lines).split(), dtype)
 
-        n_forks = read("num_leaves", np.int32) - 1
-        sizes = 2 * n_forks + 1
-        roots = (sizes.cumsum() - sizes).astype(np.int32)
-        nodes, tree = (
-            np.arange(sizes.sum(), dtype=np.int32),
-            np.repeat(np.arange(len(roots)), sizes),
+        # Here the nodes are all forks, and then all leaves.
+        total, tree = (
+            n_forks.sum(),
+            np.repeat(np.arange(np.count_nonzero(n_forks)), n_forks[n_forks > 0]),
         )
-        is_fork = nodes - roots[tree] < n_forks[tree]
-        values, thresholds = np.zeros(len(nodes), np.float32), np.zeros(len(nodes))
-        columns, children = np.zeros_like(nodes), np.tile(nodes[:, None], 3)
-        values[is_fork], values[~is_fork] = read("internal_value", float), read("leaf_value", float)
-        thresholds[is_fork] = read("threshold", float).clip(-1e300, 1e300)
-        columns[is_fork] = self._columns[read("split_feature", np.int32)]
-        for side, key in enumerate(("left_child", "right_child")):
-            child, own = read(key, np.int32), tree[is_fork]
-            children[is_fork, side] = roots[own] + np.where(child < 0, n_forks[own] + ~child, child)
-        # A blank in a column that had none in training stops at the fork.
-        kind, (left, right, here) = read("decision_type", np.int32), children[is_fork].T
-        default = np.where(kind & _DEFAULT_IS_LEFT, left, right)
-        children[is_fork, 2] = np.where(kind & _NAN_IS_MISSING, default, here)
-        outputs = np.resize(_outputs(self._split.training.target), len(roots)).astype(np.int32)
-        views = range(len(self._split.features.scalers))
-        return Trees(views, roots, outputs, columns, thresholds, children, values)
+        root = np.repeat(n_forks.cumsum() - n_forks, n_forks)
+        children = np.array([read("left_child", int), read("right_child", int)])
+        children = (root + np.where(children < 0, total + tree + ~children, children)).T
+        counts = np.r_[read("internal_count", float), read("leaf_count", float)][children].clip(1)
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        values = np.r_[np.zeros(total), read("leaf_value", float)]
+        for _ in range(n_forks.max(initial=0)):
+            values[:total] = (shares * values[children]).sum(axis=1)
+        parents = np.full(len(values), -1, np.int32)
+        parents[children.ravel()] = np.arange(2 * total)
+
+        rows, kind = self._split.training, read("decision_type", int)
+        outputs = np.resize(_outputs(rows.target), len(n_forks)).repeat(n_forks).astype(np.int32)
+        offsets = np.bincount(outputs, (values * (parents < 0))[:total], rows.n_outputs)
+        # A blank in a column that had none in training takes neither branch.
+        blank_sides = np.where(kind & _DEFAULT_IS_LEFT, -1, 1) * (kind & _NAN_IS_MISSING > 0)
+        return Trees(
+            views=range(len(self._split.features.scalers)),
+            offsets=offsets.astype(np.float32),
+            parents=parents[:total],
+            outputs=outputs,
+            columns=self._columns[read("split_feature", int)].astype(np.int32),
+            thresholds=read("threshold", float).clip(-1e300, 1e300),
+            blank_sides=blank_sides.astype(np.int8),
+            steps=(values[children] - values[:total, None]).astype(np.float32),
+            lower_shares=shares[:, 0].astype(np.float32),
+        )

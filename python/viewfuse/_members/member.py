@@ -34,6 +34,14 @@ class Member(ABC):
     def products_per_row(self, scalers: Sequence[Scaler], views: Views) -> float:
         """About how many multiplications' time the engine takes for one row."""
 
+    @property
+    def has_parts(self) -> bool:
+        return False
+
+    def parts(self, widths: Sequence[int]) -> Sequence[Self]:
+        """What a joint member that `has_parts` makes of each view alone."""
+        return []
+
     @abstractmethod
     def effects(
         self, views: Views, features: np.ndarray, direction: np.ndarray

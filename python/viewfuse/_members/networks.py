@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .. import _core
-from .._data.views import Views
+from .._data.views import Views, spans
 from .._features.scaling import Scaler
 from .member import Member
 
@@ -75,11 +75,24 @@ class Networks(Member):
     def views(self) -> range:  # type: ignore[override]
         return self.networks[0].views
 
+    @property
+    def has_parts(self) -> bool:
+        return len(self.networks[0].layers) == 1
+
     def to_engine(self) -> list[_core.Network]:
         return [network.to_engine() for network in self.networks]
 
     def products_per_row(self, scalers: Sequence[Scaler], views: Views) -> float:
         return sum(network.products_per_row(scalers, views) for network in self.networks)
+
+    def parts(self, widths: Sequence[int]) -> list[Self]:
+        """A linear member's terms. The other views' features are left at 0."""
+        (network,) = self.networks
+        weights = network.layers[0].weights
+        return [
+            type(self)([replace(network.with_first_weights(weights[span]), views=range(v, v + 1))])
+            for v, span in enumerate(spans(widths))
+        ]
 
     def effects(self, views: Views, features: np.ndarray, direction: np.ndarray) -> np.ndarray:
         slopes = sum(network.slopes(features, direction) for network in self.networks)

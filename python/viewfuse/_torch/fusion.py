@@ -22,12 +22,12 @@ from .inputs import Inputs
 _PER_VIEW = ("conflict", "pairwise_conflict", "view_probability", "view_uncertainty")
 
 
-class _Buffers(nn.Module):
-    """A dataclass's arrays and numbers, by the same names."""
+class Buffers(nn.Module):
+    """Arrays and numbers, by their names."""
 
-    def __init__(self, source: Any, without: Sequence[str] = ()) -> None:
+    def __init__(self, without: Sequence[str] = (), **fields: Any) -> None:
         super().__init__()
-        for name, value in vars(source).items():
+        for name, value in fields.items():
             if name not in without and value is not None:
                 array = np.array(value, dtype=None if isinstance(value, np.ndarray) else np.float32)
                 self.register_buffer(name, torch.from_numpy(array))
@@ -45,6 +45,7 @@ class Fusion(nn.Module):
         super().__init__()
         rule = model.rule
         self._fusion, self._is_sparse = rule.fusion, [own.is_sparse for own in model.scalers]
+        self._members_per_view = rule.members_per_view
         self.is_robust = all(check.is_robust for check in model.checks)
         self.inputs = Inputs(model.scalers)
         n_graded = [
@@ -53,10 +54,10 @@ class Fusion(nn.Module):
         ]
         self._n_spared = [min(n // fusion.COLUMNS_PER_SPARED, fusion.MOST_SPARED) for n in n_graded]
         self.discounts: Any = nn.ModuleList(
-            _Buffers(own, ["least_familiarity", "is_robust"]) for own in model.checks
+            Buffers(["least_familiarity", "is_robust"], **vars(own)) for own in model.checks
         )
-        self.agreement = rule.agreement and _Buffers(rule.agreement)
-        self.pool = rule.pool and _Buffers(rule.pool, ["least_agreement"])
+        self.agreement = rule.agreement and Buffers(**vars(rule.agreement))
+        self.pool = rule.pool and Buffers(["least_agreement"], **vars(rule.pool))
         self.register_buffer("view_was_trained", torch.from_numpy(rule.view_was_trained.copy()))
 
     def scale(self, raw: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,9 +84,8 @@ class Fusion(nn.Module):
             familiarity = familiarity * self._check(raw, judged, evidence[:, 0].argmax(2))
         # A joint member is as doubtful as the worst of its views.
         worst = familiarity.masked_fill(~self.view_was_trained, 1).amin(1, keepdim=True)
-        factors = torch.cat(
-            [familiarity, worst.expand(-1, n_members - familiarity.shape[1])], dim=1
-        )
+        of_views = familiarity.repeat(1, self._members_per_view)
+        factors = torch.cat([of_views, worst.expand(-1, n_members - of_views.shape[1])], dim=1)
         factors = factors[:, None].expand(-1, n_labels, -1)
         evidence = evidence.masked_fill(factors[..., None] == 0, 0)
         if self.pool:

@@ -1,6 +1,8 @@
 """A fitted model as a torch module: from a raw matrix to an opinion."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from .. import ops
 from .._members import networks, trees
 from .._model import OPINION_FIELDS, Model, by_row_and_label
 from ..reference import fusion
-from .fusion import Fusion
+from .fusion import Buffers, Fusion
 from .networks import Networks
 
 
@@ -28,14 +30,15 @@ class TrustedModule(nn.Module):
         self._n_labels, self._activation = model.rule.n_labels, model.activation
         self._takes_roots, self._by_row = takes_roots, by_row and self._n_labels > 1
         self.fusion = Fusion(model)
-        by_member = [own.networks for own in model.members if isinstance(own, networks.Networks)]
+        members = model.all_members
+        by_member = [own.networks for own in members if isinstance(own, networks.Networks)]
         self.networks = Networks([[network for own in by_member for network in own]])
         self._member_sizes = list(map(len, by_member))
-        n_outputs = self._n_labels * model.rule.n_classes
-        # The trees come after all networks.
-        self.trees = nn.ModuleList(
-            _Trees(own, n_outputs) for own in model.members if isinstance(own, trees.Trees)
-        )
+        of_trees = [own for own in members if isinstance(own, trees.Trees)]
+        self.trees = _Trees(of_trees) if of_trees else None
+        # The members' places in a list that has the trees after all networks.
+        is_trees = [isinstance(own, trees.Trees) for own in members]
+        self._places = np.argsort(np.argsort(is_trees, kind="stable")).tolist()
         self.requires_grad_(False).eval()
 
     def forward(self, X: Tensor) -> dict[str, Tensor]:
@@ -57,35 +60,45 @@ class TrustedModule(nn.Module):
         evidence = ops.accumulate_evidence(
             logits.flatten(0, 2)[:, None], activation=self._activation
         )
-        of_trees = [
-            fusion.tree_evidence(own(X).unflatten(1, (self._n_labels, 1, -1))) for own in self.trees
-        ]
-        opinion = self.fusion(
-            X, judged, present, torch.cat([evidence.reshape(logits.shape), *of_trees], dim=2)
-        )
+        evidence = evidence.reshape(logits.shape)
+        if self.trees:
+            scores = self.trees(X).unflatten(1, (-1, self._n_labels, logits.shape[3]))
+            evidence = torch.cat([evidence, fusion.tree_evidence(scores.transpose(1, 2))], dim=2)
+            evidence = evidence[:, :, self._places]
+        opinion = self.fusion(X, judged, present, evidence)
         fields = {name: getattr(opinion, name) for name in OPINION_FIELDS}
         return by_row_and_label(fields, self._n_labels) if self._by_row else fields
 
 
 class _Trees(nn.Module):
-    to_outputs: Tensor
+    """Several members as one forest with all their outputs, which keeps the graph small."""
 
-    def __init__(self, member: trees.Trees, n_outputs: int) -> None:
+    offsets: Tensor
+
+    def __init__(self, members: Sequence[trees.Trees]) -> None:
         super().__init__()
-        self._names = ("roots", "columns", "thresholds", "children", "values")
-        for name in self._names:
-            array = getattr(member, name)
-            self.register_buffer(
-                f"tree_{name}",
-                torch.from_numpy(array.astype(int if array.dtype.kind == "i" else array.dtype)),
+        offsets, each = np.concatenate([own.offsets for own in members]), len(members[0].offsets)
+        self.register_buffer("offsets", torch.from_numpy(offsets))
+        forest = trees.Trees.sum_of(
+            [replace(own, outputs=own.outputs + m * each) for m, own in enumerate(members)]
+        )
+        self.levels: Any = nn.ModuleList(
+            Buffers(
+                parents=above,
+                columns=forest.columns[forks].astype(int),
+                thresholds=forest.thresholds[forks],
+                blanks=forest.blank_values[forks],
+                steps=forest.steps[forks].T.astype(float, order="C"),
+                ends=np.searchsorted(forest.outputs[forks], np.arange(len(offsets) + 1)),
             )
-        is_output = member.outputs[:, None] == np.arange(n_outputs)
-        self.register_buffer("to_outputs", torch.from_numpy(is_output.astype(np.float32)))
-        self._depth, nodes = 0, member.roots
-        while len(nodes := np.setdiff1d(member.children[nodes], nodes)):
-            self._depth += 1
+            for forks, above in forest.levels()
+        )
 
     def forward(self, X: Tensor) -> Tensor:
-        """(N, outputs) scores."""
-        arrays = {name: getattr(self, f"tree_{name}") for name in self._names}
-        return fusion.tree_values(X, self._depth, **arrays) @ self.to_outputs
+        """(N, members * outputs) scores."""
+        taken = torch.ones_like(X[:, :1], dtype=torch.bool)
+        scores = self.offsets.expand(X.shape[0], -1)
+        for level in self.levels:
+            taken, sums = fusion.tree_level(X, taken, **level.by_name())
+            scores = scores + sums.float()
+        return scores

@@ -68,7 +68,7 @@ def fit_model(
 
 def blank_model(widths: Sequence[int], n_classes: int) -> Model:
     """Its arrays have the shapes of a fitted one's, so that a `state_dict` loads into it."""
-    pool = Pool.blank(1, len(widths), len(widths), n_classes)
+    pool = Pool.blank(1, len(widths), n_classes)
     rule = Rule(pool.view_was_trained, len(widths), 1, n_classes, pool=pool)
     checks = [ViewCheck.none(width, n_classes) for width in widths]
     return _model(list(map(Scaler.identity, widths)), checks, rule)

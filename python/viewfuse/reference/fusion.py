@@ -87,23 +87,27 @@ def without_largest(x: Tensor) -> Tensor:
     return x.masked_fill(columns == x.abs().argmax(1, keepdim=True), 0)
 
 
-def tree_values(
+def tree_level(
     raw: Tensor,
-    depth: int,
+    taken: Tensor,
     *,
-    roots: Tensor,
+    parents: Tensor,
     columns: Tensor,
     thresholds: Tensor,
-    children: Tensor,
-    values: Tensor,
-) -> Tensor:
-    """(N, trees): the value of the node at which each row ends."""
-    at = roots.expand(raw.shape[0], -1)
-    for _ in range(depth):
-        x = raw.gather(1, columns[at]).double()
-        side = torch.where(torch.eq(x, x), (x > thresholds[at]).long(), 2)
-        at = children.flatten()[3 * at + side]
-    return values[at]
+    blanks: Tensor,
+    steps: Tensor,
+    ends: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Which branches of one depth's forks each row takes, and the (N, outputs) sums of their steps.
+
+    `taken` marks the branches of the depth above. The forks of output k end at `ends[k + 1]`.
+    """
+    x, is_reached = raw[:, columns].double(), taken[:, parents]
+    x = torch.where(torch.eq(x, x), x, blanks)
+    under, over = is_reached & (x <= thresholds), is_reached & (x > thresholds)
+    moves = under.double() * steps[0] + over.double() * steps[1]
+    totals = torch.nn.functional.pad(moves.cumsum(1), (1, 0))[:, ends]
+    return torch.stack([under, over], dim=2).flatten(1), totals[:, 1:] - totals[:, :-1]
 
 
 def tree_evidence(scores: Tensor) -> Tensor:
@@ -191,7 +195,9 @@ def fuse_calibrated(
     `log_prior`, `bias` and `log_strength` have a row per sample, or one for all.
     """
     n_views = familiarity.shape[1]
-    likelihood = scale[:, None] * log_alpha + bias
+    scaled, first_joint = scale[:, None] * log_alpha, len(scale) - len(joint_exponent)
+    by_view = scaled[:, :first_joint].unflatten(1, (-1, n_views)).sum(1)
+    likelihood = torch.cat([by_view, scaled[:, first_joint:]], dim=1) + bias
     each = familiarity[..., None] * likelihood[:, :n_views]
     sound, all_sound = soundness(each, familiarity > 0, log_prior[:, None], outlier_odds)
     least_familiarity = familiarity.masked_fill(~view_was_trained, 1).amin(1, keepdim=True)

@@ -47,7 +47,7 @@ def _warn_of_little_evidence(model: Model, training: Samples) -> None:
     by_class = training[np.argsort(training.codes[:, 0], kind="stable")]
     codes, n_views = by_class.codes[:, 0], len(model.scalers)
     chosen = by_class[np.arange(len(codes)) - np.searchsorted(codes, codes) < _ROWS_PER_CLASS]
-    rule = replace(model.rule, n_members=n_views, agreement=None, pool=None)
+    rule = replace(model.rule, n_members=n_views, members_per_view=1, agreement=None, pool=None)
     # One fold's network stands for those that are averaged with it.
     members = [replace(own, networks=own.networks[:1]) for own in model.members[:n_views]]  # type: ignore[attr-defined,type-var]
     bare = Model(model.scalers, members, [], model.activation, rule)

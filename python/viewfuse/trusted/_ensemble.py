@@ -111,15 +111,19 @@ class Ensemble:
         rows, networks, scalers = split.training, self._settings.networks, split.features.scalers
         of_views = sorted(members[: len(scalers)], key=lambda own: own.views.start)
         is_agreed = self._settings.agreement and rows.target.is_exclusive
+        joint = members[len(scalers) :]
+        has_parts = networks.is_calibrated and len(self._trained[0].features.scalers) > 1
+        n_parts = sum(own.has_parts for own in joint) if has_parts else 0
         rule = Rule(
             view_was_trained=rows.present.sum(axis=0) > 0,
-            n_members=len(members),
+            n_members=len(members) + n_parts * len(scalers),
             n_labels=rows.target.n_labels,
             n_classes=rows.target.n_classes,
             fusion=networks.fusion,
             agreement=Agreement.of(rows) if is_agreed else None,
+            members_per_view=1 + n_parts,
         )
-        return Model(scalers, [*of_views, *members[len(scalers) :]], [], networks.activation, rule)
+        return Model(scalers, [*of_views, *joint], [], networks.activation, rule)
 
     def _validate(self, index: int, networks: Sequence[Networks]) -> dict[str, np.ndarray]:
         split = self._trained[index]

@@ -80,15 +80,16 @@ def _explain_block(
     logs = target.outputs(pooled.log_probability.T)
     chosen = logs.argmax(axis=1) if output is None else np.full(len(rows), output)
     label, chosen_class = target.locate(chosen)
-    terms = pooled.terms[:, :, label, rows].transpose(0, 2, 1).astype(np.float64)  # (M, N, K)
+    terms = pooled.terms[:, :, label, rows].transpose(0, 2, 1).astype(np.float64)  # (S, N, K)
     contrast, base = _contrast(
         terms.sum(axis=0), pool.log_prior[label].astype(np.float64), chosen_class
     )
     shares = (terms * contrast).sum(axis=2)
 
     # The contrast as a direction among a member's outputs.
-    direction = np.zeros((len(rows), target.n_labels, target.n_classes), np.float32)
-    direction[rows, label] = contrast
+    by_label = np.zeros((len(rows), target.n_labels, target.n_classes), np.float32)
+    by_label[rows, label] = contrast
+    direction = by_label.reshape(len(rows), -1)
     was_read = np.repeat(familiarity > 0, views.widths, axis=1)
     if views.unknown is not None:
         was_read &= ~views.unknown
@@ -99,16 +100,16 @@ def _explain_block(
         np.hstack([own.toarray() if sparse.issparse(own) else own for own in scaled]) * was_read
     )
     by_column, columns = np.zeros(features.shape), spans(views.widths)
-    for m, member in enumerate(model.members):
-        span = slice(columns[member.views.start].start, columns[member.views.stop - 1].stop)
-        effects = member.effects(views, features[:, span], direction.reshape(len(rows), -1))
-        weight = pool.scale[m] * pooled.exponents[m, label, rows]
-        effects = weight[:, None] * (
-            np.zeros_like(features[:, span]) if effects is None else effects
-        )
+    for voice, first in enumerate(model.members):
+        span = slice(columns[first.views.start].start, columns[first.views.stop - 1].stop)
+        effects = np.zeros(features[:, span].shape)
+        for m in np.flatnonzero(pool.voices == voice):
+            own = model.all_members[m].effects(views, features[:, span], direction)
+            effects += 0 if own is None else pool.scale[m] * own
+        effects *= pooled.exponents[voice, label, rows][:, None]
         # Biases and the activation leave a remainder, which goes where the effects are.
-        sizes = np.abs(effects, dtype=np.float64) + 1e-30 * was_read[:, span]
-        remainder = shares[m] - effects.sum(axis=1, dtype=np.float64)
+        sizes = np.abs(effects) + 1e-30 * was_read[:, span]
+        remainder = shares[voice] - effects.sum(axis=1)
         by_column[:, span] += (
             effects + sizes * (remainder / sizes.sum(axis=1).clip(min=1e-30))[:, None]
         )

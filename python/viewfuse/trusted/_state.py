@@ -11,7 +11,6 @@ from .._fusion.guarantees import Guarantees, TopAnswers, TrueScores
 from .._fusion.pool import Pool
 from .._fusion.stored import StoredScores
 from .._fusion.typicality import Centres, Typicality
-from .._members.trees import Trees
 from .._model import Model
 
 _ONE = 1.001  # with round-off
@@ -90,9 +89,6 @@ def _check_model(model: Model) -> None:
     for member in model.members:
         views = member.views
         require(0 <= views.start < views.stop <= len(model.scalers), "a member's views")
-        if isinstance(member, Trees):
-            flat = member.roots, member.outputs, member.columns, member.thresholds, member.values
-            require(all(array.ndim == 1 for array in flat), "the trees' shapes")
 
 
 def _check_held_out(fitted: Fitted) -> None:
