@@ -140,9 +140,10 @@ void bind_prediction(py::module_& module) {
       .def(py::init([](int64_t first_view, int64_t end_view, FloatArray offsets, IndexArray parents,
                        IndexArray outputs, IndexArray columns, Contiguous<double> thresholds,
                        Contiguous<int8_t> blank_sides, FloatArray steps) {
-             return TreeArrays{first_view,          end_view,         copy_of(offsets),
-                               copy_of(parents),    copy_of(outputs), copy_of(columns),
-                               copy_of(thresholds), copy_of(blank_sides), copy_of(steps)};
+             return TreeArrays{
+                 first_view,       end_view,         copy_of(offsets),    copy_of(parents),
+                 copy_of(outputs), copy_of(columns), copy_of(thresholds), copy_of(blank_sides),
+                 copy_of(steps)};
            }),
            "first_view"_a, "end_view"_a, "offsets"_a, "parents"_a, "outputs"_a, "columns"_a,
            "thresholds"_a, "blank_sides"_a, "steps"_a);
@@ -163,12 +164,14 @@ void bind_prediction(py::module_& module) {
            "log_prior"_a, "scale"_a, "bias"_a, "overlap"_a, "joint_overlap"_a, "joint_exponent"_a,
            "log_strength"_a, "outlier_odds"_a);
   py::class_<Fusion>(module, "Fusion")
-      .def(py::init([](Contiguous<uint8_t> view_was_trained, int64_t members, int64_t members_per_view, int64_t labels,
-                       int64_t classes, int fusion, std::optional<AgreementArrays> agreement,
-                       std::optional<PoolArrays> pool, std::string instruction_set) {
+      .def(py::init([](Contiguous<uint8_t> view_was_trained, int64_t members,
+                       int64_t members_per_view, int64_t labels, int64_t classes, int fusion,
+                       std::optional<AgreementArrays> agreement, std::optional<PoolArrays> pool,
+                       std::string instruction_set) {
         return std::make_unique<Fusion>(
             FusionRule{copy_of(view_was_trained), members, labels, classes,
-                       evidential::Fusion(fusion), std::move(agreement), std::move(pool), members_per_view},
+                       evidential::Fusion(fusion), std::move(agreement), std::move(pool),
+                       members_per_view},
             std::move(instruction_set));
       }))
       .def("fuse", &fuse_scores);

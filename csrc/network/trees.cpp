@@ -51,10 +51,11 @@ Trees::Trees(const TreeArrays& arrays, const std::vector<ViewScaling>& views, in
   for (size_t f = 0; f < count; ++f) {
     const int32_t output = arrays.outputs[f], parent = arrays.parents[f];
     places[f] += output ? int64_t(ends_[output - 1]) : 0;
-    forks_[places[f]] = {arrays.thresholds[f],
-                         int32_t(std::lower_bound(used.begin(), used.end(), keys[f]) - used.begin()),
-                         int32_t(parent < 0 ? ring_ : (2 * places[parent / 2] + parent % 2) % ring_),
-                         {arrays.steps[2 * f], arrays.steps[2 * f + 1]}};
+    forks_[places[f]] = {
+        arrays.thresholds[f],
+        int32_t(std::lower_bound(used.begin(), used.end(), keys[f]) - used.begin()),
+        int32_t(parent < 0 ? ring_ : (2 * places[parent / 2] + parent % 2) % ring_),
+        {arrays.steps[2 * f], arrays.steps[2 * f + 1]}};
   }
 }
 
@@ -63,7 +64,7 @@ void Trees::write_scores(const RawViews& raw, int64_t first, int64_t rows, float
            : write_in_groups<1>(raw, first, rows, scores);
 }
 
-// Every row meets every fork. That is quicker than walking down each tree, which waits at each step.
+// Every row meets every fork. A walk down each tree would have to wait for each step.
 template <int kPairs>
 void Trees::write_in_groups(const RawViews& raw, int64_t first, int64_t rows, float* scores) const {
   std::vector<Pair> values(cells_.size() * kPairs);

@@ -17,8 +17,7 @@ from ._evidential.options import CHOICES, Activation
 from ._features.samples import for_engine
 from ._features.scaling import Ranks, Scaler
 from ._fusion.checks import ViewCheck
-from ._fusion.pool import Pool
-from ._fusion.rule import Agreement, Rule
+from ._fusion.rule import Rule
 from ._members.kinds import KINDS
 from ._members.member import Member
 
@@ -37,9 +36,9 @@ class Model(PicklesItsFields):
     @cached_property
     def all_members(self) -> list[Member]:
         """As the rule counts them: with the parts of the joint ones, which no file need hold."""
-        own, joint = self.members[: len(self.scalers)], self.members[len(self.scalers) :]
         if self.rule.members_per_view == 1:
             return self.members
+        own, joint = self.members[: len(self.scalers)], self.members[len(self.scalers) :]
         widths = [len(scaler.fill) for scaler in self.scalers]
         return [*own, *(part for m in joint if m.has_parts for part in m.parts(widths)), *joint]
 
@@ -80,27 +79,23 @@ class Model(PicklesItsFields):
 
     def to_state(self) -> dict[str, Any]:
         """For a model file. A later release that renames a field must add a migration."""
-        rule = self.rule.__getstate__()
         return {
             "scalers": [vars(s) | {"ranks": s.ranks and s.ranks._asdict()} for s in self.scalers],
             "members": [{"kind": own.kind, "state": own.to_state()} for own in self.members],
             "checks": list(map(vars, self.checks)),
             "activation": self.activation,
-            "rule": rule
-            | {name: rule[name] and vars(rule[name]) for name in ("agreement", "pool")},
+            "rule": self.rule.to_state(),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        rule, scalers = state["rule"], state["scalers"]
-        agreement = rule["agreement"] and Agreement(**rule["agreement"])
-        pool = rule["pool"] and Pool(**rule["pool"])
+        scalers = state["scalers"]
         return cls(
             scalers=[Scaler(**s | {"ranks": s["ranks"] and Ranks(**s["ranks"])}) for s in scalers],
             members=[KINDS[own["kind"]].from_state(own["state"]) for own in state["members"]],
             checks=[ViewCheck(**own) for own in state["checks"]],
             activation=state["activation"],
-            rule=Rule(**rule | {"agreement": agreement, "pool": pool}),
+            rule=Rule.from_state(state["rule"]),
         )
 
 

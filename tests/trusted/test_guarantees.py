@@ -113,6 +113,17 @@ def test_guarantees_survive_a_model_file(fitted, model, tmp_path, is_calibrated_
     assert loaded.held_out_scores_ == model.held_out_scores_
 
 
+@pytest.mark.parametrize("trees", [False, True])
+def test_a_twins_answers_give_the_same_sets_after_a_model_file(fitted, model, tmp_path, trees):
+    _, X, y = fitted
+    twin = quick((10, 20), discount=False, trees=trees).fit(X[-100:], y[-100:])
+    viewfuse.save(model.calibrate(X[:500], y[:500], answered_by=twin), tmp_path / "m")
+    partial = [X[500:5000, :10], None]
+    sets = model.predict_set(partial)
+    assert_array_equal(viewfuse.load(tmp_path / "m").predict_set(partial), sets)
+    assert sets[np.arange(4500), y[500:5000]].mean() > 0.87
+
+
 def test_too_few_rows_promise_nothing_and_say_so(fitted, model):
     _, X, y = fitted
     model.calibrate(X[:8], y[:8])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -130,6 +131,25 @@ def test_no_member_takes_an_absent_column_for_a_blank(kind):
         settings["view_estimators"] = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1)
     model = TrustedClassifier(**settings, **QUICK).fit(X, y)
     assert model.predict_proba(X.drop(columns="test"))[:, 1].mean() == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"hidden_layer_sizes": (), "early_stopping": True}, {"panel_size": 5}, {}],
+    ids=["linear networks that stop early", "a panel", "defaults"],
+)
+def test_parts_allow_a_view_that_the_trees_never_read(small, tmp_path, settings):
+    counts = sparse.csr_array((np.random.default_rng(0).random((150, 1100)) < 0.01) * 1.0)
+    views = [*small.views[:2], np.ones((150, 2)), counts]
+    model = small.model(view_sizes=None, **settings).fit(views, small.y)
+    assert model._fitted.model.rule.members_per_view >= 3
+    assert model.score(views, small.y) > 0.85
+    why = model.explain(views)
+    assert_allclose(why.features.sum(axis=1), why.log_odds - why.base_log_odds, atol=1e-3)
+    viewfuse.save(model, tmp_path / "m")
+    assert_array_equal(
+        viewfuse.load(tmp_path / "m").predict_proba(views), model.predict_proba(views)
+    )
 
 
 def test_explain_credits_the_column_that_the_trees_use():

@@ -1,14 +1,15 @@
 """How a model fuses its members' evidence. `reference/fusion.py` has the formulas."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .. import _core
 from .._common.cached import PicklesItsFields
+from .._common.checks import require
 from .._evidential import cpp
 from .._evidential.options import CHOICES, Fusion
 from .._features.samples import Samples
@@ -70,6 +71,17 @@ class Rule(PicklesItsFields):
             self.pool.to_engine() if self.pool else None,
             cpp.INSTRUCTION_SET,
         )
+
+    def to_state(self) -> dict[str, Any]:
+        own = self.__getstate__()
+        return own | {name: own[name] and vars(own[name]) for name in ("agreement", "pool")}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        agreement = state["agreement"] and Agreement(**state["agreement"])
+        pool = state["pool"] and Pool(**state["pool"])
+        require(isinstance(pool, Pool | None), "pool")
+        return replace(cls(**state), agreement=agreement, pool=pool)
 
     def fuse(
         self, evidence: np.ndarray, familiarity: np.ndarray, names: Sequence[str]

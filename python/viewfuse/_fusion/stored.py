@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +26,14 @@ class StoredScores(PicklesItsFields):
     def __getitem__(self, rows: np.ndarray) -> Self:
         arrays = (self.evidence, self.familiarity, self.codes, self.is_independent)
         return type(self)(self.rule, *(array[rows] for array in arrays))
+
+    def to_state(self) -> dict[str, Any]:
+        """The rule may be another model's, if that answered the rows."""
+        return self.__getstate__() | {"rule": self.rule.to_state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return replace(cls(**state), rule=Rule.from_state(state["rule"]))
 
     def rows_to_keep(self) -> np.ndarray:
         """As many as a model may hold."""

@@ -43,19 +43,28 @@ def tree_columns(features: Features) -> np.ndarray:
 
 
 def fit_trees(splits: Sequence[Split], seed: int, n_jobs: int | None) -> list[Trees]:
-    n_rows = len(splits[-1].training)
-    boosters = run_each(lambda split: _Booster(split, n_rows, seed), splits, n_jobs)
-    folds = [own for own, split in zip(boosters, splits, strict=True) if split.held_out]
+    """A split of all rows comes last. It starts once the folds' boosters are freed."""
+    n_rows, folds = len(splits[-1].training), [split for split in splits if split.held_out]
+    found, n_rounds = _fit_together(folds, n_rows, seed, n_jobs)
+    for split in splits[len(folds) :]:
+        whole = _Booster(split, n_rows, seed ^ len(folds))
+        whole.advance(round(n_rounds * (1 + 0.5 / len(folds))))
+        found.append(whole.trees(-1))
+    return found
+
+
+def _fit_together(
+    folds: Sequence[Split], n_rows: int, seed: int, n_jobs: int | None
+) -> tuple[list[Trees], int]:
+    boosters = run_each(lambda i: _Booster(folds[i], n_rows, seed ^ i), range(len(folds)), n_jobs)
     losses = np.zeros(0)
     while len(losses) < _MOST_ROUNDS and (
         not len(losses) or len(losses) - losses.argmin() <= _PATIENCE
     ):
-        turn = run_each(lambda own: own.advance(_ROUNDS_PER_TURN), folds, n_jobs)
+        turn = run_each(lambda own: own.advance(_ROUNDS_PER_TURN), boosters, n_jobs)
         losses = np.r_[losses, np.sum(turn, axis=0)]
     n_rounds = max(int(losses.argmin()) + 1, _PATIENCE)
-    for whole in boosters[len(folds) :]:
-        whole.advance(round(n_rounds * (1 + 0.5 / len(folds))))
-    return [own.trees(n_rounds if own in folds else -1) for own in boosters]
+    return [own.trees(n_rounds) for own in boosters], n_rounds
 
 
 def _column_share(width: int) -> float:
@@ -72,6 +81,7 @@ def _settings(n_outputs: int, width: int, n_rows: int, seed: int) -> dict[str, A
         "learning_rate": 0.07 if n_outputs == 1 and _SMALL <= n_rows < _LARGE else 0.15,
         "num_leaves": 6 if is_small else 8 if n_rows < _LARGE else 15,
         "min_data_in_leaf": 5 if is_small else 20,
+        "extra_trees": is_small,  # on few rows, random thresholds do better than fitted ones
         "feature_fraction": _column_share(width),
         "bagging_fraction": float(np.clip(_ROWS_PER_TREE / n_rows, 0.2, 0.8)),
         "bagging_freq": 1,

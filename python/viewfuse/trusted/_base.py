@@ -177,8 +177,6 @@ class BaseTrusted(FittingTrusted):
         rule = source._fitted.model.rule
         scores = StoredScores(rule, evidence, familiarity, codes[rows], np.ones(len(rows), bool))
         guarantees = Guarantees.of(self._target, probability, scores, is_usable)
-        if rule.n_members != self._fitted.model.rule.n_members:  # a twin's rows may allow fewer
-            guarantees = replace(guarantees, stored=None)
         self._fitted = replace(self._fitted, guarantees=guarantees)
         return self
 

@@ -63,8 +63,8 @@ class TrustedClassifier(Candidate, OneClassPerRow):
         features in its batch.
     joined_view : bool
         Add a network on all features, which learns what views show only together; it needs 2 to 31
-        views. Calibration also adds a linear model on all features. Like the trees, they count
-        only in samples that have every view.
+        views, and counts only in samples that have them all. Calibration also adds a linear model
+        on all features. It and the trees also answer from each view alone.
     discount : bool
         In prediction, give less weight to a view that lies far from the training data, and none to
         one that is stuck.

@@ -78,21 +78,23 @@ class Ensemble:
 
     def held_out_scores(self, trained: Trained, held_out: Samples) -> StoredScores:
         """Each fold's members answer its held-out rows, through the steps that new rows take."""
-
-        def answer(pair: tuple[Model, Split]) -> list[dict[str, np.ndarray]]:
-            model, rows = pair[0], pair[1].held_out
-            assert rows is not None
-            return [
-                model.predict(own.gather(), ["member_evidence", "familiarity"])
-                for own in rows.blocks()
-            ]
-
-        pairs = list(zip(trained.by_fold, self._splits.by_fold, strict=True))
-        by_fold = run_each(answer, pairs, self._settings.networks.n_jobs)
-        blocks = [block.values() for fold in by_fold for block in fold]
-        evidence, familiarity = map(np.concatenate, zip(*blocks, strict=True))
         was_trained = np.any([model.rule.view_was_trained for model in trained.by_fold], axis=0)
         rule = replace(trained.by_fold[0].rule, view_was_trained=was_trained)
+        shape = len(held_out), rule.n_labels, rule.n_members, rule.n_classes
+        evidence = np.empty(shape, np.float32)
+        familiarity = np.empty((len(held_out), len(was_trained)), np.float32)
+        by_fold = [split.held_out for split in self._splits.by_fold if split.held_out]
+
+        def answer(fold: int) -> None:
+            end = sum(map(len, by_fold[:fold]))
+            for own in by_fold[fold].blocks():
+                rows, end = slice(end, end + len(own)), end + len(own)
+                found = trained.by_fold[fold].predict(
+                    own.gather(), ["member_evidence", "familiarity"]
+                )
+                evidence[rows], familiarity[rows] = found.values()
+
+        run_each(answer, range(len(by_fold)), self._settings.networks.n_jobs)
         is_independent = np.isin(np.arange(len(held_out)), one_row_per_group(held_out.groups))
         return StoredScores(rule, evidence, familiarity, held_out.codes, is_independent)
 
@@ -106,13 +108,15 @@ class Ensemble:
             return False
         return all(are_worth_their_time(own.features, own.training) for own in self._trained)
 
-    def _model(self, split: Split, members: Sequence[Member]) -> Model:
-        """`members` starts with one for each view, in any order."""
+    def _model(self, split: Split, members: Sequence[Member], for_pool: bool = True) -> Model:
+        """`members` starts with one for each view, in any order. Only a pool can use parts."""
         rows, networks, scalers = split.training, self._settings.networks, split.features.scalers
         of_views = sorted(members[: len(scalers)], key=lambda own: own.views.start)
         is_agreed = self._settings.agreement and rows.target.is_exclusive
         joint = members[len(scalers) :]
-        has_parts = networks.is_calibrated and len(self._trained[0].features.scalers) > 1
+        has_parts = (
+            for_pool and networks.is_calibrated and len(self._trained[0].features.scalers) > 1
+        )
         n_parts = sum(own.has_parts for own in joint) if has_parts else 0
         rule = Rule(
             view_was_trained=rows.present.sum(axis=0) > 0,
@@ -128,7 +132,7 @@ class Ensemble:
     def _validate(self, index: int, networks: Sequence[Networks]) -> dict[str, np.ndarray]:
         split = self._trained[index]
         assert split.validation is not None
-        model = self._model(split, [*self._estimators[index], *networks])
+        model = self._model(split, [*self._estimators[index], *networks], for_pool=False)
         return _validation_scores(model, split.validation)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from .._common.checks import require, require_array, require_finite
 from .._features.panel import Panel
 from .._fusion.guarantees import Guarantees, TopAnswers, TrueScores
-from .._fusion.pool import Pool
 from .._fusion.stored import StoredScores
 from .._fusion.typicality import Centres, Typicality
 from .._model import Model
@@ -42,10 +41,10 @@ class Fitted:
             "n_epochs": self.n_epochs,
             "true_scores": guarantees.true_scores and guarantees.true_scores._asdict(),
             "top_answers": guarantees.top_answers and guarantees.top_answers._asdict(),
-            "from_folds": _arrays_of(self.from_folds),
+            "from_folds": self.from_folds and self.from_folds.to_state(),
             "from_calibrate": None
             if guarantees.stored is self.from_folds
-            else _arrays_of(guarantees.stored),
+            else guarantees.stored and guarantees.stored.to_state(),
             "typicality": typicality
             and typicality.__getstate__() | {"centres": [c._asdict() for c in typicality.centres]},
             "held_out_scores": self.held_out_scores,
@@ -56,7 +55,7 @@ class Fitted:
         require_finite(state, "state", but=("history", "held_out_scores"))
         model, typicality = Model.from_state(state["model"]), state["typicality"]
         from_folds, from_calibrate = (
-            state[name] and StoredScores(model.rule, **state[name])
+            state[name] and StoredScores.from_state(state[name])
             for name in ("from_folds", "from_calibrate")
         )
         true_scores = state["true_scores"] and TrueScores(**state["true_scores"])
@@ -85,7 +84,6 @@ def _check_model(model: Model) -> None:
     for check in model.checks:
         require_array(check.radii, "radii", (model.rule.n_classes,), low=1e-38)
         require(check.steepness >= 0, "steepness")
-    require(isinstance(model.rule.pool, Pool | None), "pool")
     for member in model.members:
         views = member.views
         require(0 <= views.start < views.stop <= len(model.scalers), "a member's views")
@@ -109,17 +107,16 @@ def _check_held_out(fitted: Fitted) -> None:
         if top.is_usable is not None:
             require_array(top.is_usable, "is_usable", (*shape, n_views), "b")
     for stored in filter(None, (fitted.from_folds, guarantees.stored)):
-        n_rows, each_row = len(stored.codes), (rule.n_labels, rule.n_members, rule.n_classes)
+        n_rows, each_row = len(stored.codes), (rule.n_labels, stored.rule.n_members, rule.n_classes)
+        require_array(stored.rule.view_was_trained, "view_was_trained", (n_views,), "b")
         require_array(stored.evidence, "evidence", (n_rows, *each_row), low=0)
         require_array(stored.familiarity, "familiarity", (n_rows, n_views), "f", 0, _ONE)
         require_array(stored.codes, "codes", (n_rows, rule.n_labels), "i", high=rule.n_classes - 1)
         require_array(stored.is_independent, "is_independent", (n_rows,), "b")
+        (found,) = stored.rule.fuse(stored.evidence[:1], stored.familiarity[:1], ["probability"])
+        require_array(found, "the stored rule", (None, rule.n_labels, rule.n_classes))
     if (typicality := fitted.typicality) is not None:
         require(fitted.from_folds is not None, "from_folds")
         n_rows = len(typicality.distance)
         require_array(typicality.distance, "distance", (n_rows, n_views))
         require_array(typicality.to_centres, "to_centres", (n_rows, n_views, None))
-
-
-def _arrays_of(stored: StoredScores | None) -> dict[str, np.ndarray] | None:
-    return stored and {k: v for k, v in stored.__getstate__().items() if k != "rule"}  # type: ignore[return-value]
