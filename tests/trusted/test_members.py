@@ -62,6 +62,15 @@ def test_the_arrays_answer_as_lightgbm_does(small, boosters, n_classes):
         assert_allclose(member_scores(model, X[:n_rows])[:, -1], scores[:n_rows], atol=1e-4)
 
 
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_trees_do_not_depend_on_how_the_rows_are_cut_into_blocks(small, monkeypatch, store):
+    small.X[:40, :6] = np.nan
+    whole = member_scores(small.model().fit(small.X, small.y), small.X)
+    monkeypatch.setattr("viewfuse._features.samples._BLOCK_VALUES", 200)
+    in_blocks = member_scores(small.model().fit(store(small.X), small.y), small.X)
+    assert_allclose(in_blocks[:, -1], whole[:, -1], atol=1e-4)
+
+
 def value_by_hand(node, x, view):
     """Of a tree as LightGBM dumps it, from one view's columns alone."""
     if "leaf_value" in node:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._common.threads import run_each
-from .._data.views import side_by_side, spans, spread_rows
+from .._data.views import Matrix, side_by_side, spans, spread_rows
 from .._features.samples import Samples
 from .._features.splits import Features, Split
 from .._targets import Target
@@ -123,15 +123,20 @@ def _screened(split: Split) -> np.ndarray:
 
 
 def _table(rows: Samples, columns: np.ndarray) -> Any:
-    """Some raw columns, with NaN for a blank and in a missing view, however that is stored."""
+    """For LightGBM, which takes dense rows in blocks, and so spares a second copy of them."""
+    blocks = [_raw_columns(block, columns) for block in rows.blocks()]
+    return sparse.csr_matrix(sparse.vstack(blocks)) if sparse.issparse(blocks[0]) else blocks
+
+
+def _raw_columns(rows: Samples, columns: np.ndarray) -> Matrix:
+    """With NaN for a blank and in a missing view, however that is stored."""
     parts = []
     for view, span in enumerate(spans(rows.views.widths)):
         if len(own := columns[(span.start <= columns) & (columns < span.stop)] - span.start):
             present = np.flatnonzero(rows.present[:, view])
             part = rows.views.matrices[view][rows.rows[present]][:, own]
             parts.append(spread_rows(part, present, len(rows)))
-    table = side_by_side(parts)
-    return sparse.csr_matrix(table) if sparse.issparse(table) else table
+    return side_by_side(parts)
 
 
 def _outputs(target: Target) -> np.ndarray:
