@@ -89,3 +89,11 @@ def test_a_panel_shows_its_progress_when_asked(small, capsys):
 def test_a_panel_that_cannot_be_had_is_refused(small, settings):
     with pytest.raises(ValueError, match="panel_size"):
         small.model(**settings).fit(np.abs(small.X), small.y)
+
+
+def test_a_panel_from_the_most_views_predicts():
+    """So many leave no room for a joined network, though the panel's few would."""
+    rng, y = np.random.default_rng(0), np.arange(160) % 2
+    X = rng.normal(size=(160, 32)) + 3 * y[:, None] * (np.arange(32) < 3)
+    model = TrustedClassifier([1] * 32, panel_size=3, max_epochs=3, random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.95

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from .._evidential.options import MAX_VIEWS
 from .._features.splits import Split
 from .job import Job, Progress
 from .networks import Network, Networks
@@ -34,7 +35,9 @@ class Descent:
         self, candidate: Candidate, shown: int, validate: Validator
     ) -> tuple[list[list[Networks]], Progress | None]:
         """Each split's members, and the progress of split `shown` if there is any network."""
-        jobs, is_joint = [], len(self.splits[0].features.scalers) > 1
+        # A panel's folds keep all views, and the final model must have the same joint members.
+        n_views, jobs = len(self.splits[0].features.scalers), []
+        is_joint = n_views > 1 and n_views - len(self.replaced) < MAX_VIEWS
         for index, (split, span) in enumerate(zip(self.splits, self._spans, strict=True)):
             views = network_views(
                 self.settings, len(split.features.scalers), self.replaced, is_joint

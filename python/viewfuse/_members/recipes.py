@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._evidential.options import MAX_VIEWS, LossOptions
+from .._evidential.options import LossOptions
 from .._features.samples import Samples
 from .._features.splits import Features
 from .job import Job, Penalties, Recipe
@@ -41,7 +41,7 @@ def network_views(
 ) -> list[range]:
     """One network per view that has no other member, and then the joined one."""
     own = [range(view, view + 1) for view in range(n_views) if view not in replaced]
-    return own + [range(n_views)] * (settings.joined_view and is_joint and len(own) < MAX_VIEWS)
+    return own + [range(n_views)] * (settings.joined_view and is_joint)
 
 
 def networks_job(

@@ -33,9 +33,7 @@ class Trees(Member):
     outputs: np.ndarray  # label * K + class
     columns: np.ndarray  # among all views, side by side
     thresholds: np.ndarray  # float64
-    blank_sides: (
-        np.ndarray
-    )  # int8: a blank takes the lower branch at -1, the upper at 1, or neither
+    blank_sides: np.ndarray  # int8: a blank takes the lower branch (-1), the upper (1) or none (0)
     steps: np.ndarray  # (F, 2) float32
     lower_shares: np.ndarray  # of the training rows at the fork, those that took the lower branch
 

@@ -63,8 +63,8 @@ class TrustedClassifier(Candidate, OneClassPerRow):
         features in its batch.
     joined_view : bool
         Add a network on all features, which learns what views show only together; it needs 2 to 31
-        views, and counts only in samples that have them all. Calibration also adds a linear model
-        on all features. It and the trees also answer from each view alone.
+        views. Calibration also adds a linear model on all features. Linear members and the trees
+        still count in a sample that lacks a view; a joined network with hidden layers does not.
     discount : bool
         In prediction, give less weight to a view that lies far from the training data, and none to
         one that is stuck.
