@@ -29,15 +29,17 @@ def quick(sizes=None, **settings):
 
 
 def test_pure_noise_gives_the_class_frequencies_and_a_warning():
-    rng = np.random.default_rng(0)
-    X, y = rng.standard_normal((750, 600)), np.arange(750) % 2
-    with pytest.warns(UserWarning, match=NO_BETTER) as caught:
-        model = quick((200, 200, 200)).fit(X[:250], y[:250])
-    assert caught[0].filename == __file__
-    opinion = model.predict_opinion(X[250:])
-    assert opinion.probability.max(axis=1).mean() < 0.6
-    assert np.median(opinion.uncertainty) > 0.5
-    assert opinion.view_probability.max(axis=2).mean() < 0.6
+    """About one sample of noise in twenty holds a pattern by chance, so this draws several."""
+    y, uncertainties = np.arange(250) % 2, []
+    with pytest.warns(UserWarning, match=NO_BETTER) as caught:  # noqa: PT031
+        for seed in range(8):
+            X = np.random.default_rng(seed).standard_normal((750, 600))
+            opinion = quick((200, 200, 200)).fit(X[:250], y).predict_opinion(X[250:])
+            assert opinion.probability.max(axis=1).mean() < 0.6
+            assert opinion.view_probability.max(axis=2).mean() < 0.6
+            uncertainties.append(np.median(opinion.uncertainty))
+    assert sum(NO_BETTER in str(own.message) and own.filename == __file__ for own in caught) >= 7
+    assert np.mean(uncertainties) > 0.7
 
 
 @pytest.mark.parametrize("n_rows", [400, 1200])  # averaged, and refitted

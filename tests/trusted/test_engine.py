@@ -120,7 +120,9 @@ def test_prediction_agrees_with_the_reference(small, instruction_set, calibratio
     reference = TrustedModule(model._fitted.model, model._takes_roots)
     expected = reference(torch.from_numpy(np.hstack(rows)))
     for name, found in fields_of(model.predict_opinion(rows)).items():
-        assert_allclose(found, expected[name], rtol=5e-3, atol=2e-5, err_msg=name)
+        # Evidence is alpha less a number near 1, so it has the round-off of that number.
+        floor = 5e-4 if name == "evidence" else 2e-5
+        assert_allclose(found, expected[name], rtol=5e-3, atol=floor, err_msg=name)
 
 
 def test_an_answer_depends_neither_on_its_batch_nor_on_how_it_is_stored(small, instruction_set):

@@ -36,6 +36,7 @@ _FEWEST_ROWS = 5
 _LEAST_SPREAD_OF_PART = 0.5
 # Chance alone gives a member about this much information, in nats over all rows.
 LUCK = 3.0
+_LUCK_PER_PART = 1.0  # for its scale, as in Akaike's criterion
 _MOST_VALUES = 2**21  # of the second stage's arrays
 _CONFLICT_QUANTILE, _MOST_CONFLICT_AGREEMENT = 0.02, 0.1
 
@@ -232,6 +233,7 @@ def fit_pool(
         evidence.log_alpha, pool.voices, by_voice, prior
     )
     label_shares = targets.weight.sum(1) / max(targets.weight.sum(), 1e-30)
+    information = (information - _LUCK_PER_PART * (np.bincount(pool.voices) - 1)).clip(min=0)
     strength = np.log1p(np.outer(label_shares, [*information[:n_views], information.max()])).clip(
         max=15
     )
