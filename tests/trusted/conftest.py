@@ -47,6 +47,13 @@ def instruction_set(request, monkeypatch):
     monkeypatch.setattr(cpp, "INSTRUCTION_SET", request.param)
 
 
+@pytest.fixture
+def float32_engine(monkeypatch):
+    """For comparisons with a GPU, which never trains in bfloat16."""
+    names = [own for own in _core.instruction_sets() if _core.training_products(own) == "float32"]
+    monkeypatch.setattr(cpp, "INSTRUCTION_SET", names[0])
+
+
 @pytest.fixture(scope="session")
 def digits():
     """The default model, fitted on two thirds of the digits, and the other third."""

@@ -23,7 +23,7 @@ QUICK = {"max_epochs": 2, "n_jobs": 1}  # 3 eager steps, and then a few from the
 
 
 @pytest.fixture
-def gpu(monkeypatch):
+def gpu(monkeypatch, float32_engine):
     return PretendGpu(monkeypatch)
 
 

@@ -167,7 +167,7 @@ def test_a_recorded_step_replays_and_never_reads_the_host(small, use_torch, monk
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("gpu", ["pretend", pytest.param("real", marks=pytest.mark.gpu)])
-def test_graphed_gpu_fit_agrees_with_the_cpu(small, monkeypatch, gpu, form):
+def test_graphed_gpu_fit_agrees_with_the_cpu(small, float32_engine, monkeypatch, gpu, form):
     graph = torch.cuda.CUDAGraph if gpu == "real" else Graph
     replays, replay = [], graph.replay
     monkeypatch.setattr(graph, "replay", lambda g: replays.append(replay(g)))
