@@ -116,7 +116,8 @@ void ViewBatch::gather(const RawViews& raw, int64_t view, const int64_t* rows, i
 
 bool ViewBatch::add_dense_row(const RawView& view, int64_t row, float* out) {
   const ColumnScaling columns{view.width, scaling_.offset.data(), scaling_.factor.data(),
-                              (maps_ramps_ ? scaling_.blanks : scaling_.fill).data()};
+                              (maps_ramps_ ? scaling_.blanks : scaling_.fill).data(),
+                              scaling_.is_identity};
   const int64_t start = row * view.row_stride;
   int64_t blanks;
   if (view.starts || view.column_stride != 1) {

@@ -64,6 +64,7 @@ struct ColumnScaling {
   int64_t width;
   const double *offset, *factor;
   const float* fill;
+  bool is_identity;  // all offsets are 0, and all factors 1
 };
 // The second stage of scaling, which maps a column through its knots. For each panel of columns,
 // `data` holds these lines of kPanel floats, and then a slope and a knot for each ramp.

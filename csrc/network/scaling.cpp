@@ -20,6 +20,7 @@ ViewScaling::ViewScaling(std::vector<double> offsets, std::vector<double> factor
       is_sparse(sparse) {
   const size_t n = offset.size();
   require(n > 0 && factor.size() == n && fill.size() == n, "A scaler's arrays differ in length.");
+  for (size_t j = 0; j < n; ++j) is_identity &= offset[j] == 0 && factor[j] == 1;
   if (!ranks.knots.empty()) {
     ramp_count_ = int64_t(ranks.knots.size() / n) - 1;
     require(ramp_count_ > 0 && ranks.knots.size() % n == 0 &&

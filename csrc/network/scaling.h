@@ -32,6 +32,7 @@ class ViewScaling {
   std::vector<float> blanks;  // all NaN: the fill of the linear map, if ramps follow it
   // Such a view is mostly zeros and has no offset, so a batch holds only its other entries.
   bool is_sparse;
+  bool is_identity = true;  // of the linear map
 
  private:
   int64_t ramp_count_ = 0;

@@ -9,7 +9,7 @@ from scipy import sparse, special, stats
 from tests.trusted.jobs import word_counts
 from viewfuse import TrustedClassifier
 from viewfuse._features import splits
-from viewfuse._features.scaling import fit_scaler
+from viewfuse._features.scaling import LARGEST_FEATURE, Scaler, fit_scaler
 
 QUICK = {"hidden_layer_sizes": (32,), "random_state": 0}
 
@@ -39,6 +39,19 @@ def test_the_scores_never_fall_and_stay_bounded(seed):
     scores = scores_of(X, np.tile(new, 40))
     assert (np.diff(scores, axis=0) >= -1e-5).all()
     assert np.abs(scores).max() <= 6.001
+
+
+@pytest.mark.parametrize("width", [1, 7, 16, 53])
+@pytest.mark.parametrize(("offset", "factor"), [(0, 1), (3, 1), (0, 2)])
+def test_a_scaler_that_changes_little_still_fills_and_caps(instruction_set, width, offset, factor):
+    X = np.random.default_rng(0).standard_normal((4, width, width), np.float32)
+    for rows, odd in zip(X, [np.nan, 1e30, -1e30], strict=False):
+        np.fill_diagonal(rows, odd)
+    X, scaler = X.reshape(-1, width), Scaler.identity(width)
+    scaler.offset[-1], scaler.factor[-1] = offset, factor
+    expected = np.nan_to_num((X - scaler.offset) * scaler.factor)
+    expected = expected.clip(-LARGEST_FEATURE, LARGEST_FEATURE).astype(np.float32)
+    assert_array_equal(scaler.transform(X, np.arange(len(X))), expected)
 
 
 def test_a_flag_is_scaled_as_under_capped_scaling():

@@ -92,9 +92,22 @@ void backpropagate(Hidden layer, float dropout_rate, Rows by_active) {
   }
 }
 
+// Training mostly reads features that are scaled already. False if one is blank or too large.
+VIEWFUSE_INLINE bool copy_in_range(const float* raw, int64_t width, float* __restrict out) {
+  int32_t is_beyond = 0;
+  for (int64_t j = 0; j < width; ++j) {
+    out[j] = raw[j];
+    is_beyond |= !(__builtin_fabsf(raw[j]) <= float(kLargestFeature));
+  }
+  return !is_beyond;
+}
+
 // In double, since float may not resolve a feature beside its offset. The compiler vectorises it.
 template <class Raw>
 int64_t scale(const Raw* raw, ColumnScaling scaling, float* __restrict out) {
+  if constexpr (sizeof(Raw) == sizeof(float)) {
+    if (scaling.is_identity && copy_in_range(raw, scaling.width, out)) return 0;
+  }
   constexpr float kLargest = float(kLargestFeature);
   int32_t blanks = 0;
   for (int64_t j = 0; j < scaling.width; ++j) {
