@@ -102,7 +102,9 @@ def test_the_engine_runs_without_the_gil(small, monkeypatch):
 
     monkeypatch.setattr(_core.Trainer, "train", watch(_core.Trainer.train))
     monkeypatch.setattr(_core.Prediction, "fill", watch(_core.Prediction.fill))
-    X, y = np.tile(small.X, (100, 1)), np.tile(small.y, 100)
+    # Copies would be merged, and the calls would then end before a busy machine changes threads.
+    X = np.random.default_rng(0).random((15_000, small.X.shape[1]))
+    y = X[:, 0] > 0.5
     interval, thread = sys.getswitchinterval(), threading.Thread(target=tick)
     sys.setswitchinterval(100)
     thread.start()
